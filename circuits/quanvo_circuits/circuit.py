@@ -1,0 +1,64 @@
+"""A measured circuit as plain, hashable data: the key under which its transpiled form is cached."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+if TYPE_CHECKING:
+    from qiskit import QuantumCircuit
+
+
+class Gate(NamedTuple):
+    """One of Qiskit's standard gates. Its angles are columns of a binding (`slots`) or `constants`.
+
+    A slot belongs to one angle of one gate, and the two-term shift rule holds for it. So only rx, ry,
+    rz, p, u, rxx, ryy, rzz and rzx take slots.
+    """
+
+    name: str
+    wires: tuple[int, ...]
+    slots: tuple[int, ...] = ()
+    constants: tuple[float, ...] = ()
+
+
+# A sum of (mask, coefficient) terms. A term is the product of Z on each wire whose bit is set in the mask.
+Observable: TypeAlias = tuple[tuple[int, float], ...]
+
+
+@dataclass(frozen=True)
+class Circuit:
+    """Gates on |0…0⟩, then Z measured on every wire. Wire w is Qiskit's qubit w, and bit w of an outcome."""
+
+    wires: int
+    slots: int
+    gates: tuple[Gate, ...]
+    observables: tuple[Observable, ...]
+
+    @cached_property
+    def used_slots(self) -> frozenset[int]:
+        return frozenset(slot for gate in self.gates for slot in gate.slots)
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.wires, self.slots, self.gates, self.observables))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def to_qiskit(self) -> "QuantumCircuit":
+        """The gates without the measurement. Slot i is the parameter `angle[i]`."""
+        from qiskit.circuit import ParameterVector, QuantumCircuit
+        from qiskit.circuit.library import get_standard_gate_name_mapping
+
+        standard = get_standard_gate_name_mapping()
+        angle = ParameterVector("angle", self.slots)
+        circuit = QuantumCircuit(self.wires)
+        for gate in self.gates:
+            angles = [angle[slot] for slot in gate.slots] or gate.constants
+            circuit.append(standard[gate.name].base_class(*angles), gate.wires, copy=False)
+        return circuit
+
+
+def z_on_each(wires: Iterable[int]) -> tuple[Observable, ...]:
+    return tuple(((1 << wire, 1.0),) for wire in wires)

@@ -1,0 +1,171 @@
+"""From a request to the experiments that answer it, and from their estimates to the result."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from quanvo_circuits.arrays import Array
+from quanvo_circuits.circuit import Circuit
+from quanvo_circuits.experiment import Estimate, Experiment
+from quanvo_circuits.options import BackendOptions
+from quanvo_circuits.programs import lower
+from quanvo_circuits.readout import end_noise
+from quanvo_circuits.request import Request, Target
+from quanvo_circuits.result import Result
+from quanvo_circuits.seeds import derive_seed
+from quanvo_circuits.shifts import ParameterShift, Spsa
+
+_NOISELESS = BackendOptions()
+
+
+@dataclass(frozen=True)
+class _Derivative:
+    """One gradient method, applied to the targets that share it."""
+
+    method: str
+    targets: tuple[Target, ...]
+    shifts: tuple[ParameterShift, ...]  # one for each circuit; none for "ideal"
+    solved_on: BackendOptions | None  # set where `fast` gets the same numbers without shifting
+
+
+class Plan:
+    """`experiments()` go to a backend, and `reduce` takes their estimates in the same order.
+
+    `workload` counts the same steps without building them, so a quote cannot drift from what runs.
+    """
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.program = program = lower(request)
+        options = request.backend
+        self._from_means = program.weights_act_on_means and "weights" in request.gradients
+        self._measures = request.expectations or self._from_means
+        plain_fast = options.provider == "fast" and options.has_ideal_gates and options.mitigation == "none"
+        self.closed_form = program.closed_form if plain_fast else None
+
+        targets_by_method: dict[str, list[Target]] = {}
+        for target in sorted(set(request.gradients)):
+            if target == "inputs":
+                targets_by_method.setdefault(options.input_gradient, []).append(target)
+            elif not self._from_means:
+                targets_by_method.setdefault(options.weight_gradient, []).append(target)
+        self._derivatives = [self._derivative(*item) for item in targets_by_method.items()]
+
+    def _derivative(self, method: str, targets: list[Target]) -> _Derivative:
+        request, options = self.request, self.request.backend
+        if method == "ideal":
+            return _Derivative(method, tuple(targets), (), _NOISELESS)
+        wanted = {slot for target in targets for slot in self.program.slots[target]}
+        shifts = []
+        for index, circuit in enumerate(self.program.circuits):
+            slots = np.array(sorted(wanted & circuit.used_slots), dtype=np.intp)
+            if method == "spsa":
+                seed, sampled = self._seed("directions", index), options.shots is not None
+                place = request.first_patch, len(request.patches)
+                shifts.append(Spsa(slots, options.spsa_directions, sampled, seed, *place))
+            else:
+                shifts.append(ParameterShift(slots))
+        exact = options.provider == "fast" and options.shots is None and options.mitigation == "none"
+        solved_on = options if exact and method == "parameter-shift" else None
+        return _Derivative(method, tuple(targets), tuple(shifts), solved_on)
+
+    def _seed(self, purpose: str, index: int = 0) -> int:
+        return derive_seed(self.request.backend.seed, self.request.stream, purpose, index)
+
+    def workload(self, *, shortcuts: bool = False) -> list[tuple[Circuit, int]]:
+        """Each experiment's circuit, with its bindings for one patch.
+
+        With `shortcuts`, what `fast` solves directly is left out, as it is from `experiments()`.
+        """
+        circuits, copies = self.program.circuits, self.program.copies
+        measured = self._measures and not (shortcuts and self.closed_form)
+        workload = [(circuit, copies) for circuit in circuits if measured]
+        for derivative in self._derivatives:
+            if derivative.shifts and not (shortcuts and derivative.solved_on):
+                pairs = zip(circuits, derivative.shifts, strict=True)
+                workload += [(circuit, 2 * copies * shift.pairs) for circuit, shift in pairs if shift.pairs]
+        return workload
+
+    @cached_property
+    def _angles(self) -> Array:
+        return self.program.angles(self.request.patches)
+
+    def experiments(self) -> Iterator[Experiment]:
+        first_patch = self.request.first_patch
+        if self._measures and not self.closed_form:
+            for index, circuit in enumerate(self.program.circuits):
+                yield Experiment(circuit, self._angles, self._seed("forward", index), first_patch)
+        for derivative in self._derivatives:
+            for index, shift in enumerate(() if derivative.solved_on else derivative.shifts):
+                if shift.pairs:
+                    circuit, seed = self.program.circuits[index], self._seed(derivative.method, index)
+                    yield Experiment(circuit, shift.shifted(self._angles), seed, first_patch)
+
+    def reduce(self, estimates: Iterable[Estimate]) -> Result:
+        request, program, estimates = self.request, self.program, iter(estimates)
+        result, gradients = Result(), {}
+        if self._measures:
+            means, variances = self._measured(estimates)
+            if request.expectations:
+                result = program.result(means, variances)
+            if self._from_means:
+                gradients |= program.mean_gradients(means, request.cotangent)
+        if self._derivatives:
+            d_means = program.to_means(self._cotangents())
+            for derivative in self._derivatives:
+                for name, gradient in self._gradients(derivative, d_means, estimates).items():
+                    if request.cotangent is not None:
+                        gradient = gradient[:, 0] if name == "inputs" else gradient[:, 0].sum(axis=0)
+                    gradients[name] = gradient
+        return result.replace(gradients=gradients)
+
+    def _measured(self, estimates: Iterator[Estimate]) -> tuple[Array, Array]:
+        request, options = self.request, self.request.backend
+        if self.closed_form:
+            sampling = options.shots, self._seed("forward"), request.first_patch
+            parts = [self.closed_form.estimate(request.patches, end_noise(options.noise), *sampling)]
+        else:
+            parts = [next(estimates) for _ in self.program.circuits]
+        means = np.hstack([part.means for part in parts])
+        variances = np.hstack([np.zeros_like(p.means) if p.variances is None else p.variances for p in parts])
+        shape = len(request.patches), self.program.copies, -1
+        return means.reshape(shape), variances.reshape(shape)
+
+    def _cotangents(self) -> Array:
+        """Shape (patches, cotangents, outputs). A Jacobian is a gradient for each unit cotangent."""
+        request = self.request
+        if request.cotangent is not None:
+            return request.cotangent[:, None].astype(np.float64, copy=False)
+        outputs = request.circuit.outputs
+        return np.broadcast_to(np.eye(outputs), (len(request.patches), outputs, outputs))
+
+    def _gradients(
+        self, derivative: _Derivative, d_means: Array, estimates: Iterator[Estimate]
+    ) -> dict[str, Array]:
+        program, patches, solved_on = self.program, self.request.patches, derivative.solved_on
+        if solved_on and solved_on.has_ideal_gates and program.closed_form:
+            scale = end_noise(solved_on.noise).scale
+            return program.closed_form.pullback(patches, scale * d_means[:, :, 0], derivative.targets)
+
+        d_angles = np.zeros((*d_means.shape[:3], program.circuits[0].slots))
+        ends = np.cumsum([len(circuit.observables) for circuit in program.circuits])
+        for index, d_own in enumerate(np.split(d_means, ends[:-1], axis=-1)):
+            if solved_on:
+                d_angles += self._solved(program.circuits[index], solved_on, d_own)
+            elif (shift := derivative.shifts[index]).pairs:
+                d_angles[..., shift.slots] += shift.gradient(next(estimates).means, d_own)
+        gradients = {}
+        for target in derivative.targets:
+            gradients |= program.chain(patches, d_angles, target)
+        return gradients
+
+    def _solved(self, circuit: Circuit, options: BackendOptions, d_means: Array) -> Array:
+        from quanvo_circuits.backends import fast
+
+        patches, cotangents, copies, _ = d_means.shape
+        rows = patches * copies
+        by_binding = d_means.swapaxes(1, 2).reshape(rows, cotangents, -1)
+        d_angles = fast.pullback(circuit, options, self._angles.reshape(rows, circuit.slots), by_binding)
+        return d_angles.reshape(patches, copies, cotangents, circuit.slots).swapaxes(1, 2)

@@ -1,0 +1,59 @@
+"""The form that every circuit takes before it is planned."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from typing import Protocol
+
+from quanvo_circuits.arrays import Array
+from quanvo_circuits.circuit import Circuit
+from quanvo_circuits.experiment import Estimate
+from quanvo_circuits.readout import Readout
+from quanvo_circuits.request import Target
+from quanvo_circuits.result import Result
+
+
+class ClosedForm(Protocol):
+    """A program's circuits solved by hand, for ideal gates. `fast` prefers it to running them."""
+
+    def estimate(
+        self, patches: Array, readout: Readout, shots: int | None, seed: int, first_patch: int
+    ) -> Estimate:
+        """A row for each patch, with the observables of all circuits side by side."""
+
+    def pullback(self, patches: Array, d_means: Array, targets: Collection[Target]) -> dict[str, Array]:
+        """Noiseless gradients (patches, cotangents, …) from `d_means` (patches, cotangents, observables)."""
+
+
+class Program(ABC):
+    """A circuit description lowered to gate angles.
+
+    Each patch gives `copies` bindings, and each binding runs on every one of `circuits`. "Means" are the
+    observables of all circuits side by side, with shape (patches, copies, observables). Gradients carry
+    an axis of cotangents after the patches: one for a backward pass, one per output for a Jacobian.
+    """
+
+    circuits: tuple[Circuit, ...]
+    slots: dict[Target, range | tuple[int, ...]]  # the angles that depend on each target
+    copies = 1
+    weights_act_on_means = False  # weight gradients then come from `mean_gradients`, and cost no circuit
+    closed_form: ClosedForm | None = None
+
+    @abstractmethod
+    def angles(self, patches: Array) -> Array:
+        """Shape (patches, copies, slots)."""
+
+    @abstractmethod
+    def result(self, means: Array, variances: Array) -> Result:
+        """Expectations and their standard errors."""
+
+    @abstractmethod
+    def to_means(self, cotangents: Array) -> Array:
+        """Pull (patches, cotangents, outputs) back to (patches, cotangents, copies, observables)."""
+
+    @abstractmethod
+    def chain(self, patches: Array, d_angles: Array, target: Target) -> dict[str, Array]:
+        """Pull (patches, cotangents, copies, slots) back to the target's arrays, by name."""
+
+    def mean_gradients(self, means: Array, cotangent: Array | None) -> dict[str, Array]:
+        """The finished weight gradients, where `weights_act_on_means`."""
+        raise NotImplementedError

@@ -1,0 +1,77 @@
+"""A job, as data."""
+
+import math
+import secrets
+from typing import Annotated, Literal, Self, TypeAlias
+
+from pydantic import Field, StrictBool, model_validator
+
+from quanvo_circuits.arrays import Array, Shape
+from quanvo_circuits.errors import InvalidRequest
+from quanvo_circuits.options import BackendOptions
+from quanvo_circuits.specs import HqdSpec, Quanv1dSpec
+from quanvo_circuits.values import Value
+
+CircuitSpec: TypeAlias = Quanv1dSpec | HqdSpec
+Target: TypeAlias = Literal["weights", "inputs"]
+
+
+class Request(Value):
+    """A circuit, the patches to run it on, and the gradients wanted."""
+
+    circuit: CircuitSpec = Field(discriminator="kind")
+    patches: Annotated[Array, Shape("patches", "patch length")]
+    backend: BackendOptions = Field(default_factory=BackendOptions)
+    gradients: tuple[Target, ...] = Field((), max_length=2)
+    cotangent: Annotated[Array, Shape("patches", "outputs")] | None = Field(
+        None, description="Weights of the outputs in the gradients; without it they are Jacobians"
+    )
+    expectations: StrictBool = Field(True, description="false spares a backward pass the unshifted circuits")
+    stream: int = Field(0, ge=0, lt=2**63, description="Gives jobs of one seed independent noise")
+    first_patch: int = Field(0, ge=0, lt=2**32, description="Where these patches stand in a split batch")
+    run: str | None = Field(
+        None, pattern=r"^[A-Za-z0-9_-]{1,64}$", description="The run that max_qpu_seconds caps"
+    )
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if not len(self.patches):
+            raise InvalidRequest("patches", "expected at least one patch")
+        self.circuit.check_patch_length(self.patches.shape[1])
+        if not self.expectations and not self.gradients:
+            raise InvalidRequest("expectations", "the job asks for nothing", "Ask for gradients.")
+        if self.cotangent is not None:
+            expected = (len(self.patches), self.circuit.outputs)
+            if self.cotangent.shape != expected:
+                problem = f"expected shape (patches, outputs) = {expected}, got shape {self.cotangent.shape}"
+                raise InvalidRequest("cotangent", problem)
+            if not self.gradients:
+                remedy = 'Add "gradients": ["weights", "inputs"], or remove it.'
+                raise InvalidRequest("cotangent", "no gradient is asked for", remedy)
+        return self
+
+    @property
+    def result_values(self) -> int:
+        """An upper bound on the count of numbers in the result."""
+        patches, length = self.patches.shape
+        outputs = self.circuit.outputs
+        weights = sum(map(math.prod, self.circuit.weight_shapes.values())) * ("weights" in self.gradients)
+        inputs = length * ("inputs" in self.gradients)
+        values = patches * 2 * (outputs + self.circuit.wires)
+        if self.cotangent is None:
+            return values + patches * outputs * (weights + inputs)
+        return values + weights + patches * inputs
+
+    def part(self, start: int, stop: int) -> Self:
+        """Some of the patches. They get the noise that they would get in the whole request."""
+        return self.replace(
+            patches=self.patches[start:stop],
+            cotangent=None if self.cotangent is None else self.cotangent[start:stop],
+            first_patch=self.first_patch + start,
+        )
+
+    def seeded(self) -> Self:
+        """This request with a seed, drawn at random if it has none."""
+        if self.backend.seed is not None:
+            return self
+        return self.replace(backend=self.backend.replace(seed=secrets.randbits(63)))

@@ -1,0 +1,3 @@
+from quanvo.cli import app
+
+app(prog_name="quanvo")

@@ -1,0 +1,29 @@
+"""How a request reaches a backend."""
+
+from typing import Protocol
+
+from quanvo_circuits import execution
+from quanvo_circuits.request import Request
+from quanvo_circuits.result import Outcome, Usage
+
+
+class Transport(Protocol):
+    def run(self, request: Request) -> Outcome: ...
+
+    def quote(self, request: Request) -> Usage: ...
+
+
+class InProcess:
+    def run(self, request: Request) -> Outcome:
+        return execution.execute(request)
+
+    def quote(self, request: Request) -> Usage:
+        return execution.quote(request)
+
+
+def transport_to(url: str | None, api_key: str | None) -> Transport:
+    if url is None:
+        return InProcess()
+    from quanvo.remote import Service
+
+    return Service(url, api_key)

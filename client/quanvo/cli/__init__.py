@@ -1,0 +1,34 @@
+"""The `quanvo` command. Commands import what they need when they run, so that `--help` is quick."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import typer
+
+from quanvo.cli import service, training
+from quanvo_circuits.errors import QuanvoError
+
+app = typer.Typer(
+    help="Train quantum neural layers on simulators and IBM hardware.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(*args: Any, **kwargs: Any) -> None:
+        try:
+            command(*args, **kwargs)
+        except QuanvoError as error:
+            typer.echo(f"Error: {error}", err=True)
+            raise typer.Exit(1) from error
+
+    return run
+
+
+for _command, _settings in (*training.COMMANDS, *service.COMMANDS):
+    app.command(**_settings)(_reporting_errors(_command))

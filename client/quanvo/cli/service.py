@@ -1,0 +1,5 @@
+"""Commands for service."""
+
+from typing import Any
+
+COMMANDS: list[tuple[Any, dict[str, Any]]] = []
