@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint lock
+
+demo: .venv/.runtime
+	$(BIN)/quanvo train ItalyPowerDemand --backend aer --out runs/demo
+
+test: .venv/.development
+	$(BIN)/pytest
+
+lint: .venv/.development
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Keeps the locked versions where it can; pass UPGRADE=--upgrade to move them.
+lock: .venv/.development
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command "make lock" \
+		$(UPGRADE) pyproject.toml --all-extras --group development -o requirements/development.txt
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command "make lock" \
+		--upgrade --group service -c requirements/development.txt -o requirements/service.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Quanvo needs Python 3.11 or newer: make PYTHON=…")'
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml requirements/development.txt | $(BIN)/python
+	$(BIN)/pip install --constraint requirements/development.txt --editable .
+	@touch $@
+
+.venv/.development: pyproject.toml requirements/development.txt | $(BIN)/python
+	$(BIN)/pip install --requirement requirements/development.txt --editable .
+	@touch $@ .venv/.runtime

@@ -1,0 +1,49 @@
+"""The built-in circuits as Qiskit circuits with readable parameters, to draw or to run elsewhere.
+
+They come from the same gate lists that the backends run. Wire w is Qiskit's qubit w.
+"""
+
+import numpy as np
+from qiskit.circuit import ParameterExpression, ParameterVector, QuantumCircuit
+
+from quanvo_circuits.arrays import Array, finite_array
+from quanvo_circuits.circuit import Circuit
+from quanvo_circuits.options import BackendOptions
+from quanvo_circuits.programs.encoding import encoding_for
+from quanvo_circuits.programs.hqd import pooling_circuit
+from quanvo_circuits.programs.quanv1d import filter_circuit, moment_circuits
+from quanvo_circuits.specs import wires_for
+
+_NO_DEVICE = BackendOptions()
+
+
+def encoding_circuit(wires: int) -> QuantumCircuit:
+    """The amplitude encoding. `encoding_angles` gives its parameters `x` for a patch."""
+    _, all_z = moment_circuits(encoding_for(wires, _NO_DEVICE))
+    return _named(all_z, "encoding", list(ParameterVector("x", all_z.slots)))
+
+
+def encoding_angles(patches: Array, temperature: float = 1.0) -> Array:
+    """The parameters `x` of the encoding for patches (patches, patch length): shape (patches, 2**wires − 1)."""
+    patches = finite_array(patches, "patches", "patch length")
+    return encoding_for(wires_for(patches.shape[1]), _NO_DEVICE).angles(patches, temperature)
+
+
+def quanv1d_circuit(wires: int, layers: int) -> QuantumCircuit:
+    """The encoding and one filter. `theta`, `lam` and `phi` are indexed by `layer * wires + wire`."""
+    encoding = encoding_for(wires, _NO_DEVICE)
+    theta, lam, phi = (ParameterVector(name, layers * wires) for name in ("theta", "lam", "phi"))
+    angles = [*ParameterVector("x", encoding.slots), *(np.pi * angle for angle in theta), *lam, *phi]
+    return _named(filter_circuit(encoding, layers), "quanv1d", angles)
+
+
+def hqd_circuit(pixels: int) -> QuantumCircuit:
+    """The pooling circuit, with the window's pixels `x` and the weights `theta`."""
+    angles = [*ParameterVector("x", pixels), *ParameterVector("theta", pixels)]
+    return _named(pooling_circuit(pixels), "hqd", angles)
+
+
+def _named(circuit: Circuit, name: str, angles: list[ParameterExpression]) -> QuantumCircuit:
+    named = circuit.to_qiskit().assign_parameters(angles)
+    named.name = name
+    return named
