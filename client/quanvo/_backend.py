@@ -8,7 +8,7 @@ from typing import Any
 from quanvo._transport import transport_to
 from quanvo_circuits.arrays import Array
 from quanvo_circuits.options import BackendOptions
-from quanvo_circuits.request import CircuitSpec, Request
+from quanvo_circuits.request import CircuitSpec, Request, Target
 from quanvo_circuits.result import Result, Usage
 
 
@@ -67,6 +67,18 @@ class Backend:
     def quote(self, circuit: CircuitSpec | dict[str, Any], patches: Array, **fields: Any) -> Usage:
         """What `run` would use."""
         return self._transport.quote(self._request(circuit, patches, **fields))
+
+    def backward_targets(self, inputs: bool, weights: bool) -> tuple[Target, ...]:
+        """Those of a layer's gradients that take a job. "ideal" input gradients are computed locally."""
+        targets: tuple[Target, ...] = ("weights",) if weights else ()
+        return (*targets, "inputs") if inputs and self.options.input_gradient != "ideal" else targets
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Backend":
+        """Copies of a model share their backend, and with it the run's cap, usage and fresh noise."""
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"url": None, "_transport": transport_to(None, None)}
 
     def state_dict(self) -> dict[str, Any]:
         """What a resumed run needs to go on with the same noise and the same cap. No URL and no secret."""

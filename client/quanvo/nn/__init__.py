@@ -1,0 +1,13 @@
+"""Quantum layers for PyTorch."""
+
+from quanvo.nn.base import QuantumLayer, set_backend
+from quanvo.nn.conv import Quanv1d, Quanv2d
+from quanvo.nn.pooling import QuantumPool2d
+
+__all__ = [
+    "QuantumLayer",
+    "QuantumPool2d",
+    "Quanv1d",
+    "Quanv2d",
+    "set_backend",
+]

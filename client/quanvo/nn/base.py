@@ -1,0 +1,34 @@
+"""What all quantum layers share: a backend, kept outside the `state_dict`."""
+
+from typing import TYPE_CHECKING, TypeVar
+
+from torch import nn
+
+from quanvo._backend import Backend
+
+if TYPE_CHECKING:
+    from qiskit import QuantumCircuit
+
+Model = TypeVar("Model", bound=nn.Module)
+
+
+class QuantumLayer(nn.Module):
+    """A layer that runs a circuit on `backend`. While that is None, it runs on `fast`, exactly."""
+
+    backend: Backend | None = None
+
+    def circuit(self) -> "QuantumCircuit":
+        """The layer's parameterised Qiskit circuit."""
+        raise NotImplementedError
+
+
+def set_backend(model: Model, backend: Backend | str | None) -> Model:
+    """Give every quantum layer at or below `model` this backend (None: the default). Returns `model`."""
+    if isinstance(backend, str):
+        backend = Backend(backend)
+    if not isinstance(backend, Backend | None):
+        raise TypeError(f"backend: expected a quanvo.Backend, its name or None, got {type(backend).__name__}")
+    for module in model.modules():
+        if isinstance(module, QuantumLayer):
+            module.backend = backend
+    return model

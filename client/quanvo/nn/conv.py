@@ -1,0 +1,198 @@
+"""Quanvolution over series and images."""
+
+import math
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+
+from quanvo.nn import tensor_forms
+from quanvo.nn.base import QuantumLayer
+from quanvo.nn.jobs import run_circuit
+from quanvo.nn.windows import Size, Windows, whole_number
+from quanvo_circuits.specs import MAX_ENCODED_WIRES, wires_for
+
+if TYPE_CHECKING:
+    from qiskit import QuantumCircuit
+
+_PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
+
+
+class _Quanv(QuantumLayer):
+    phi: Tensor
+    training_shots: int | None = None
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        windows: Windows,
+        groups: int,
+        bias: bool,
+        padding_mode: str,
+        temperature: float,
+        **placement: Any,
+    ) -> None:
+        super().__init__()
+        self.in_channels = whole_number("in_channels", in_channels)
+        self.out_channels = whole_number("out_channels", out_channels)
+        self.groups = whole_number("groups", groups)
+        if in_channels % groups or out_channels % groups:
+            raise ValueError(f"groups: {groups} does not divide {in_channels} and {out_channels} channels")
+        if padding_mode not in _PADDING_MODES:
+            raise ValueError(f"padding_mode: expected one of {_PADDING_MODES}, got {padding_mode!r}")
+        if not 0 < temperature < math.inf:
+            raise ValueError(f"temperature: expected a positive number, got {temperature!r}")
+        self.windows, self.padding_mode, self.temperature = windows, padding_mode, float(temperature)
+        self.kernel_size, self.stride, self.padding, self.dilation, _ = windows
+        self.patch_length = self.in_channels // self.groups * windows.taps
+        self.wires = wires_for(self.patch_length)
+        if self.wires > MAX_ENCODED_WIRES:
+            problem = f"a patch of {self.patch_length} values takes more than {MAX_ENCODED_WIRES} qubits"
+            raise ValueError(f"kernel_size: {problem}. Use fewer channels or a shorter kernel.")
+
+        shape = self.groups * math.ceil(out_channels // groups / self.wires), windows.taps, self.wires
+        self.theta = nn.Parameter(torch.empty(shape, **placement))
+        self.lam = nn.Parameter(torch.empty(shape, **placement))
+        self.register_buffer("phi", torch.empty(shape, **placement))
+        self.register_parameter(
+            "bias", nn.Parameter(torch.empty(out_channels, **placement)) if bias else None
+        )
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        bound = math.sqrt(3 / (self.windows.taps * self.wires))
+        nn.init.uniform_(self.theta, -bound, bound)
+        nn.init.uniform_(self.lam, -bound, bound)
+        nn.init.uniform_(self.phi)
+        if self.bias is not None:
+            nn.init.uniform_(self.bias, -(self.patch_length**-0.5), self.patch_length**-0.5)
+
+    def circuit(self) -> "QuantumCircuit":
+        """The encoding and one filter."""
+        from quanvo_circuits.drawing import quanv1d_circuit
+
+        return quanv1d_circuit(self.wires, self.windows.taps)
+
+    def forward(self, x: Tensor) -> Tensor:
+        batch, windows = self.windows.batched(x, self.in_channels), self.windows
+        if self.padding_mode != "zeros":
+            batch = windows.padded(batch, self.padding_mode)
+            windows = windows._replace(padding=(0,) * len(windows.stride))
+        tensors = self.theta, self.phi, self.lam, self.bias
+        if self.groups == 1:
+            outputs = self._convolve(windows, batch, *tensors)
+        else:
+            parts = [[None] * self.groups if t is None else t.chunk(self.groups) for t in tensors]
+            groups = zip(batch.chunk(self.groups, 1), *parts, strict=True)
+            outputs = torch.cat([self._convolve(windows, *group) for group in groups], 1)
+        return outputs if batch.ndim == x.ndim else outputs[0]
+
+    def _convolve(
+        self, windows: Windows, x: Tensor, theta: Tensor, phi: Tensor, lam: Tensor, bias: Tensor | None
+    ) -> Tensor:
+        outputs, backend = self.out_channels // self.groups, self.backend
+        describe = partial(dict, kind="quanv1d", out_channels=outputs, temperature=self.temperature)
+
+        def filtered(patches: Tensor) -> Tensor:
+            if backend is None:
+                moments = tensor_forms.moments(patches, self.wires, self.temperature)
+                values = tensor_forms.filter_outputs(moments, theta, phi, lam, outputs)
+            else:
+                values = run_circuit(backend, describe, patches, outputs, theta=theta, phi=phi, lam=lam)
+            if self.training and self.training_shots and (backend is None or backend.options.shots is None):
+                moments = tensor_forms.moments(patches.detach(), self.wires, self.temperature)
+                draws = torch.randn(2, self.wires, len(patches), dtype=moments.dtype, device=x.device)
+                noise = ((1 - moments**2).clamp(min=0) / self.training_shots).sqrt() * draws.movedim(2, 0)
+                values = values + tensor_forms.filter_outputs(noise, theta, phi, lam, outputs)
+            return (values if bias is None else values + bias).to(x.dtype)
+
+        return windows.slide(x, filtered)
+
+    def extra_repr(self) -> str:
+        ones, zeros = (1,) * len(self.stride), (0,) * len(self.stride)
+        usual = {"padding": zeros, "dilation": ones, "groups": 1, "padding_mode": "zeros", "temperature": 1}
+        names = ["kernel_size", "stride", *(name for name in usual if getattr(self, name) != usual[name])]
+        shown = [f"{name}={getattr(self, name)!r}" for name in names] + ["bias=False"] * (self.bias is None)
+        return ", ".join([str(self.in_channels), str(self.out_channels), *shown])
+
+
+class Quanv1d(_Quanv):
+    """`torch.nn.Conv1d` with quantum filters: (batch, in_channels, length) → (batch, out_channels, windows).
+
+    Each patch is encoded as the amplitudes sqrt(softmax(patch / temperature)). A filter applies
+    `kernel_size` layers of U(π·theta, phi, lam) to every wire, and each wire's ⟨Z⟩ is an output channel.
+    The parameters `theta` and `lam` and the buffer `phi` have shape (filters, kernel_size, wires).
+
+    >>> Quanv1d(3, 8, kernel_size=5)(torch.randn(2, 3, 20)).shape
+    torch.Size([2, 8, 16])
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size | str = 0,
+        dilation: Size = 1,
+        bias: bool = True,
+        temperature: float = 1.0,
+        *,
+        groups: int = 1,
+        padding_mode: str = "zeros",
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        windows = Windows.of(1, kernel_size, stride, padding, dilation)
+        super().__init__(
+            in_channels,
+            out_channels,
+            windows,
+            groups,
+            bias,
+            padding_mode,
+            temperature,
+            device=device,
+            dtype=dtype,
+        )
+
+
+class Quanv2d(_Quanv):
+    """`Quanv1d`'s circuit on image patches, with the arguments of `torch.nn.Conv2d`.
+
+    A filter has one layer for each of the kernel's height × width taps.
+
+    >>> Quanv2d(3, 8, kernel_size=3, padding="same")(torch.randn(2, 3, 6, 6)).shape
+    torch.Size([2, 8, 6, 6])
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size | str = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        temperature: float = 1.0,
+    ) -> None:
+        windows = Windows.of(2, kernel_size, stride, padding, dilation)
+        super().__init__(
+            in_channels,
+            out_channels,
+            windows,
+            groups,
+            bias,
+            padding_mode,
+            temperature,
+            device=device,
+            dtype=dtype,
+        )

@@ -1,0 +1,88 @@
+"""Any circuit as a differentiable function: one job forward, and at most one backward."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from quanvo._backend import Backend
+from quanvo_circuits.arrays import Array
+from quanvo_circuits.request import CircuitSpec
+
+Describe: TypeAlias = Callable[..., CircuitSpec | dict[str, Any]]
+
+
+def run_circuit(
+    backend: Backend | None, describe: Describe, patches: Tensor, outputs: int, /, **weights: Tensor
+) -> Tensor:
+    """Map (patches, patch length) to (patches, outputs), with the dtype and device of `patches`.
+
+    `describe(**weights)` takes the weights as arrays and gives the request's circuit. A weight that needs
+    a gradient bears the name that results give that gradient.
+    """
+    if not len(patches):
+        # As in torch's own layers, an empty batch gives each weight a gradient of zero.
+        zero = sum(weight.sum() for weight in weights.values()) * 0
+        return (patches.sum(1, keepdim=True) + zero).to(patches.dtype).repeat(1, outputs)
+    apply = torch.compiler.disable(_Job.apply) if torch.compiler.is_compiling() else _Job.apply
+    return apply(backend or Backend(), describe, tuple(weights), patches, *weights.values())
+
+
+def as_array(tensor: Tensor) -> Array:
+    return (tensor if tensor.dtype == torch.float64 else tensor.float()).numpy(force=True)
+
+
+def _like(array: Array, tensor: Tensor) -> Tensor:
+    return torch.tensor(array, dtype=tensor.dtype, device=tensor.device)
+
+
+class _Job(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        backend: Backend,
+        describe: Describe,
+        names: tuple[str, ...],
+        patches: Tensor,
+        *weights: Tensor,
+    ) -> Tensor:
+        ctx.backend, ctx.names, ctx.stream = backend, names, backend.next_stream()
+        ctx.circuit = describe(**{name: as_array(w) for name, w in zip(names, weights, strict=True)})
+        ctx.save_for_backward(patches, *weights)
+        result = backend.run(ctx.circuit, as_array(patches), stream=ctx.stream)
+        ctx.moments = result.moments
+        return _like(np.asarray(result.expectations), patches)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, d_outputs: Tensor) -> tuple[Tensor | None, ...]:
+        tensors, needed = ctx.saved_tensors, ctx.needs_input_grad[3:]
+        names, cotangent = ("inputs", *ctx.names), as_array(d_outputs)
+        if np.isfinite(cotangent).all():
+            gradients = _gradients(ctx, as_array(tensors[0]), cotangent, needed[0], any(needed[1:]))
+        else:
+            # A loss scaler overflows on purpose, and expects gradients that are not finite in return.
+            gradients = {name: np.full(t.shape, np.nan) for name, t in zip(names, tensors, strict=True)}
+        found = zip(names, tensors, needed, strict=True)
+        return None, None, None, *(_like(gradients[name], t) if need else None for name, t, need in found)
+
+
+def _gradients(ctx: Any, patches: Array, cotangent: Array, inputs: bool, weights: bool) -> dict[str, Array]:
+    def job(backend: Backend, targets: tuple[str, ...]) -> dict[str, Array]:
+        fields = {"gradients": targets, "cotangent": cotangent, "expectations": False}
+        return backend.run(ctx.circuit, patches, stream=ctx.stream, **fields).gradients
+
+    gradients = {}
+    if weights and ctx.moments is not None:
+        from quanvo_circuits import filters
+        from quanvo_circuits.specs import Quanv1dSpec
+
+        gradients |= filters.weight_gradients(Quanv1dSpec.parse(ctx.circuit), ctx.moments, cotangent)
+    if inputs and ctx.backend.options.input_gradient == "ideal":
+        gradients |= job(Backend(), ("inputs",))
+    if targets := ctx.backend.backward_targets(inputs, weights and ctx.moments is None):
+        gradients |= job(ctx.backend, targets)
+    return gradients

@@ -1,0 +1,141 @@
+"""Hybrid quantum downsampling (HQD)."""
+
+import math
+from functools import partial
+from typing import TYPE_CHECKING, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from quanvo.nn import tensor_forms
+from quanvo.nn.base import QuantumLayer
+from quanvo.nn.jobs import run_circuit
+from quanvo.nn.windows import Size, Windows, whole_number
+from quanvo_circuits.specs import MAX_WINDOW_PIXELS
+
+if TYPE_CHECKING:
+    from qiskit import QuantumCircuit
+
+_describe = partial(dict, kind="hqd")
+
+
+class QuantumPool2d(QuantumLayer):
+    """`torch.nn.MaxPool2d` in which some windows go through a circuit, one pixel a wire.
+
+    With `unit="window"`, windows 0, `every`, 2·`every`, … of each sample are quantum, counted row-major
+    over channel, row and column. With `unit="step"`, training calls 0, `every`, … are wholly quantum, and
+    evaluation is quantum only if `every` is 1. All other windows are max-pooled.
+
+    `theta` has shape (pixels in a window,). A `circuit` takes the place of HQD's circuit and of `theta`:
+    a layer such as `CircuitLayer` that maps (windows, pixels) to (windows, outputs), which are averaged.
+
+    >>> QuantumPool2d(2, every=4)(torch.randn(2, 3, 8, 8)).shape
+    torch.Size([2, 3, 4, 4])
+    """
+
+    training_calls: Tensor
+
+    def __init__(
+        self,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Size | str = 0,
+        ceil_mode: bool = False,
+        every: int = 1,
+        unit: Literal["window", "step"] = "window",
+        *,
+        circuit: QuantumLayer | None = None,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        stride = kernel_size if stride is None else stride
+        self.windows = Windows.of(2, kernel_size, stride, padding, ceil_mode=ceil_mode)
+        self.kernel_size, self.stride, self.padding, _, self.ceil_mode = self.windows
+        self.every, self.unit, pixels = whole_number("every", every), unit, self.windows.taps
+        if unit not in ("window", "step"):
+            raise ValueError(f"unit: expected 'window' or 'step', got {unit!r}")
+        if pixels > MAX_WINDOW_PIXELS:
+            raise ValueError(f"kernel_size: expected at most {MAX_WINDOW_PIXELS} pixels, got {pixels}")
+        if not isinstance(self.padding, str) and any(
+            2 * width > size for width, size in zip(self.padding, self.kernel_size, strict=True)
+        ):
+            raise ValueError(f"padding: expected at most half of kernel_size {kernel_size}, got {padding}")
+        if not isinstance(circuit, nn.Module | None):
+            raise TypeError(f"circuit: expected a quanvo.nn.CircuitLayer, got {type(circuit).__name__}")
+
+        self.window_circuit = circuit
+        if circuit is None:
+            self.theta = nn.Parameter(torch.empty(pixels, device=device, dtype=dtype))
+        if unit == "step":
+            self.register_buffer("training_calls", torch.tensor(0, device=device))
+        self.reset_parameters()
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        if self.window_circuit is None:
+            # Each wire's factor is largest at 0 or −π/2, where its gradient vanishes, so start beside that.
+            self.theta.uniform_(0.05, 0.2)
+            self.theta[1::2] -= math.pi / 2
+        if self.unit == "step":
+            self.training_calls.zero_()
+
+    def circuit(self) -> "QuantumCircuit":
+        from quanvo_circuits.drawing import hqd_circuit
+
+        return (
+            hqd_circuit(self.windows.taps) if self.window_circuit is None else self.window_circuit.circuit()
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        batch = self.windows.batched(x)
+        if self.unit == "step":
+            outputs = self._step(batch)
+        else:
+            outputs = self._all_quantum(batch) if self.every == 1 else self._some_quantum(batch)
+        return outputs if x.ndim == 4 else outputs[0]
+
+    def _step(self, x: Tensor) -> Tensor:
+        quantum = self.every == 1 or (self.training and int(self.training_calls) % self.every == 0)
+        self.training_calls += self.training
+        if quantum:
+            return self._all_quantum(x)
+        if self.training and torch.distributed.is_available() and torch.distributed.is_initialized():
+            # DistributedDataParallel waits for a gradient of every parameter.
+            return self._max_pooled(x) + 0 * sum(weights.sum() for weights in self.parameters())
+        return self._max_pooled(x)
+
+    def _max_pooled(self, x: Tensor) -> Tensor:
+        if isinstance(self.padding, str):
+            return functional.max_pool2d(
+                self.windows.padded(x, value=-math.inf), self.kernel_size, self.stride
+            )
+        return functional.max_pool2d(x, self.kernel_size, self.stride, self.padding, ceil_mode=self.ceil_mode)
+
+    def _all_quantum(self, x: Tensor) -> Tensor:
+        windows = self.windows.view(x)
+        return self._quantum(windows.reshape(-1, self.windows.taps)).reshape(windows.shape[:4])
+
+    def _some_quantum(self, x: Tensor) -> Tensor:
+        pooled, padded = self._max_pooled(x), self.windows.padded(x)
+        places = torch.arange(math.prod(padded.shape[1:]), device=x.device).view(1, *padded.shape[1:])
+        places = self.windows._replace(padding=(0, 0), ceil_mode=False).view(places)[0]
+        chosen = torch.arange(0, math.prod(pooled.shape[1:]), self.every, device=x.device)
+        rows, columns = pooled.shape[2:]
+        places = places[chosen // (rows * columns), chosen // columns % rows, chosen % columns]
+        windows = padded.flatten(1).index_select(1, places.flatten()).view(-1, self.windows.taps)
+        values = self._quantum(windows).view(len(x), len(chosen))
+        return pooled.flatten(1).index_copy(1, chosen, values).view(pooled.shape)
+
+    def _quantum(self, windows: Tensor) -> Tensor:
+        """Map (windows, pixels) to (windows, 1)."""
+        if self.window_circuit is not None:
+            return self.window_circuit(windows).mean(1, keepdim=True)
+        if self.backend is None:
+            return tensor_forms.hqd(windows, self.theta)
+        return run_circuit(self.backend, _describe, windows, 1, theta=self.theta)
+
+    def extra_repr(self) -> str:
+        names = "kernel_size", "stride", "padding", "ceil_mode", "every", "unit"
+        return ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
