@@ -96,7 +96,8 @@ class Plan:
         first_patch = self.request.first_patch
         if self._measures and not self.closed_form:
             for index, circuit in enumerate(self.program.circuits):
-                yield Experiment(circuit, self._angles, self._seed("forward", index), first_patch)
+                seed, keep = self._seed("forward", index), self.request.samples and index == 0
+                yield Experiment(circuit, self._angles, seed, first_patch, keep_samples=keep)
         for derivative in self._derivatives:
             for index, shift in enumerate(() if derivative.solved_on else derivative.shifts):
                 if shift.pairs:
@@ -107,9 +108,11 @@ class Plan:
         request, program, estimates = self.request, self.program, iter(estimates)
         result, gradients = Result(), {}
         if self._measures:
-            means, variances = self._measured(estimates)
+            means, variances, outcomes = self._measured(estimates)
             if request.expectations:
                 result = program.result(means, variances)
+            if outcomes is not None:
+                result = result.replace(samples=program.samples(outcomes))
             if self._from_means:
                 gradients |= program.mean_gradients(means, request.cotangent)
         if self._derivatives:
@@ -121,7 +124,7 @@ class Plan:
                     gradients[name] = gradient
         return result.replace(gradients=gradients)
 
-    def _measured(self, estimates: Iterator[Estimate]) -> tuple[Array, Array]:
+    def _measured(self, estimates: Iterator[Estimate]) -> tuple[Array, Array, Array | None]:
         request, options = self.request, self.request.backend
         if self.closed_form:
             sampling = options.shots, self._seed("forward"), request.first_patch
@@ -131,7 +134,7 @@ class Plan:
         means = np.hstack([part.means for part in parts])
         variances = np.hstack([np.zeros_like(p.means) if p.variances is None else p.variances for p in parts])
         shape = len(request.patches), self.program.copies, -1
-        return means.reshape(shape), variances.reshape(shape)
+        return means.reshape(shape), variances.reshape(shape), parts[0].samples
 
     def _cotangents(self) -> Array:
         """Shape (patches, cotangents, outputs). A Jacobian is a gradient for each unit cotangent."""

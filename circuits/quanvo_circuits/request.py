@@ -7,12 +7,13 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import Field, StrictBool, model_validator
 
 from quanvo_circuits.arrays import Array, Shape
+from quanvo_circuits.custom.spec import CustomSpec
 from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.options import BackendOptions
 from quanvo_circuits.specs import HqdSpec, Quanv1dSpec
 from quanvo_circuits.values import Value
 
-CircuitSpec: TypeAlias = Quanv1dSpec | HqdSpec
+CircuitSpec: TypeAlias = Quanv1dSpec | HqdSpec | CustomSpec
 Target: TypeAlias = Literal["weights", "inputs"]
 
 
@@ -27,6 +28,7 @@ class Request(Value):
         None, description="Weights of the outputs in the gradients; without it they are Jacobians"
     )
     expectations: StrictBool = Field(True, description="false spares a backward pass the unshifted circuits")
+    samples: StrictBool = Field(False, description="Also return each shot of a custom circuit")
     stream: int = Field(0, ge=0, lt=2**63, description="Gives jobs of one seed independent noise")
     first_patch: int = Field(0, ge=0, lt=2**32, description="Where these patches stand in a split batch")
     run: str | None = Field(
@@ -40,6 +42,8 @@ class Request(Value):
         self.circuit.check_patch_length(self.patches.shape[1])
         if not self.expectations and not self.gradients:
             raise InvalidRequest("expectations", "the job asks for nothing", "Ask for gradients.")
+        if self.samples:
+            self._check_samples()
         if self.cotangent is not None:
             expected = (len(self.patches), self.circuit.outputs)
             if self.cotangent.shape != expected:
@@ -50,6 +54,16 @@ class Request(Value):
                 raise InvalidRequest("cotangent", "no gradient is asked for", remedy)
         return self
 
+    def _check_samples(self) -> None:
+        if not isinstance(self.circuit, CustomSpec):
+            raise InvalidRequest(
+                "samples", f"a {self.circuit.kind} circuit has none", "Use a custom circuit."
+            )
+        if self.backend.shots is None:
+            raise InvalidRequest("samples", "an exact backend draws none", "Give the backend shots.")
+        if not self.expectations:
+            raise InvalidRequest("samples", "they come from the unshifted circuits", 'Remove "expectations".')
+
     @property
     def result_values(self) -> int:
         """An upper bound on the count of numbers in the result."""
@@ -57,7 +71,8 @@ class Request(Value):
         outputs = self.circuit.outputs
         weights = sum(map(math.prod, self.circuit.weight_shapes.values())) * ("weights" in self.gradients)
         inputs = length * ("inputs" in self.gradients)
-        values = patches * 2 * (outputs + self.circuit.wires)
+        values = patches * 2 * (outputs + self.circuit.wires * isinstance(self.circuit, Quanv1dSpec))
+        values += patches * (self.backend.shots or 0) * self.samples
         if self.cotangent is None:
             return values + patches * outputs * (weights + inputs)
         return values + weights + patches * inputs

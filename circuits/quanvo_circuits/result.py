@@ -31,7 +31,7 @@ class Result(Value):
     expectations: ResultArray | None = Field(None, description="Shape (patches, outputs)")
     std_errors: ResultArray | None = Field(None, description="Shape (patches, outputs); zero when exact")
     moments: ResultArray | None = Field(None, description="Shape (patches, 2, wires): ⟨X⟩, then ⟨Z⟩")
-    samples: ResultArray | None = None
+    samples: ResultArray | None = Field(None, description="Shape (patches, shots); bit j is qubit measure[j]")
     gradients: dict[str, ResultArray] = Field(default_factory=dict)
     provenance: dict[str, Any] | None = Field(None, description="Where a device's job ran")
 

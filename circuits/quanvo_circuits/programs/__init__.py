@@ -1,6 +1,8 @@
 """Each kind of circuit, lowered to gates and angles."""
 
+from quanvo_circuits.custom.spec import CustomSpec
 from quanvo_circuits.programs.base import Program
+from quanvo_circuits.programs.custom import Custom
 from quanvo_circuits.programs.hqd import Hqd
 from quanvo_circuits.programs.quanv1d import LiteralQuanv1d, SharedQuanv1d
 from quanvo_circuits.request import Request
@@ -11,6 +13,8 @@ __all__ = ["Program", "lower"]
 
 def lower(request: Request) -> Program:
     spec, options = request.circuit, request.backend
+    if isinstance(spec, CustomSpec):
+        return Custom(spec, request)
     if isinstance(spec, HqdSpec):
         return Hqd(spec)
     return SharedQuanv1d(spec, options) if options.plan == "shared" else LiteralQuanv1d(spec, options)

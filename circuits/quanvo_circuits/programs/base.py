@@ -54,6 +54,10 @@ class Program(ABC):
     def chain(self, patches: Array, d_angles: Array, target: Target) -> dict[str, Array]:
         """Pull (patches, cotangents, copies, slots) back to the target's arrays, by name."""
 
+    def samples(self, outcomes: Array) -> Array:
+        """The result's samples, from the first circuit's outcomes of shape (patches, shots)."""
+        return outcomes
+
     def mean_gradients(self, means: Array, cotangent: Array | None) -> dict[str, Array]:
         """The finished weight gradients, where `weights_act_on_means`."""
         raise NotImplementedError

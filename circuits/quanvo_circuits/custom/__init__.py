@@ -1,0 +1,1 @@
+"""Users' own circuits: `spec` describes one as data, and `lowering` turns it into gates and angles."""

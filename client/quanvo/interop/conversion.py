@@ -1,0 +1,165 @@
+"""From a `QuantumCircuit` or OpenQASM 3 to a custom circuit."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from qiskit import QuantumCircuit
+from qiskit.circuit import Parameter
+from qiskit.exceptions import QiskitError
+from qiskit.quantum_info import Pauli, SparseObservable, SparsePauliOp
+
+from quanvo.interop.instructions import StandardGate, expression_text, flatten
+from quanvo_circuits.custom.spec import CustomSpec
+from quanvo_circuits.errors import InvalidRequest, shown
+from quanvo_circuits.values import suggestion
+
+CircuitLike: TypeAlias = QuantumCircuit | str
+Parameters: TypeAlias = Iterable[Parameter | str]
+ObservableLike: TypeAlias = SparsePauliOp | SparseObservable | Pauli | str | Mapping[str, float]
+
+
+def custom_circuit(
+    circuit: CircuitLike,
+    inputs: Parameters = (),
+    weights: Parameters = (),
+    observables: ObservableLike | Iterable[ObservableLike] | None = None,
+    *,
+    encoding: Literal["angle", "amplitude"] = "angle",
+    temperature: float = 1.0,
+    values: ArrayLike | None = None,
+) -> CustomSpec:
+    """A job's `circuit`, for `Backend.run`. Its `model_dump(mode="json")` is what REST takes.
+
+    `circuit` is a `QuantumCircuit` or OpenQASM 3 text. `inputs` and `weights` list its parameters, or
+    their names, in the order of a patch and of `values` (zeros by default). Without `observables` the
+    outputs are ⟨Z⟩ on each qubit. Final measurements are ignored.
+    """
+    circuit = _loaded(circuit)
+    inputs, weights = _resolved(circuit, inputs, "inputs"), _resolved(circuit, weights, "weights")
+    gates = flatten(circuit).gates
+    _check_roles(circuit, inputs + weights)
+    virtual = circuit.layout.final_index_layout() if circuit.layout else None
+    if virtual and encoding == "amplitude":
+        remedy = "Pass the circuit before transpiling: the backend lays it out."
+        raise InvalidRequest("circuit", "amplitudes cannot go in front of a circuit with a layout", remedy)
+    if isinstance(observables, SparsePauliOp | SparseObservable | Pauli | str | Mapping):
+        observables = [observables]
+    if observables is not None:
+        observables = [pauli_sum(item, f"observables[{at}]") for at, item in enumerate(observables)]
+        if virtual:
+            observables = [_laid_out(terms, virtual, circuit.num_qubits) for terms in observables]
+    spec = build_spec(
+        circuit.num_qubits,
+        gates,
+        inputs,
+        weights,
+        observables=observables,
+        measure=virtual,
+        encoding=encoding,
+        temperature=temperature,
+        **({} if values is None else {"weights": values}),
+    )
+    if len(spec.weights) != len(weights):
+        raise InvalidRequest(
+            "values", f"expected {len(weights)}, one for each weight, got {len(spec.weights)}"
+        )
+    return spec
+
+
+def build_spec(
+    qubits: int,
+    gates: Iterable[StandardGate],
+    inputs: Sequence[Parameter],
+    weights: Sequence[Parameter],
+    /,
+    **fields: Any,
+) -> CustomSpec:
+    names = {parameter: f"x[{at}]" for at, parameter in enumerate(inputs)}
+    names |= {parameter: f"w[{at}]" for at, parameter in enumerate(weights)}
+    listed = [
+        {"name": name, "qubits": on, "params": [expression_text(param, names) for param in params]}
+        for name, on, params in gates
+    ]
+    spec = {
+        "qubits": qubits,
+        "gates": listed,
+        "inputs": len(inputs) or None,
+        "weights": np.zeros(len(weights)),
+    }
+    return CustomSpec.parse(spec | fields, within="circuit")
+
+
+def pauli_sum(observable: ObservableLike, field: str = "observables") -> dict[str, float]:
+    """The real coefficient of each Pauli label."""
+    try:
+        if isinstance(observable, Mapping):
+            observable = SparsePauliOp.from_list(observable.items())
+        elif isinstance(observable, SparseObservable):
+            observable = SparsePauliOp.from_sparse_observable(observable)
+        elif isinstance(observable, Pauli | str):
+            observable = SparsePauliOp(observable)
+        listed = [(label, complex(coefficient)) for label, coefficient in observable.to_list()]
+    except (QiskitError, AttributeError, TypeError, ValueError) as error:
+        problem = f"expected a SparsePauliOp with numbers as coefficients, got {shown(observable)}"
+        raise InvalidRequest(field, problem) from error
+    terms: dict[str, complex] = {}
+    for label, coefficient in listed:
+        terms[label] = terms.get(label, 0) + coefficient
+    rounding = 1e-12 * max(map(abs, terms.values()))
+    for label, coefficient in terms.items():
+        if abs(coefficient.imag) > rounding:
+            raise InvalidRequest(
+                field, f"it is not Hermitian: {shown(label)} has the coefficient {coefficient}"
+            )
+    return {label: coefficient.real for label, coefficient in terms.items()}
+
+
+def _laid_out(terms: dict[str, float], virtual: list[int], qubits: int) -> dict[str, float]:
+    """As in Qiskit, an observable of the transpiled circuit's width is on physical qubits already."""
+    if len(next(iter(terms))) != len(virtual) or len(virtual) == qubits:
+        return terms
+    return pauli_sum(SparsePauliOp.from_list(terms.items()).apply_layout(virtual, qubits))
+
+
+def _loaded(circuit: CircuitLike) -> QuantumCircuit:
+    if isinstance(circuit, QuantumCircuit):
+        return circuit
+    if not isinstance(circuit, str):
+        raise InvalidRequest("circuit", f"expected a QuantumCircuit or OpenQASM 3 text, got {shown(circuit)}")
+    from openqasm3.parser import QASM3ParsingError
+    from qiskit import qasm3
+
+    try:
+        return qasm3.loads(circuit.removeprefix("\ufeff"))
+    except (QiskitError, QASM3ParsingError) as error:
+        problem = f"cannot read {shown(circuit)} as OpenQASM 3: {str(error) or 'its syntax is wrong'}"
+        raise InvalidRequest("circuit", problem, "Pass the program's text, not its path.") from error
+
+
+def _resolved(circuit: QuantumCircuit, given: Parameters, field: str) -> list[Parameter]:
+    """The parameters in the order given. Names are unique in a circuit."""
+    if isinstance(given, str | Parameter):
+        given = [given]
+    by_name = {parameter.name: parameter for parameter in circuit.parameters}
+    parameters = []
+    for item in given:
+        if not isinstance(item, Parameter | str):
+            raise InvalidRequest(field, f"expected Qiskit parameters or their names, got {shown(item)}")
+        name = item if isinstance(item, str) else item.name
+        if name not in by_name:
+            remedy = suggestion(name, by_name) or f"It has {shown(list(by_name))}."
+            raise InvalidRequest(field, f"the circuit has no parameter {shown(name)}", remedy)
+        parameters.append(by_name[name])
+    return parameters
+
+
+def _check_roles(circuit: QuantumCircuit, listed: list[Parameter]) -> None:
+    counts = Counter(listed)
+    if repeated := [parameter.name for parameter, count in counts.items() if count > 1]:
+        raise InvalidRequest("circuit", f"inputs and weights list {shown(repeated)} more than once")
+    if unbound := [parameter.name for parameter in circuit.parameters if parameter not in counts]:
+        remedy = "Add them to `inputs` or `weights`, or assign them values."
+        raise InvalidRequest("circuit", f"the parameters {shown(unbound)} are unbound", remedy)

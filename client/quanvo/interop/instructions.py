@@ -1,0 +1,160 @@
+"""The standard gates and final measurements that a `QuantumCircuit` comes down to."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from qiskit.circuit import (
+    Barrier,
+    BoxOp,
+    CircuitInstruction,
+    Clbit,
+    ControlFlowOp,
+    Delay,
+    ForLoopOp,
+    Instruction,
+    Measure,
+    Parameter,
+    ParameterExpression,
+    QuantumCircuit,
+    Reset,
+)
+from qiskit.exceptions import QiskitError
+
+from quanvo_circuits.custom.spec import MAX_GATES
+from quanvo_circuits.errors import InvalidRequest
+
+
+class StandardGate(NamedTuple):
+    name: str
+    qubits: tuple[int, ...]
+    params: Sequence[float | ParameterExpression]
+
+
+class Flattened(NamedTuple):
+    gates: list[StandardGate]
+    measured: dict[Clbit, int]  # the qubit that each classical bit reads
+
+
+def flatten(circuit: QuantumCircuit) -> Flattened:
+    gates, measured, finished = [], {}, set()
+    for count, (instruction, qubits, clbits) in enumerate(
+        _expand(circuit, range(circuit.num_qubits), circuit.clbits)
+    ):
+        if count > 10 * MAX_GATES or len(gates) > MAX_GATES:
+            raise InvalidRequest("circuit", f"it comes to more than the limit of {MAX_GATES:,} gates")
+        if instruction.is_standard_gate():
+            if late := finished.intersection(qubits):
+                problem = f"a mid-circuit 'measure' of qubit {min(late)} comes before {instruction.name!r}"
+                raise InvalidRequest("circuit", problem, "Measure each qubit only after its last gate.")
+            if qubits:  # a global phase has none, and no effect
+                gates.append(StandardGate(instruction.name, qubits, instruction.params))
+        elif isinstance(instruction.operation, Measure):
+            measured[clbits[0]] = qubits[0]
+            finished.add(qubits[0])
+    return Flattened(gates, measured)
+
+
+def _expand(
+    circuit: QuantumCircuit, qubits: Sequence[int], clbits: Sequence[Clbit], within: str = ""
+) -> Iterator[tuple[CircuitInstruction, tuple[int, ...], list[Clbit]]]:
+    """Each instruction with its outermost bits, followed by those that define it.
+
+    A gate is known by its type and not by its name: a file can define its own `ry`.
+    """
+    qubit_at, clbit_at = (
+        dict(zip(circuit.qubits, qubits, strict=True)),
+        dict(zip(circuit.clbits, clbits, strict=True)),
+    )
+    for instruction in circuit.data:
+        own_qubits = tuple(qubit_at[qubit] for qubit in instruction.qubits)
+        own_clbits = [clbit_at[clbit] for clbit in instruction.clbits]
+        yield instruction, own_qubits, own_clbits
+        if not instruction.is_standard_gate():
+            for body in _bodies(instruction, within):
+                yield from _expand(body, own_qubits, own_clbits, within or f" inside {instruction.name!r}")
+
+
+def _bodies(instruction: CircuitInstruction, within: str) -> Iterator[QuantumCircuit]:
+    operation, named = instruction.operation, f"{instruction.name!r}{within}"
+    if isinstance(operation, Barrier | Delay | Measure):
+        return
+    if isinstance(operation, Reset):
+        remedy = "Every qubit starts at 0; `prepare_state` is `initialize` without the reset."
+        raise InvalidRequest("circuit", f"{named} is not unitary", remedy)
+    if isinstance(operation, BoxOp):
+        yield operation.body
+    elif isinstance(operation, ForLoopOp):
+        values, counter, body = operation.params
+        body = body.copy()
+        body.barrier()  # so that an empty body counts towards the limit too
+        for value in values:
+            yield body if counter is None else body.assign_parameters({counter: value}, strict=False)
+    elif isinstance(operation, ControlFlowOp):
+        raise InvalidRequest("circuit", f"{named} is control flow, which needs a mid-circuit measurement")
+    else:
+        try:
+            definition = (
+                operation.definition if isinstance(operation, Instruction) else _synthesised(instruction)
+            )
+        except QiskitError as error:
+            remedy = 'For amplitudes that depend on the input, use encoding="amplitude".'
+            raise InvalidRequest("circuit", f"{named} has no gates: {error.message}", remedy) from error
+        if definition is None:
+            raise InvalidRequest("circuit", f"{named} is not defined by Qiskit's standard gates")
+        yield definition
+
+
+def _synthesised(instruction: CircuitInstruction) -> QuantumCircuit | None:
+    """A Clifford or an annotated operation has no definition of its own."""
+    from qiskit.transpiler.passes import HighLevelSynthesis
+
+    circuit = QuantumCircuit(list(instruction.qubits))
+    circuit.append(instruction)
+    result = HighLevelSynthesis(qubits_initially_zero=False)(circuit)
+    return None if result == circuit else result
+
+
+_BINARY = {"ADD": "+", "SUB": "-", "MUL": "*", "DIV": "/", "POW": "**"}
+
+
+def expression_text(param: float | ParameterExpression, names: Mapping[Parameter, str]) -> float | str:
+    """A gate's parameter in the syntax of a custom circuit.
+
+    It is rebuilt from the stack program that Qiskit serialises. `str` loses parentheses, and prints
+    a/(-b/c) as a/-b/c.
+    """
+    if isinstance(param, Parameter):
+        return names[param]
+    if not isinstance(param, ParameterExpression) or not param.parameters:
+        return _real(param)
+
+    stack: list[tuple[str, int]] = []  # texts, each with the precedence of its outermost operation
+
+    def popped(precedence: int) -> str:
+        text, own = stack.pop()
+        return text if own >= precedence else f"({text})"
+
+    for step in param._qpy_replay:
+        for operand in (step.lhs, step.rhs):
+            if isinstance(operand, Parameter):
+                stack.append((names[operand], 4))
+            elif operand is not None:
+                value = expression_text(operand, names)
+                stack.append((str(value), 4 if isinstance(value, float) and value > 0 else 0))
+        operation = str(step.op).removeprefix("OpCode.")
+        if operation in ("RSUB", "RDIV", "RPOW"):
+            operation, stack[-2:] = operation[1:], stack[:-3:-1]
+        if operation in _BINARY:
+            precedence = {"ADD": 1, "SUB": 1, "POW": 3}.get(operation, 2)
+            right, left = popped(precedence + 1), popped(precedence + (operation == "POW"))
+            stack.append((f"{left}{_BINARY[operation]}{right}", precedence))
+        elif operation != "CONJ":  # parameters are real
+            stack.append((f"{operation.lower()}({popped(0)})", 4))
+    return popped(0)
+
+
+def _real(number: complex | ParameterExpression) -> float:
+    value = complex(number)
+    if value.imag:
+        raise InvalidRequest("circuit", f"a gate's parameter holds the complex number {value}")
+    return value.real
