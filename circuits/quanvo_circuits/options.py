@@ -1,6 +1,7 @@
 """Where and how a request runs."""
 
 import re
+from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictBool, field_validator, model_validator
@@ -9,6 +10,8 @@ from quanvo_circuits.errors import InvalidRequest, shown
 from quanvo_circuits.values import Value
 
 MAX_SHOTS = 10_000_000
+_DEVICE_OPTIONS = ("qubits", "spacing", "allow_low_fidelity")
+_QPU_OPTIONS = ("dynamical_decoupling", "twirling", "resilience_level", "mode")
 _BACKEND_NAME = re.compile(r"(fast|aer)(:\w{1,64})?|ibm:\w{1,64}", re.ASCII)
 
 
@@ -47,8 +50,17 @@ class BackendOptions(Value):
     weight_gradient: Literal["parameter-shift", "spsa"] = "parameter-shift"
     spsa_directions: int = Field(1, ge=1, le=4096)
     mitigation: Literal["none", "readout", "response"] = "none"
+    probes: int | None = Field(None, ge=3, le=4096, description='Patches per region for the "response" fit')
     packing: StrictBool | None = Field(None, description="null packs a device whenever there are shots")
-    qubits: tuple[Annotated[int, Field(ge=0)], ...] | None = Field(None, min_length=1, max_length=256)
+    spacing: int = Field(0, ge=0, le=16, description="Idle qubits between packed regions")
+    qubits: tuple[Annotated[int, Field(ge=0)], ...] | None = Field(
+        None, min_length=1, max_length=256, description="The physical qubits of the one region to use"
+    )
+    allow_low_fidelity: StrictBool = Field(False, description="Run a circuit that the device would drown")
+    dynamical_decoupling: Literal["XX", "XpXm", "XY4"] | None = Field(None, description="QPU only")
+    twirling: StrictBool = Field(False, description="Of gates and measurements; QPU only")
+    resilience_level: Literal[0, 1, 2] | None = Field(None, description="Uses IBM's Estimator; QPU only")
+    mode: Literal["job", "batch", "session"] = Field("job", description="IBM's execution mode; QPU only")
     seed: int | None = Field(None, ge=0, lt=2**63)
     max_qpu_seconds: float | None = Field(None, gt=0)
 
@@ -64,12 +76,43 @@ class BackendOptions(Value):
 
     @model_validator(mode="after")
     def _options_suit_the_backend(self) -> Self:
-        if self.qubits is not None and self.device is None:
+        if self.device is None:
             remedy = f"Name a device, as in '{self.name}:fake_fez'."
-            raise InvalidRequest("qubits", f"{self.name!r} has no physical qubits", remedy)
-        if self.provider == "ibm" and self.noise:
-            raise InvalidRequest("noise", "a QPU has only its own noise", "Remove it, or use a simulator.")
+            self._refuse(_DEVICE_OPTIONS, f"{self.name!r} has no physical qubits", remedy)
+        if self.provider != "ibm":
+            self._refuse(_QPU_OPTIONS, "only a QPU has this option", "Remove it, or use 'ibm:DEVICE'.")
+            return self
+        self._refuse(["noise"], "a QPU has only its own noise", "Remove it, or use a simulator.")
+        if self.shots is None:
+            raise InvalidRequest("shots", "a QPU gives no exact values", "Set shots, for example to 1000.")
+        if self.device == "least_busy":
+            self._refuse(["qubits"], "qubit numbers belong to one device", "Name the device.")
         return self
+
+    @model_validator(mode="after")
+    def _options_suit_each_other(self) -> Self:
+        if not self.packed:
+            needs = "Packing needs a device and shots, and no `qubits`."
+            if self.packing:
+                raise InvalidRequest("packing", "there is nothing to pack", needs)
+            self._refuse(["spacing"], "without packing there is only one region", needs)
+        if self.qubits and len(set(self.qubits)) < len(self.qubits):
+            raise InvalidRequest("qubits", f"a qubit is named twice in {shown(list(self.qubits))}")
+        if self.mitigation != "response":
+            self._refuse(["probes"], 'only "response" mitigation runs probes', "Set it, or remove them.")
+        if "spsa" not in (self.input_gradient, self.weight_gradient):
+            remedy = 'Set input_gradient or weight_gradient to "spsa".'
+            self._refuse(["spsa_directions"], "no gradient uses SPSA", remedy)
+        if self.resilience_level and self.mitigation == "readout":
+            problem = f"resilience level {self.resilience_level} already corrects readout error"
+            raise InvalidRequest("mitigation", problem, "Use one of the two.", self.mitigation)
+        return self
+
+    def _refuse(self, fields: Iterable[str], problem: str, remedy: str) -> None:
+        """Raise if any of the fields is off its default."""
+        for field in fields:
+            if getattr(self, field) != type(self).model_fields[field].default:
+                raise InvalidRequest(field, problem, remedy)
 
     @property
     def provider(self) -> str:
@@ -78,6 +121,17 @@ class BackendOptions(Value):
     @property
     def device(self) -> str | None:
         return self.name.partition(":")[2] or None
+
+    @property
+    def packed(self) -> bool:
+        return bool(self.device and self.shots and self.packing is not False and not self.qubits)
+
+    @property
+    def unmitigated_noise(self) -> tuple[Noise, ...]:
+        """The channels whose effect is still in the corrected means."""
+        if self.mitigation == "response":
+            return ()
+        return tuple(noise for noise in self.noise if noise.channel != self.mitigation)
 
     @property
     def gate_noise(self) -> tuple[Noise, ...]:
