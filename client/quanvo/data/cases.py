@@ -1,0 +1,141 @@
+"""What the readers return, and the rule for unequal lengths and missing values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .errors import DataError
+from .options import Kind, Task
+
+MAX_PADDING = 2**28  # values; beyond it, padding may be at most 20 times the data
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """Series or images with their labels.
+
+    Attributes:
+        x: float32 series `(cases, channels, time)`, zero past each length; or uint8 or float32 images
+            `(cases, channels, height, width)`. Only a channel with no value at all is NaN.
+        y: class names, float64 targets, or `None`.
+        lengths: each series' own length; `None` for images.
+        ids: the file's own name for each case, if it has one.
+        channels: the channels' names, if the file has them.
+        filled: how many missing values were filled in.
+    """
+
+    x: np.ndarray
+    y: np.ndarray | None = None
+    lengths: np.ndarray | None = None
+    ids: np.ndarray | None = None
+    channels: tuple[str, ...] | None = None
+    filled: int = 0
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Training cases, test cases if the source has them, and `notes` on what was assumed or filled in."""
+
+    name: str
+    kind: Kind
+    task: Task | None
+    classes: tuple[str, ...]
+    train: Cases
+    test: Cases | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass
+class Reading:
+    """One file's cases, with the labels as they are written, and the task if the file declares it."""
+
+    cases: Cases
+    task: Task | None = None
+    notes: list[str] = field(default_factory=list)
+    lines: np.ndarray | None = None
+
+    def place(self, case: int) -> str:
+        return f"case {case + 1}" if self.lines is None else f"line {self.lines[case]}"
+
+
+def as_cases(x: Any, y: Any = None) -> Cases:
+    """Pad and fill series in memory, as the readers do. `x` is not changed.
+
+    A series ends at its last value. A gap inside it is interpolated linearly, and a gap at either end of a
+    channel takes the nearest value.
+
+    Args:
+        x: `(cases, time)`, `(cases, channels, time)`, or a list of `(time,)` or `(channels, time)` arrays.
+        y: one label or target for each case.
+    """
+    try:
+        with np.errstate(over="ignore"):
+            ragged = isinstance(x, Sequence) or (isinstance(x, np.ndarray) and x.dtype == object)
+            values = _padded(x) if ragged else np.array(x, dtype=np.float32, order="C")
+    except DataError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise DataError(f"The series must hold numbers only: {error}") from error
+    return filled_cases(values, y)
+
+
+def filled_cases(values: np.ndarray, y: Any = None) -> Cases:
+    """`as_cases` in place, for a float32 array in which NaN marks both gaps and padding."""
+    if values.ndim == 2:
+        values = values[:, None, :]
+    if values.ndim != 3 or not values.size:
+        raise DataError(f"Expected series of shape (cases, channels, time), but got {values.shape}.")
+    if y is not None and len(y) != len(values):
+        raise DataError(f"There are {len(values)} series but {len(y)} labels.")
+    if (infinite := np.isinf(values).any(axis=(1, 2))).any():
+        raise DataError(
+            f"Case {infinite.argmax() + 1} holds a value that is infinite or beyond 3.4e38. "
+            "Rescale it, or leave it empty to have it interpolated."
+        )
+    missing = np.isnan(values)
+    present = ~missing.all(axis=1)
+    if (empty := ~present.any(axis=1)).any():
+        raise DataError(f"Case {empty.argmax() + 1} has no values. Remove it.")
+    lengths = values.shape[2] - present[:, ::-1].argmax(axis=1)
+    padding = (np.arange(values.shape[2]) >= lengths[:, None])[:, None, :]
+    missing &= ~padding
+    np.copyto(values, 0, where=padding)
+    filled = 0
+    for case, channel in np.argwhere(missing.any(axis=2)):
+        series, gaps = values[case, channel, : lengths[case]], missing[case, channel, : lengths[case]]
+        if len(known := np.flatnonzero(~gaps)):
+            series[gaps] = np.interp(np.flatnonzero(gaps), known, series[known])
+            filled += len(series) - len(known)
+    x = np.ascontiguousarray(values[:, :, : lengths.max()])
+    return Cases(x, None if y is None else np.asarray(y), lengths, filled=filled)
+
+
+def blank_series(cases: int, channels: int, length: int, values: int) -> np.ndarray:
+    """An all-NaN array to be filled with this many `values`."""
+    if cases * channels * length > max(MAX_PADDING, 20 * values):
+        raise DataError(
+            f"Padding {cases} series to {channels} channels of {length} steps would take over 20 times the "
+            "memory of the data. Cut the longest series into pieces, or check the channel column."
+        )
+    return np.full((cases, channels, length), np.nan, dtype=np.float32)
+
+
+def _padded(x: Any) -> np.ndarray:
+    series = [np.atleast_2d(np.asarray(case, dtype=np.float32)) for case in x]
+    if not series:
+        raise DataError("There are no series.")
+    for number, case in enumerate(series, 1):
+        if case.ndim != 2 or len(case) != len(series[0]):
+            raise DataError(
+                f"Case {number} has shape {case.shape}, but ({len(series[0])} channels, time) is expected."
+            )
+    longest = max(case.shape[1] for case in series)
+    values = blank_series(len(series), len(series[0]), longest, sum(case.size for case in series))
+    for row, case in zip(values, series, strict=True):
+        row[:, : case.shape[1]] = case
+    return values

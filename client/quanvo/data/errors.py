@@ -1,0 +1,15 @@
+"""The readers' exception."""
+
+from collections.abc import Iterable
+
+from quanvo_circuits.errors import QuanvoError, shown
+
+
+class DataError(QuanvoError, ValueError):
+    """Data that cannot be read, or that could be read in more than one way."""
+
+
+def listed(values: Iterable[object], limit: int = 8) -> str:
+    """Some of a user's names, short enough for a message."""
+    names = [shown(str(value)) for value in values]
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")

@@ -1,0 +1,108 @@
+"""Images from files, from a folder per class, and from torchvision."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from .archive import download_folder
+from .cases import Cases, Reading
+from .errors import DataError
+from .options import ReadOptions
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+TORCHVISION_SETS = {
+    "cifar10": "CIFAR10",
+    "cifar100": "CIFAR100",
+    "mnist": "MNIST",
+    "fashionmnist": "FashionMNIST",
+}
+MAX_BYTES = 2**33
+
+
+def read_images(path: Path, options: ReadOptions) -> Reading:
+    """One image, a folder of unlabelled images, or a folder with a subfolder for each class."""
+    root = path if path.is_dir() else path.parent
+    files = _visible_files(path) if path.is_dir() else [path]
+    names = [file.relative_to(root) for file in files if file.suffix.lower() in SUFFIXES]
+    if not names:
+        raise DataError("The folder holds neither a TRAIN and TEST pair nor images. Pass one of its files.")
+    notes = [f"Skipped {len(files) - len(names)} files that are not images."] * (len(files) > len(names))
+    loose = [name for name in names if len(name.parts) == 1]
+    if 0 < len(loose) < len(names):
+        raise DataError(f"{loose[0]} is in no class's folder. Move it into one, or out of the way.")
+    x = _pixels([root / name for name in names], options)
+    y = None if loose else np.array([name.parts[0] for name in names])
+    return Reading(Cases(x, y, ids=np.array([name.as_posix() for name in names])), "classification", notes)
+
+
+def read_torchvision(name: str) -> list[Reading]:
+    """The training and test parts of one of `TORCHVISION_SETS`, downloaded on first use."""
+    try:
+        from torchvision import datasets
+    except ImportError as error:
+        raise DataError(f"{name} needs torchvision: pip install 'quanvo[vision]'.") from error
+    readings = []
+    for train in (True, False):
+        try:
+            part = getattr(datasets, TORCHVISION_SETS[name])(download_folder(), train=train, download=True)
+        except (OSError, RuntimeError) as error:
+            raise DataError(f"{name} could not be downloaded to {download_folder()}: {error}") from error
+        x = np.asarray(part.data)
+        x = x[:, None] if x.ndim == 3 else np.ascontiguousarray(x.transpose(0, 3, 1, 2))
+        readings.append(Reading(Cases(x, np.array(part.classes)[np.asarray(part.targets)]), "classification"))
+    return readings
+
+
+def _visible_files(folder: Path) -> list[Path]:
+    entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX")))
+    return [file for entry in entries for file in (_visible_files(entry) if entry.is_dir() else [entry])]
+
+
+def _pixels(files: list[Path], options: ReadOptions) -> np.ndarray:
+    shape = options.image_shape or _common_shape(files, options.image_size)
+    if len(files) * int(np.prod(shape)) > MAX_BYTES:
+        raise DataError(f"{len(files)} images of shape {shape} take over 8 GiB. Pass a smaller --image-size.")
+    x = np.empty((len(files), *shape), dtype=np.uint8)
+    for pixels, file in zip(x, files, strict=True):
+        pixels[:] = _decoded(file, shape)
+    return x
+
+
+def _common_shape(files: list[Path], size: int | None) -> tuple[int, ...]:
+    sizes: dict[tuple[int, int], Path] = {}
+    channels = 1
+    for file in files:
+        with _opened(file) as image:
+            turned = image.getexif().get(ExifTags.Base.Orientation, 1) > 4
+            sizes.setdefault(image.size if turned else (image.height, image.width), file)
+            channels = channels if Image.getmodebase(image.mode) == "L" else 3
+    if size is None and len(sizes) > 1:
+        examples = " and ".join(f"{file} is {w}×{h}" for (h, w), file in list(sizes.items())[:2])
+        raise DataError(f"The images differ in size: {examples}. Pass --image-size, such as --image-size 32.")
+    return (channels, size, size) if size else (channels, *next(iter(sizes)))
+
+
+def _decoded(file: Path, shape: tuple[int, ...]) -> np.ndarray:
+    channels, height, width = shape
+    with _opened(file) as stored:
+        image = ImageOps.exif_transpose(stored)
+        if image.mode.startswith("I;16"):  # Pillow would clip at 255
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        elif image.mode in ("I", "F"):
+            raise DataError(f"{file} has 32-bit pixels, whose range is unknown. Save the images as .npz.")
+        image = image.convert({1: "L", 4: "RGBA"}.get(channels, "RGB"))
+        if image.size != (width, height):
+            image = ImageOps.fit(image, (width, height))
+    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+
+
+@contextmanager
+def _opened(file: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(file) as image:
+            yield image
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise DataError(f"{file} cannot be read as an image: {error}") from error

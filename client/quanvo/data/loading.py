@@ -1,0 +1,163 @@
+"""Reading a source, and making its parts agree on channels, classes and task."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import labels, sources
+from .cases import Cases, Dataset, Reading
+from .errors import DataError, listed
+from .options import ReadOptions, Task
+
+
+def load(
+    source: str | Path,
+    options: ReadOptions | None = None,
+    *,
+    test: str | Path | None = None,
+    labelled: bool = True,
+) -> Dataset:
+    """Read series or images.
+
+    Args:
+        source: a file, a folder with a TRAIN and TEST pair, a folder per class of images, the name of a UCR
+            or UEA set, or `cifar10`, `cifar100`, `mnist` or `fashion-mnist`.
+        options: answers to what the file leaves open.
+        test: a file or folder with the test cases, if `source` has none.
+        labelled: whether cases without labels are an error.
+
+    Raises:
+        DataError: the data is unreadable or ambiguous. The message names the option that settles it.
+    """
+    options = options or ReadOptions()
+    labelled = labelled and not options.unlabelled
+    name, parts = _read_parts(source, test, options, labelled)
+    channels = options.channels or parts[0][1].cases.channels
+    for place, reading in parts:
+        try:
+            reading.cases = _in_channel_order(reading.cases, channels)
+            _check_shape(reading.cases, parts[0][1].cases)
+            reading.cases = replace(reading.cases, y=_labels(reading, options, labelled))
+        except DataError as error:
+            raise DataError(f"{place}: {error}") from error
+    task, classes = _settle_labels(parts, options)
+    notes = [f"{Path(place).name}: {note}" for place, reading in parts for note in _notes(reading)]
+    train, *rest = (reading.cases for _, reading in parts)
+    kind = "images" if train.lengths is None else "series"
+    return Dataset(name, kind, task, classes, train, rest[0] if rest else None, tuple(notes))
+
+
+def load_series(path: str | Path, split: str | None = None, **options: Any) -> tuple[Any, np.ndarray | None]:
+    """Read time series as `x[case][channel][time]`, and their labels.
+
+    Args:
+        path: any source of series that `load` takes.
+        split: `"train"` or `"test"` for one part of a pair. The default is both, training cases first.
+        **options: the fields of `ReadOptions`.
+
+    Returns:
+        `x`, a float32 array, or a list of `(channels, time)` arrays if the lengths differ; and `y`, class
+        names or float64 targets, or `None` with `label="none"`.
+    """
+    data = load(path, ReadOptions(**{"kind": "series", **options}))
+    parts = {name: cases for name, cases in (("train", data.train), ("test", data.test)) if cases}
+    if split is not None and split.lower() not in parts:
+        raise DataError(f"split must be None or one of {listed(parts)} for {path}, not {split!r}.")
+    chosen = [parts[split.lower()]] if split else list(parts.values())
+    if data.kind != "series":
+        raise DataError(f"{path} holds images. Read it with quanvo.data.load.")
+    lengths = np.concatenate([cases.lengths for cases in chosen])
+    y = None if data.task is None else np.concatenate([cases.y for cases in chosen])
+    if np.ptp(lengths):
+        padded = (case for cases in chosen for case in cases.x)
+        return [case[:, :length] for case, length in zip(padded, lengths, strict=True)], y
+    return (chosen[0].x if len(chosen) == 1 else np.concatenate([cases.x for cases in chosen])), y
+
+
+def _read_parts(
+    source: str | Path, test: str | Path | None, options: ReadOptions, labelled: bool
+) -> tuple[str, list[tuple[str, Reading]]]:
+    name, found = sources.locate(source)
+    parts: list[tuple[str, Reading]] = []
+    for part in [*found, *([Path(test).expanduser()] if test else [])]:
+        if isinstance(part, Reading):
+            parts.append((name, part))
+        else:
+            own_options = sources.like(parts[0][1], options) if parts else options
+            parts += [(str(part), reading) for reading in sources.read(part, own_options, labelled)]
+    if len(parts) > 2:
+        raise DataError(f"{source} and its test data come to {len(parts)} parts. Give the test cases once.")
+    return name, parts
+
+
+def _in_channel_order(cases: Cases, wanted: tuple[str, ...] | None) -> Cases:
+    if not wanted or not cases.channels or cases.channels == tuple(wanted):
+        return cases
+    own = [labels.key(name) for name in cases.channels]
+    if sorted(own) != sorted(map(labels.key, wanted)):
+        raise DataError(f"Its channels are {listed(cases.channels)}, but training had {listed(wanted)}.")
+    order = [own.index(labels.key(name)) for name in wanted]
+    return replace(cases, x=np.ascontiguousarray(cases.x[:, order]), channels=tuple(wanted))
+
+
+def _check_shape(cases: Cases, train: Cases) -> None:
+    fixed = slice(1, None if train.lengths is None else -1)
+    if cases.x.shape[fixed] != train.x.shape[fixed]:
+        raise DataError(f"Its cases have shape {cases.x.shape[1:]}, but training has {train.x.shape[1:]}.")
+    if cases.x.dtype != train.x.dtype:
+        raise DataError(f"Its pixels are {cases.x.dtype}, but those for training are {train.x.dtype}.")
+
+
+def _labels(reading: Reading, options: ReadOptions, required: bool) -> np.ndarray | None:
+    """The labels as text, or `None` if they are not all there and not required."""
+    if reading.cases.y is None or options.unlabelled:
+        if required:
+            raise DataError("It has no labels. Pass --label none to read it without.")
+        return None
+    y = reading.cases.y.astype(str)
+    absent = np.isin(y, [label for label in set(y.tolist()) if labels.key(label) in labels.NO_LABEL])
+    if absent.any() and required:
+        raise DataError(
+            f"There is no label for {reading.place(absent.argmax())}. Add it, or remove the case."
+        )
+    return None if absent.any() else y
+
+
+def _settle_labels(
+    parts: list[tuple[str, Reading]], options: ReadOptions
+) -> tuple[Task | None, tuple[str, ...]]:
+    """Turn every part's labels into targets, or into class names in one spelling."""
+    known = [(place, reading, y) for place, reading in parts if (y := reading.cases.y) is not None]
+    if not known:
+        return None, ()
+    written = np.concatenate([y for *_, y in known])
+    task = options.task or known[0][1].task or labels.infer_task(written)
+    classes = labels.class_names(written) if task == "classification" else ()
+    for place, reading, y in known:
+        if classes:
+            settled = np.array(classes)[labels.class_indices(y, classes)]
+        else:
+            settled = np.array(
+                [float(text) if labels.NUMBER.fullmatch(text.strip()) else np.nan for text in y]
+            )
+            if (bad := ~np.isfinite(settled)).any():
+                case = int(bad.argmax())
+                raise DataError(
+                    f"{place}: The target {listed([y[case]])} of {reading.place(case)} is no number."
+                )
+        reading.cases = replace(reading.cases, y=settled)
+    return task, classes
+
+
+def _notes(reading: Reading) -> list[str]:
+    cases, notes = reading.cases, list(reading.notes)
+    if cases.lengths is not None:
+        if np.ptp(cases.lengths):
+            notes.append(f"The series have {cases.lengths.min()} to {cases.lengths.max()} steps.")
+        if cases.filled:
+            notes.append(f"Missing values filled in by interpolation: {cases.filled}.")
+        if empty := np.isnan(cases.x[:, :, 0]).any(axis=1).sum():
+            notes.append(f"Series in which a whole channel is missing: {empty}.")
+    return notes

@@ -1,0 +1,92 @@
+"""From a name, a file or a folder to its readings."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from . import archive, arrays, images
+from .cases import Reading
+from .errors import DataError, listed
+from .options import ReadOptions
+
+# In order of preference, since the archives ship one set in several formats.
+SUFFIXES = (".ts", ".tsv", ".arff", ".csv", ".npz", ".xlsx", ".txt")
+SPLIT = re.compile(r"(?<![a-z])(train|test)(?:ing)?(?![a-z])", re.IGNORECASE)
+
+
+def locate(source: str | Path) -> tuple[str, list[Path] | list[Reading]]:
+    """The data set's name, and its training part and any test part."""
+    path = Path(source).expanduser()
+    if not path.exists():
+        plain = re.sub(r"[-_]", "", str(source).lower())
+        if plain in images.TORCHVISION_SETS:
+            return plain, images.read_torchvision(plain)
+        folder = None if path.suffix or len(path.parts) > 1 else archive.archive_folder(path.name)
+        if folder is None:
+            raise DataError(
+                f"{source} is no file or folder, nor the name of a UCR or UEA set, cifar10, cifar100, mnist "
+                "or fashion-mnist."
+            )
+        path = folder
+    parts = _pair(path) if path.is_dir() else [path]
+    own_name = SPLIT.sub("", parts[0].stem if parts[0].is_file() else parts[0].name).strip("_-. ")
+    return own_name or parts[0].resolve().parent.name, parts
+
+
+def read(path: Path, options: ReadOptions, labelled: bool) -> list[Reading]:
+    """One part's reading; an .npz file may hold both parts."""
+    suffix = path.suffix.lower()
+    try:
+        if path.is_dir() or suffix in images.SUFFIXES:
+            return [images.read_images(path, options)]
+        if suffix == ".npz":
+            return arrays.read_npz(path, options)
+        if suffix in (".ts", ".arff"):
+            return [(archive.read_ts if suffix == ".ts" else archive.read_arff)(path, options)]
+        if suffix in SUFFIXES:
+            from .tables import read_table
+
+            return [read_table(path, options, labelled)]
+        raise DataError(f"Quanvo reads {', '.join(SUFFIXES)} and image files. Save it as one of those.")
+    except UnicodeError as error:
+        raise DataError(
+            f"{path}: The text is not {options.encoding or 'UTF-8'}. Save it as UTF-8, or pass --encoding: "
+            "Excel writes cp1252 for CSV in western Europe, and utf-16 for Unicode text."
+        ) from error
+    except (DataError, OSError) as error:
+        raise DataError(f"{path}: {error}") from error
+
+
+def like(first: Reading, options: ReadOptions) -> ReadOptions:
+    """Options that read a test file as its training file was read."""
+    cases = first.cases
+    if cases.lengths is None:
+        return replace(options, kind="images", image_shape=cases.x.shape[1:])
+    return replace(options, kind="series", length=cases.x.shape[2] if np.ptp(cases.lengths) == 0 else None)
+
+
+def _pair(folder: Path) -> list[Path]:
+    """The TRAIN and TEST files or subfolders, or else the folder itself."""
+    sets: dict[tuple[str, str], dict[str, Path]] = {}
+    for entry in sorted(folder.iterdir()):
+        suffix = "" if entry.is_dir() else entry.suffix.lower()
+        split = SPLIT.search(entry.stem)
+        if split and not entry.name.startswith((".", "~")) and (entry.is_dir() or suffix in SUFFIXES):
+            name = SPLIT.sub("", entry.stem).strip("_-. ").lower()
+            sets.setdefault((name, suffix), {})[split[1].lower()] = entry
+    pairs = [key for key in sets if len(sets[key]) == 2] or [key for key in sets if "train" in sets[key]]
+    if not pairs:
+        return [folder]
+    # Variants such as Name_eq and NameDimension1 stand beside the set itself.
+    best = min(pairs, key=lambda key: (len(key[0]), (*SUFFIXES, "").index(key[1])))
+    if any(not name.startswith(best[0]) for name, _ in pairs):
+        names = listed(sets[key]["train"].name for key in pairs)
+        raise DataError(f"{folder} holds several data sets: {names}. Pass one file, and --test for its pair.")
+    if "test" not in sets[best] and (tests := [found["test"] for found in sets.values() if "test" in found]):
+        raise DataError(
+            f"{sets[best]['train']} and {tests[0].name} differ in name or format. Pass the first, and --test "
+            "for the second."
+        )
+    return [sets[best][split] for split in ("train", "test") if split in sets[best]]
