@@ -4,4 +4,10 @@ from . import nn as nn
 from ._backend import Backend as Backend
 from ._errors import InvalidRequest as InvalidRequest
 from ._errors import QuanvoError as QuanvoError
+from .interop.conversion import custom_circuit as custom_circuit
+from .interop.estimator import Estimator as Estimator
+from .interop.gradient import EstimatorGradient as EstimatorGradient
+from .interop.networks import HqdQNN as HqdQNN
+from .interop.networks import Quanv1dQNN as Quanv1dQNN
+from .interop.sampler import Sampler as Sampler
 from .nn import set_backend as set_backend

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
-from quanvo_circuits.arrays import Array, Shape
+from quanvo_circuits.arrays import Array, Shape, finite_array
 from quanvo_circuits.custom import expressions
 from quanvo_circuits.custom.expressions import Expression
 from quanvo_circuits.errors import InvalidRequest, shown
@@ -132,6 +132,16 @@ class CustomSpec(Value):
         if self.inputs is not None and self.inputs < lengths["x"]:
             raise InvalidRequest("inputs", f"the gates use x[{shown(lengths['x'] - 1)}], got {self.inputs}")
         return self
+
+    def with_weights(self, weights: object) -> Self:
+        """The same circuit with as many other weights. Only they are checked."""
+        try:
+            values = finite_array(weights, "weights")
+            if len(values) != len(self.weights):
+                raise ValueError(f"expected {len(self.weights)} values, got {len(values)}")
+        except ValueError as error:
+            raise InvalidRequest("circuit.weights", str(error)) from None
+        return self.replace(weights=values)
 
     @property
     def wires(self) -> int:

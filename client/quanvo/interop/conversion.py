@@ -37,7 +37,7 @@ def custom_circuit(
     their names, in the order of a patch and of `values` (zeros by default). Without `observables` the
     outputs are ⟨Z⟩ on each qubit. Final measurements are ignored.
     """
-    circuit = _loaded(circuit)
+    circuit = as_circuit(circuit)
     inputs, weights = _resolved(circuit, inputs, "inputs"), _resolved(circuit, weights, "weights")
     gates = flatten(circuit).gates
     _check_roles(circuit, inputs + weights)
@@ -60,13 +60,8 @@ def custom_circuit(
         measure=virtual,
         encoding=encoding,
         temperature=temperature,
-        **({} if values is None else {"weights": values}),
     )
-    if len(spec.weights) != len(weights):
-        raise InvalidRequest(
-            "values", f"expected {len(weights)}, one for each weight, got {len(spec.weights)}"
-        )
-    return spec
+    return spec if values is None else spec.with_weights(values)
 
 
 def build_spec(
@@ -124,7 +119,7 @@ def _laid_out(terms: dict[str, float], virtual: list[int], qubits: int) -> dict[
     return pauli_sum(SparsePauliOp.from_list(terms.items()).apply_layout(virtual, qubits))
 
 
-def _loaded(circuit: CircuitLike) -> QuantumCircuit:
+def as_circuit(circuit: CircuitLike) -> QuantumCircuit:
     if isinstance(circuit, QuantumCircuit):
         return circuit
     if not isinstance(circuit, str):

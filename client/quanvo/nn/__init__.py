@@ -1,10 +1,14 @@
 """Quantum layers for PyTorch."""
 
 from quanvo.nn.base import QuantumLayer, set_backend
+from quanvo.nn.circuit_layers import CircuitConv1d, CircuitConv2d, CircuitLayer
 from quanvo.nn.conv import Quanv1d, Quanv2d
 from quanvo.nn.pooling import QuantumPool2d
 
 __all__ = [
+    "CircuitConv1d",
+    "CircuitConv2d",
+    "CircuitLayer",
     "QuantumLayer",
     "QuantumPool2d",
     "Quanv1d",

@@ -1,0 +1,99 @@
+"""qiskit-machine-learning's Estimator gradient, as one job."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.circuit import Parameter
+from qiskit.providers import Options
+from qiskit_machine_learning.gradients import BaseEstimatorGradient, EstimatorGradientResult
+
+from quanvo._backend import Backend
+from quanvo.interop import pubs as merging
+from quanvo.interop.conversion import ObservableLike, pauli_sum
+from quanvo.interop.estimator import Estimator
+from quanvo.interop.pubs import Template, Terms
+from quanvo_circuits.arrays import Array
+from quanvo_circuits.errors import InvalidRequest, shown
+
+
+class EstimatorGradient(BaseEstimatorGradient):
+    """Asks for all the gradients of a circuit in one job, by the backend's `weight_gradient` and `shots`.
+
+    Give it the `quanvo.Estimator` of the network, or a backend.
+    """
+
+    def __init__(self, estimator: Estimator | Backend | str | None = None) -> None:
+        super().__init__(estimator if isinstance(estimator, Estimator) else Estimator(estimator))
+
+    @property
+    def options(self) -> Options:
+        return self._default_options
+
+    @staticmethod
+    def _validate_arguments(
+        circuits: Sequence[QuantumCircuit], observables: Any, parameter_values: Any, parameters: Any
+    ) -> None:
+        """Only the counts. The base class checks every sample's parameters anew, which outlasts the job."""
+        lists = {"observables": observables, "parameter_values": parameter_values, "parameters": parameters}
+        for name, given in lists.items():
+            if len(given) != len(circuits):
+                raise InvalidRequest(
+                    name, f"expected one for each of {len(circuits)} circuits, got {len(given)}"
+                )
+
+    def _run(
+        self,
+        circuits: Sequence[QuantumCircuit],
+        observables: Sequence[ObservableLike],
+        parameter_values: Sequence[Sequence[float]] | Array,
+        parameters: Sequence[Sequence[Parameter]],
+        **options: Any,
+    ) -> EstimatorGradientResult:
+        terms = merging.once_each(lambda item: tuple(pauli_sum(item).items()), observables)
+        gradients = {}
+        for template, positions in merging.positions_by_key(merging.templates_for(circuits)).items():
+            count = len(template.parameters)
+            if any(len(parameter_values[at]) != count for at in positions):
+                raise InvalidRequest("parameter_values", f"expected {count} values, one for each parameter")
+            rows = np.array([parameter_values[at] for at in positions], dtype=np.float64)
+            columns = _columns(template, [parameters[at] for at in positions])
+            wanted = np.unique(np.concatenate(columns))
+            full = self._gradients(template, rows, [terms[at] for at in positions], wanted)
+            gradients.update(zip(positions, map(np.take, full, columns), strict=True))
+        return EstimatorGradientResult(
+            gradients=[gradients[at] for at in range(len(circuits))],
+            metadata=[{"parameters": own} for own in parameters],
+            options=Options(**options),
+        )
+
+    def _gradients(self, template: Template, rows: Array, terms: list[Terms], wanted: Array) -> Array:
+        """Shape of `rows`, and right in the `wanted` columns."""
+        backend = self._estimator.backend
+        observables, outputs = merging.numbered(terms)
+        patches, patch_of = merging.shared_patches(rows, outputs)
+        options = backend.options.replace(input_gradient=backend.options.weight_gradient)
+        # Parameters that all rows agree on can be weights, and then no other gate is shifted.
+        if (patches[:, wanted] == patches[0, wanted]).all():
+            spec = template.spec(observables, tuple(wanted.tolist())).with_weights(patches[0, wanted])
+            target, patches = "weights", np.delete(patches, wanted, axis=1)
+        else:
+            spec, target, wanted = template.spec(observables), "inputs", np.arange(rows.shape[1])
+        result = backend.run(spec, patches, backend=options, gradients=(target,), expectations=False)
+        gradients = np.zeros_like(rows)
+        gradients[:, wanted] = result.gradients[target][patch_of, outputs]
+        return gradients
+
+
+def _columns(template: Template, parameters: list[Sequence[Parameter]]) -> list[Array]:
+    """Where each list's parameters stand among the circuit's."""
+    column_of = {parameter: column for column, parameter in enumerate(template.parameters)}
+
+    def columns(listed: Sequence[Parameter]) -> Array:
+        try:
+            return np.array([column_of[parameter] for parameter in listed], dtype=np.intp)
+        except KeyError as error:
+            raise InvalidRequest("parameters", f"the circuit has no {shown(error.args[0])}") from None
+
+    return merging.once_each(columns, parameters)

@@ -1,0 +1,86 @@
+"""The built-in circuits as networks of qiskit-machine-learning."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from qiskit_machine_learning.neural_networks import NeuralNetwork
+
+from quanvo._backend import Backend
+from quanvo.interop.pubs import as_backend
+from quanvo_circuits.arrays import Array
+from quanvo_circuits.errors import InvalidRequest
+from quanvo_circuits.seeds import uniform_rows
+from quanvo_circuits.specs import HqdSpec, Quanv1dSpec, wires_for
+
+
+class _CircuitNetwork(NeuralNetwork):
+    """The flat weights are the spec's trainable arrays, one after another."""
+
+    def __init__(
+        self, spec: Quanv1dSpec | HqdSpec, inputs: int, backend: Backend | str | None, input_gradients: bool
+    ) -> None:
+        self._spec, self.backend = spec, as_backend(backend)
+        self._sizes = [math.prod(shape) for shape in spec.weight_shapes.values()]
+        super().__init__(inputs, sum(self._sizes), False, spec.outputs, input_gradients)
+
+    def _circuit(self, weights: Array | None) -> dict[str, Any]:
+        if weights is None:
+            raise InvalidRequest("weights", f"expected {self.num_weights} values, got none")
+        parts = zip(
+            self._spec.weight_shapes.items(), np.split(weights, np.cumsum(self._sizes)[:-1]), strict=True
+        )
+        return dict(self._spec) | {name: part.reshape(shape) for (name, shape), part in parts}
+
+    def _forward(self, input_data: Array, weights: Array | None) -> Array | None:
+        return self.backend.run(self._circuit(weights), input_data).expectations
+
+    def _backward(self, input_data: Array, weights: Array | None) -> tuple[Array | None, Array]:
+        targets = ("weights", "inputs") if self.input_gradients else ("weights",)
+        found = self.backend.run(self._circuit(weights), input_data, gradients=targets, expectations=False)
+        flat = [
+            found.gradients[name].reshape(len(input_data), self._spec.outputs, -1)
+            for name in self._spec.weight_shapes
+        ]
+        return found.gradients.get("inputs"), np.concatenate(flat, axis=-1)
+
+
+class Quanv1dQNN(_CircuitNetwork):
+    """`quanvo.nn.Quanv1d`'s filters on one patch of `in_channels * kernel_size` values, without a bias.
+
+    The weights are `theta` and then `lam`, each of shape (filters, kernel_size, wires) and flattened. `phi`
+    has that shape and is fixed. It is the same on every construction by default, so saved weights keep
+    their meaning.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: int,
+        temperature: float = 1.0,
+        *,
+        phi: ArrayLike | None = None,
+        backend: Backend | str | None = None,
+        input_gradients: bool = False,
+    ) -> None:
+        wires = wires_for(in_channels * kernel_size)
+        shape = math.ceil(out_channels / wires), kernel_size, wires
+        spec = {
+            "theta": np.zeros(shape),
+            "lam": np.zeros(shape),
+            "phi": uniform_rows(0, 0, 1, math.prod(shape)).reshape(shape) if phi is None else phi,
+            "out_channels": out_channels,
+            "temperature": temperature,
+        }
+        super().__init__(Quanv1dSpec.parse(spec), in_channels * kernel_size, backend, input_gradients)
+
+
+class HqdQNN(_CircuitNetwork):
+    """`quanvo.nn.QuantumPool2d`'s circuit on one window of `pixels` values. The weights are `theta`."""
+
+    def __init__(
+        self, pixels: int, *, backend: Backend | str | None = None, input_gradients: bool = False
+    ) -> None:
+        super().__init__(HqdSpec.parse({"theta": np.zeros(pixels)}), pixels, backend, input_gradients)

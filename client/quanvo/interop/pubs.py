@@ -1,0 +1,114 @@
+"""What the primitives share: finding equal circuits, and merging their rows into one job."""
+
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.primitives import PrimitiveJob
+
+from quanvo._backend import Backend
+from quanvo.interop.conversion import build_spec
+from quanvo.interop.instructions import flatten
+from quanvo_circuits.arrays import Array
+from quanvo_circuits.custom.spec import CustomSpec
+
+Terms: TypeAlias = tuple[tuple[str, float], ...]
+
+
+def as_backend(backend: Backend | str | None) -> Backend:
+    if not isinstance(backend, Backend | str | None):
+        raise TypeError(f"backend: expected a quanvo.Backend or its name, got {type(backend).__name__}")
+    return backend if isinstance(backend, Backend) else Backend(backend or "fast")
+
+
+def started(work: Callable[[], Any]) -> PrimitiveJob:
+    job = PrimitiveJob(work)
+    job._submit()  # as Qiskit's own primitives do
+    return job
+
+
+class Template:
+    """A copy of a user's circuit, which they may go on to change, and the specs made from it."""
+
+    def __init__(self, circuit: QuantumCircuit) -> None:
+        self.circuit = circuit.copy()
+        self.parameters = list(circuit.parameters)
+        self.gates, self.measured = flatten(self.circuit)
+        self.spec = lru_cache(maxsize=16)(self._spec)
+
+    def _spec(
+        self,
+        observables: tuple[Terms, ...],
+        weights: tuple[int, ...] = (),
+        measure: tuple[int, ...] | None = None,
+    ) -> CustomSpec:
+        """The parameters at the positions `weights` are weights, and the others are inputs."""
+        inputs = [self.parameters[at] for at in np.delete(np.arange(len(self.parameters)), weights)]
+        return build_spec(
+            self.circuit.num_qubits,
+            self.gates,
+            inputs,
+            [self.parameters[at] for at in weights],
+            observables=list(map(dict, observables)),
+            measure=measure,
+        )
+
+
+_recent: deque[Template] = deque(maxlen=32)
+
+
+def templates_for(circuits: Iterable[QuantumCircuit]) -> list[Template]:
+    """Equal circuits get the same template, also from call to call, which spares converting them."""
+
+    def template(circuit: QuantumCircuit) -> Template:
+        found = next((known for known in tuple(_recent) if _same(known.circuit, circuit)), None)
+        if found is None:
+            _recent.appendleft(found := Template(circuit))
+        return found
+
+    return once_each(template, circuits)
+
+
+def _same(known: QuantumCircuit, circuit: QuantumCircuit) -> bool:
+    return known.qubits == circuit.qubits and known.cregs == circuit.cregs and known.data == circuit.data
+
+
+def once_each(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """`map` that calls `function` once for each object. Gradients repeat a few objects thousands of times."""
+    items = list(items)
+    results = {key: function(item) for key, item in {id(item): item for item in items}.items()}
+    return [results[id(item)] for item in items]
+
+
+def positions_by_key(keys: Iterable[Hashable]) -> dict[Any, list[int]]:
+    groups: dict[Hashable, list[int]] = {}
+    for position, key in enumerate(keys):
+        groups.setdefault(key, []).append(position)
+    return groups
+
+
+def numbered(observables: Sequence[Terms]) -> tuple[tuple[Terms, ...], Array]:
+    """The different observables, and each one's number among them."""
+    numbers = {terms: number for number, terms in enumerate(dict.fromkeys(observables))}
+    return tuple(numbers), np.array([numbers[terms] for terms in observables], dtype=np.intp)
+
+
+def shared_patches(rows: Array, outputs: Array) -> tuple[Array, Array]:
+    """The patches that answer each pair of a row of parameters and an output, and the patch of each pair.
+
+    Different outputs of equal rows share a patch. A repeated pair does not, so its noise is independent.
+    """
+    if not outputs.any():
+        return rows, np.arange(len(rows))
+    keyed = np.column_stack([np.zeros(len(rows)), rows])  # a row may have no parameter
+    as_bytes = np.ascontiguousarray(keyed).view(f"V{8 * keyed.shape[1]}").ravel()
+    _, row_numbers = np.unique(as_bytes, return_inverse=True)
+    pairs = row_numbers * (outputs.max() + 1) + outputs
+    order = np.argsort(pairs, kind="stable")
+    repeats = np.empty_like(order)
+    repeats[order] = np.arange(len(order)) - np.searchsorted(pairs[order], pairs[order])
+    _, first, patch_of = np.unique(row_numbers * len(rows) + repeats, return_index=True, return_inverse=True)
+    return rows[first], patch_of
