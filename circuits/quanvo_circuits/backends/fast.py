@@ -1,0 +1,37 @@
+"""Quanvo's batched simulator: a state vector for ideal gates."""
+
+from functools import lru_cache
+
+from quanvo_circuits.arrays import Array
+from quanvo_circuits.circuit import Circuit
+from quanvo_circuits.compiling import Compiled, compile_circuit
+from quanvo_circuits.engines.engine import Engine
+from quanvo_circuits.engines.sampling import sample
+from quanvo_circuits.engines.statevector import MAX_QUBITS, state_vector
+from quanvo_circuits.errors import InvalidRequest
+from quanvo_circuits.experiment import Estimate, Experiment
+from quanvo_circuits.options import BackendOptions
+
+
+def seconds_per_binding(circuit: Circuit, options: BackendOptions) -> float:
+    return _engine(compile_circuit(circuit, options), options.shots is not None).seconds
+
+
+def run(experiment: Experiment, options: BackendOptions) -> Estimate:
+    compiled = compile_circuit(experiment.circuit, options, experiment.region)
+    values = _engine(compiled, options.shots is not None).values(experiment.bindings)
+    if options.shots is None:
+        return Estimate(values)
+    return sample(experiment, values, compiled.readouts, options.shots)
+
+
+def pullback(circuit: Circuit, options: BackendOptions, angles: Array, d_means: Array) -> Array:
+    """Exact gradients (rows, cotangents, slots) from `d_means` (rows, cotangents, observables)."""
+    return _engine(compile_circuit(circuit, options), False).pullback(angles, d_means)
+
+
+@lru_cache(maxsize=128)
+def _engine(compiled: Compiled, distribution: bool) -> Engine:
+    if compiled.errors or compiled.circuit.num_qubits > MAX_QUBITS:
+        raise InvalidRequest("circuit", "too large or noisy for the state vector", "Use aer.")
+    return state_vector(compiled, distribution)
