@@ -11,3 +11,8 @@ from .interop.networks import HqdQNN as HqdQNN
 from .interop.networks import Quanv1dQNN as Quanv1dQNN
 from .interop.sampler import Sampler as Sampler
 from .nn import set_backend as set_backend
+from .training import TrainedModel as TrainedModel
+from .training import evaluate as evaluate
+from .training import predict as predict
+from .training import sweep as sweep
+from .training import train as train

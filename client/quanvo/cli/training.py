@@ -1,5 +1,184 @@
-"""Commands for training."""
+"""quanvo train, evaluate and predict."""
 
-from typing import Any
+import re
+from pathlib import Path
+from typing import Annotated, Any
 
-COMMANDS: list[tuple[Any, dict[str, Any]]] = []
+import typer
+
+from quanvo.cli.options import BACKEND, READ, SETTINGS, listed, read_options, served, with_options
+
+DataArgument = Annotated[str, typer.Argument(help="A UCR/UEA or image set's name, a file, or a folder")]
+RunArgument = Annotated[Path, typer.Argument(help="The --out of quanvo train")]
+Yes = Annotated[bool, typer.Option("--yes", help="Accept the quote for QPU time without being asked")]
+Seed = Annotated[int, typer.Option(min=0, help="Decides the sampling noise and the subset")]
+
+_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]+$)")
+
+
+def _approver(yes: bool) -> Any:
+    def approve(backend: Any, rehearse: Any) -> None:
+        if backend.options.provider == "ibm":
+            from quanvo.cli.quote import approve_spend
+
+            approve_spend(backend, rehearse, yes)
+
+    return approve
+
+
+def _score(scores: dict[str, Any]) -> str:
+    if "test_rmse" in scores:
+        return f"RMSE {scores['test_rmse']:.4g}"
+    top5 = f" (top-5 {scores['test_top5_accuracy']:.1%})" if "test_top5_accuracy" in scores else ""
+    return f"accuracy {scores['test_accuracy']:.1%}{top5}"
+
+
+def _print_result(scores: dict[str, Any]) -> None:
+    usage = scores["usage"]
+    typer.echo(
+        f"Cost on {scores['backend']['name']}: {usage['jobs']:,} jobs, {usage['circuits']:,} circuits, "
+        f"{usage['shots']:,} shots, {usage['qpu_seconds']:.4g} QPU seconds"
+    )
+    for name, control in scores.get("controls", {}).items():
+        typer.echo(f"Control ({name}): {_score(control)}")
+    if "test_cases" in scores:
+        typer.echo(f"Test {_score(scores)} on {scores['test_cases']:,} cases")
+
+
+@with_options(backend_options=BACKEND, settings=SETTINGS, read=READ)
+def train(
+    data: DataArgument,
+    out: Annotated[Path | None, typer.Option(help="The run's folder; runs/NAME by default")] = None,
+    test: Annotated[Path | None, typer.Option(help="A file of test cases")] = None,
+    init: Annotated[Path | None, typer.Option(help="Fine-tune the model of this run")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run in --out")] = False,
+    controls: Annotated[
+        bool | None, typer.Option(help="Also train the controls; the default for series")
+    ] = None,
+    report: Annotated[bool, typer.Option(help="Write report.html")] = True,
+    device: Annotated[str, typer.Option(help="torch's device for the classical parts")] = "cpu",
+    yes: Yes = False,
+    *,
+    backend_options: dict[str, Any],
+    settings: dict[str, Any],
+    read: dict[str, Any],
+) -> None:
+    """Train a model, test it and write a report. The same command again resumes the run.
+
+    Settings that you leave out suit the data's size and the backend's cost.
+    """
+    import quanvo
+
+    with served(backend_options) as arguments:
+        if arguments["name"] == "fast" and "shots" in arguments and "input_gradient" not in arguments:
+            typer.echo(
+                "Sampling the forward pass only; --input-gradient parameter-shift samples both.", err=True
+            )
+            arguments["input_gradient"] = "ideal"
+        run = quanvo.train(
+            data,
+            out,
+            backend=quanvo.Backend(**arguments, seed=settings.get("seed", 0)),
+            test=test,
+            read=read_options(read),
+            init=init,
+            controls=controls,
+            report=report,
+            overwrite=overwrite,
+            device=device,
+            approve=_approver(yes),
+            **settings,
+        )
+    _print_result(run.metrics)
+    typer.echo(f"Report: {run.folder / 'report.html'}" if report else f"Run: {run.folder}")
+
+
+@with_options(backend_options=BACKEND, read=READ)
+def evaluate(
+    run: RunArgument,
+    data: Annotated[str | None, typer.Argument(help="By default the run's own test cases")] = None,
+    out: Annotated[Path | None, typer.Option(help="Also write the scores to this JSON file")] = None,
+    cases: Annotated[int | None, typer.Option(min=1, help="Use a seeded subset of this size")] = None,
+    sweep_shots: Annotated[str | None, typer.Option(help="Shot counts, as in 10,100,1000")] = None,
+    sweep_noise: Annotated[str | None, typer.Option(help="Noise strengths, as in 0,0.1,0.2")] = None,
+    sweep_channels: Annotated[str, typer.Option(help="The channels of --sweep-noise")] = "depolarizing",
+    sweep_at: Annotated[str, typer.Option(help="Where --sweep-noise acts: end or gates")] = "end",
+    repeats: Annotated[int, typer.Option(min=1, help="Of each sampled point of a sweep")] = 3,
+    seed: Seed = 0,
+    yes: Yes = False,
+    *,
+    backend_options: dict[str, Any],
+    read: dict[str, Any],
+) -> None:
+    """Score a trained model on any backend, or sweep shots and noise and plot the scores."""
+    import quanvo
+    from quanvo.training.files import write_json
+
+    shots, strengths = listed("--sweep-shots", sweep_shots, int), listed("--sweep-noise", sweep_noise, float)
+    choice: dict[str, Any] = {"read": read_options(read), "cases": cases, "seed": seed}
+    _refuse_existing(out)
+    with served(backend_options) as arguments:
+        if shots or strengths:
+            points: dict[str, Any] = {
+                "shots": shots,
+                "strengths": strengths,
+                "at": sweep_at,
+                "repeats": repeats,
+            }
+            channels = listed("--sweep-channels", sweep_channels, str)
+            result = quanvo.sweep(run, data, **points, channels=channels, backend=arguments, **choice)
+            _print_sweep(result, run)
+        else:
+            backend = quanvo.Backend(**arguments, seed=seed)
+            result = quanvo.evaluate(run, data, backend=backend, approve=_approver(yes), **choice)
+            _print_result(result)
+    if out:
+        write_json(out, result)
+
+
+def _print_sweep(sweep: dict[str, Any], run: Path) -> None:
+    metric = f"test_{sweep['metric']}"
+    typer.echo(f"{'exact':<26}{_score({metric: sweep['exact']})}")
+    for point in sweep["points"]:
+        typer.echo(f"{point['varied']:<18}{point['value']:<8}{_score({metric: point['mean']})}")
+    typer.echo(f"Plot: {run / 'sweep.png'}")
+
+
+def _refuse_existing(out: Path | None) -> None:
+    """Before any work, so that a paid result has somewhere to go."""
+    if out and (out.exists() or not out.parent.is_dir()):
+        problem = f"{out} exists" if out.exists() else f"{out.parent} is no folder"
+        raise typer.BadParameter(f"{problem}; name a new file", param_hint="--out")
+
+
+@with_options(backend_options=BACKEND, read=READ)
+def predict(
+    run: RunArgument,
+    data: DataArgument,
+    out: Annotated[Path | None, typer.Option(help="A new CSV file; standard output by default")] = None,
+    seed: Seed = 0,
+    yes: Yes = False,
+    *,
+    backend_options: dict[str, Any],
+    read: dict[str, Any],
+) -> None:
+    """Write each case's prediction and class probabilities as CSV. The data need no labels."""
+    import quanvo
+    from quanvo.training.files import write_atomically
+
+    _refuse_existing(out)
+    with served(backend_options) as arguments:
+        backend = quanvo.Backend(**arguments, seed=seed)
+        table = quanvo.predict(run, data, backend=backend, read=read_options(read), approve=_approver(yes))
+    for column in ("id", "prediction"):  # a spreadsheet must show ids and labels, not run them
+        table[column] = [
+            f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in table[column]
+        ]
+    text = table.to_csv(index=False, float_format="%.9g")
+    if out:
+        write_atomically(out, text.encode())
+    else:
+        typer.echo(text, nl=False)
+
+
+COMMANDS: list[tuple[Any, dict[str, Any]]] = [(train, {}), (evaluate, {}), (predict, {})]

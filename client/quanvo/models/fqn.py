@@ -83,6 +83,7 @@ class FQN(nn.Module):
             raise InvalidRequest("depth", f"expected 0 or more blocks, got {depth}")
         self.recipe = recipe
         self._geometry = depth, embed_kernel, embed_stride, kernel_size
+        self.shortest = shortest_series(*self._geometry)
         robust, padding = recipe == "robust", (embed_kernel - 1) // 2
         self.embedding = self.layer(in_channels, dim, embed_kernel, embed_stride, padding, bias=False)
         self.embedding_norm = nn.BatchNorm1d(dim) if robust else nn.Identity()

@@ -1,0 +1,145 @@
+"""Settings that suit the data's size and the backend's cost."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from quanvo.data import Dataset
+from quanvo.models.fqn import check_series_length, shortest_series
+from quanvo.training.presets import FQN_PRESETS, fqn_preset
+from quanvo.training.settings import BACKBONE_FIELDS, FQN_FIELDS, SERIES_MODELS, Settings
+from quanvo_circuits.errors import InvalidRequest
+from quanvo_circuits.options import BackendOptions
+from quanvo_circuits.values import suggestion
+
+Chosen = dict[str, Any]
+
+_ONLY_FOR = {"images": BACKBONE_FIELDS | {"augment"}, "series": FQN_FIELDS}
+_PAPER = {
+    "epochs": 200,
+    "learning_rate": 0.01,
+    "schedule": "plateau",
+    "decay": 0.85,
+    "class_weights": True,
+    "label_smoothing": 0,
+    "training_shots": 0,
+    "refit_cases": 0,
+    "resplit": True,
+    "validation": 0.2,
+}
+
+
+def choose_settings(
+    given: Chosen, dataset: Dataset, backend: BackendOptions, start: Settings | None = None
+) -> Settings:
+    """Fill in what `given` leaves out. `start` belongs to a saved model that is being fine-tuned."""
+    asked = Settings.parse(given)
+    for kind, fields in _ONLY_FOR.items():
+        if kind != dataset.kind and (misplaced := sorted(fields & given.keys())):
+            raise InvalidRequest(misplaced[0], f"this applies to {kind}, and the data are {dataset.kind}")
+    if start:
+        chosen = _fine_tuning(given, start)
+    elif dataset.kind == "images":
+        chosen = _images(asked, dataset)
+    else:
+        chosen = _series(given, asked, dataset, backend)
+    if backend.provider == "ibm":
+        chosen |= {"validation": 0, "refit_cases": min(32, chosen.get("refit_cases", 0))}
+    settings = Settings.parse(chosen | given)
+    if (settings.model in SERIES_MODELS) != (dataset.kind == "series"):
+        problem = f"{settings.model!r} is no model for {dataset.kind}"
+        raise InvalidRequest(
+            "model", problem, "Series take fqn or fcn, and images a backbone such as resnet18."
+        )
+    if dataset.kind == "series":
+        geometry = settings.depth, settings.embed_kernel, settings.embed_stride, settings.kernel_size
+        check_series_length(_usual_length(dataset), *geometry)
+    return settings
+
+
+def _usual_length(dataset: Dataset) -> int:
+    return int(np.median(dataset.train.lengths))
+
+
+def _fine_tuning(given: Chosen, start: Settings) -> Chosen:
+    for field in ("model", *FQN_FIELDS, *BACKBONE_FIELDS):
+        if field in given and given[field] != getattr(start, field):
+            problem = f"the saved model has {getattr(start, field)!r}, got {given[field]!r}"
+            raise InvalidRequest(field, problem, "Fine-tuning keeps the network; leave this out.")
+    inherited = start.model_dump(exclude={"max_steps", "last_layers", "freeze_quantum", "test_cases", "seed"})
+    return inherited | {"epochs": 5, "learning_rate": start.learning_rate / 5, "schedule": "cosine"}
+
+
+def _images(asked: Settings, dataset: Dataset) -> Chosen:
+    from quanvo.models.vision import vision_preset
+
+    chosen = {"model": "resnet18", "augment": min(dataset.train.x.shape[2:]) >= 32}
+    if preset := vision_preset(asked.preset or dataset.name):
+        fields = ("epochs", "batch_size", "learning_rate", "momentum", "weight_decay", "milestones")
+        schedule = {"optimizer": "sgd", "schedule": "steps", "decay": preset.gamma}
+        return chosen | schedule | {field: getattr(preset, field) for field in fields}
+    if asked.preset:
+        raise InvalidRequest(
+            "preset", f"unknown preset {asked.preset!r}", "Images have cifar10 and cifar100."
+        )
+    return chosen | {
+        "epochs": 20,
+        "batch_size": 128 if len(dataset.train) >= 2000 else 32,
+        "learning_rate": 0.001,
+        "validation": _validation_share(dataset),
+    }
+
+
+def _validation_share(dataset: Dataset) -> float:
+    """Validation only draws the curves, so a small data set keeps all its cases for training."""
+    return 0.1 if len(dataset.train) >= 500 else 0
+
+
+def _series(given: Chosen, asked: Settings, dataset: Dataset, backend: BackendOptions) -> Chosen:
+    length = _usual_length(dataset)
+    cheap = backend.provider == "fast" and backend.has_ideal_gates and backend.plan == "shared"
+    chosen = _full_size(dataset, length) if cheap else _frugal(dataset, length)
+    chosen |= {"training_shots": 0 if backend.shots else 300, "refit_cases": 256}
+    if asked.recipe == "paper":
+        chosen |= _PAPER
+    if asked.recipe == "paper" or asked.preset:
+        if preset := fqn_preset(asked.preset or dataset.name):
+            return chosen | preset
+        if asked.preset:
+            remedy = suggestion(asked.preset, FQN_PRESETS) or f"The presets are {', '.join(FQN_PRESETS)}."
+            raise InvalidRequest("preset", f"unknown preset {asked.preset!r}", remedy)
+    layers = [(chosen | given)[field] for field in ("embed_kernel", "embed_stride", "kernel_size")]
+    while chosen["depth"] and shortest_series(chosen["depth"], *layers) > length:
+        chosen["depth"] -= 1
+    return chosen
+
+
+def _full_size(dataset: Dataset, length: int) -> Chosen:
+    cases = len(dataset.train)
+    stride = math.ceil(length / 48)
+    return {
+        "dim": 16,
+        "depth": 3,
+        "kernel_size": 3,
+        "embed_kernel": min(2 * stride + 7, 31),
+        "embed_stride": stride,
+        "batch_size": 32,
+        "epochs": int(np.clip(30_000 // cases, 20, 150)),
+        "learning_rate": 0.03,
+        "validation": _validation_share(dataset),
+    }
+
+
+def _frugal(dataset: Dataset, length: int) -> Chosen:
+    """Few wires and few patches, for a backend that pays for every shifted circuit."""
+    return {
+        "dim": 4,
+        "depth": 1,
+        "kernel_size": 2,
+        "embed_kernel": 7,
+        "embed_stride": math.ceil(length / 6),
+        "batch_size": 17,
+        "epochs": int(np.clip(1700 // len(dataset.train), 3, 25)),
+        "learning_rate": 0.03,
+    }

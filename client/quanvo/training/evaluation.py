@@ -1,0 +1,184 @@
+"""A saved model on any backend: scores, sweeps over shots and noise, and predictions."""
+
+import contextlib
+import dataclasses
+import hashlib
+import statistics
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich.progress import track
+from torch import nn
+
+from quanvo._backend import Backend
+from quanvo.data import Cases, Dataset, ReadOptions, load
+from quanvo.nn import set_backend
+from quanvo.training.files import RunError, read_json, write_atomically, write_json
+from quanvo.training.folder import RunRecord
+from quanvo.training.model import TrainedModel
+from quanvo.training.progress import stderr_console
+from quanvo.training.run import Approve
+from quanvo.training.splits import fingerprint, subset, take
+from quanvo.training.study import LoadedData, Source
+from quanvo_circuits.errors import InvalidRequest
+from quanvo_circuits.seeds import derive_seed
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _held_out(folder: Path, model: TrainedModel, data: Source | None, read: ReadOptions | None) -> Cases:
+    """Of the run's own data its test cases; of other data the TEST part, or else all."""
+    record = RunRecord.read(folder)
+    if data is not None:
+        loaded = LoadedData.of(data, model.preparation.reading(read))
+    elif record and record.data.source:
+        loaded = LoadedData.of(record.data.source, ReadOptions(**record.data.read), record.data.test)
+        if loaded.record.fingerprint != record.data.fingerprint:
+            raise RunError(f"{record.data.source} has changed since the run. Name the data to evaluate on.")
+    else:
+        raise RunError(f"{folder} does not say where its data are. Name the data to evaluate on.")
+    if not record or loaded.record.fingerprint != record.data.fingerprint:
+        return loaded.dataset.test or loaded.dataset.train
+    if not record.split.test:
+        raise RunError("the run held out none of these cases. Name other data to evaluate on.")
+    return take(loaded.pool, record.split.test)
+
+
+@contextlib.contextmanager
+def _running_on(
+    backend: Backend, folder: Path, model: TrainedModel, cases: Cases, approve: Approve | None
+) -> Iterator[None]:
+    """Move the model to `backend`. If paid work is interrupted, the same call picks up what was paid for."""
+    model.check_fits(cases)
+
+    def rehearse(stand_in: Backend, last_layers: int | None = None) -> nn.Module:
+        set_backend(model.network, stand_in)
+        model.outputs(cases)
+        return model.network
+
+    if approve:
+        approve(backend, rehearse)
+    set_backend(model.network, backend)
+    if backend.options.provider != "ibm":
+        yield
+        return
+    work = hashlib.sha256((folder / "model.safetensors").read_bytes())
+    work.update(f"{fingerprint(cases)}{backend.options.replace(seed=0, max_qpu_seconds=None)!r}".encode())
+    pending = folder / f"pending-{work.hexdigest()[:16]}.json"
+    if pending.exists():
+        backend.load_state_dict(read_json(pending))
+    else:
+        write_json(pending, backend.state_dict())
+    yield
+    pending.unlink()
+
+
+def evaluate(
+    run: str | Path,
+    data: Source | None = None,
+    *,
+    backend: Backend | None = None,
+    read: ReadOptions | None = None,
+    cases: int | None = None,
+    seed: int = 0,
+    approve: Approve | None = None,
+) -> dict[str, Any]:
+    """Score a run's model on `data`, by default its own test cases. `cases` and `seed` choose a subset."""
+    folder, model, backend = Path(run), TrainedModel.load(run), backend or Backend()
+    chosen = subset(_held_out(folder, model, data, read), cases, seed)
+    with _running_on(backend, folder, model, chosen, approve):
+        scores = {f"test_{name}": value for name, value in model.score(chosen).items()}
+    return scores | {
+        "backend": backend.options.model_dump(mode="json"),
+        "usage": dataclasses.asdict(backend.usage),
+    }
+
+
+def sweep(
+    run: str | Path,
+    data: Source | None = None,
+    *,
+    shots: Sequence[int] = (),
+    strengths: Sequence[float] = (),
+    channels: Sequence[str] = ("depolarizing",),
+    at: str = "end",
+    repeats: int = 3,
+    backend: dict[str, Any] | None = None,
+    read: ReadOptions | None = None,
+    cases: int | None = None,
+    seed: int = 0,
+    progress: bool = True,
+) -> dict[str, Any]:
+    """Score a run at each of `shots`, and at each of `strengths` for each of the noise `channels`.
+
+    `backend` holds the arguments of the `Backend` that every point starts from. The result is also
+    written to the run's sweep.json and plotted in its sweep.png.
+    """
+    from quanvo.training.plots import sweep_plot
+
+    folder, model, base = Path(run), TrainedModel.load(run), backend or {}
+    if base.get("name", "").startswith("ibm"):
+        raise InvalidRequest(
+            "backend", "a sweep runs on simulators only", "Evaluate on a QPU point by point."
+        )
+    if repeats < 1 or not (shots or strengths):
+        raise InvalidRequest("sweep", "expected some shots or strengths, and at least one repeat")
+    options = Backend(**base).options
+    changes = [("shots", count, {"shots": count}) for count in sorted(shots)]
+    changes += [
+        (channel, p, {"noise": [*options.noise, {"channel": channel, "p": p, "at": at}]})
+        for channel in channels
+        for p in sorted(strengths)
+    ]
+    for _, _, change in changes:
+        Backend(**base | change)  # a bad point fails before any has run
+    chosen = subset(_held_out(folder, model, data, read), cases, seed)
+    metric = "accuracy" if model.classes else "rmse"
+
+    def measure(change: dict[str, Any]) -> dict[str, Any]:
+        arguments, values = base | change, []
+        for repeat in range(repeats if arguments.get("shots") else 1):
+            set_backend(
+                model.network, Backend(**arguments | {"seed": derive_seed(seed, repr(change), repeat)})
+            )
+            values.append(model.score(chosen)[metric])
+        return {"mean": statistics.fmean(values), "values": values}
+
+    steps = track(changes, "Sweeping", console=stderr_console(progress), transient=True, disable=not progress)
+    result = {
+        "metric": metric,
+        "cases": len(chosen),
+        "backend": options.name,
+        "exact": measure({"shots": None})["mean"],
+        "points": [{"varied": varied, "value": value, **measure(change)} for varied, value, change in steps],
+    }
+    write_json(folder / "sweep.json", result)
+    write_atomically(folder / "sweep.png", sweep_plot(result))
+    return result
+
+
+def predict(
+    run: str | Path,
+    data: Source,
+    *,
+    backend: Backend | None = None,
+    read: ReadOptions | None = None,
+    approve: Approve | None = None,
+) -> "pd.DataFrame":
+    """A row for each case of `data` (of a pair, its TEST part): id, prediction and class probabilities."""
+    import pandas as pd
+
+    model = TrainedModel.load(run)
+    if not isinstance(data, Dataset):
+        data = load(data, model.preparation.reading(read), labelled=False)
+    cases = data.test or data.train
+    with _running_on(backend or Backend(), Path(run), model, cases, approve):
+        outputs = model.outputs(cases)
+    columns = {"id": range(1, len(cases) + 1) if cases.ids is None else cases.ids}
+    columns["prediction"] = model.decode(outputs)
+    probabilities = outputs.double().softmax(1).T.numpy()
+    return pd.DataFrame(
+        columns | {f"p({name})": p for name, p in zip(model.classes, probabilities, strict=False)}
+    )

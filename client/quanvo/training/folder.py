@@ -1,0 +1,115 @@
+"""A run's folder: what it was started with, and the guard against losing it."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+import filelock
+
+from quanvo.training.files import RunError, read_json, write_json
+from quanvo.training.model import Preparation
+from quanvo.training.settings import Settings
+from quanvo.training.splits import Split
+from quanvo_circuits.values import Value
+
+# run.json goes first, so that a half-cleared folder is never taken for a run.
+_OWN_FILES = (
+    "run.json",
+    "metrics.json",
+    "model.json",
+    "model.safetensors",
+    "checkpoint.safetensors",
+    "checkpoint-classical.safetensors",
+    "checkpoint-frozen.safetensors",
+    "report.html",
+    "sweep.json",
+    "sweep.png",
+)
+
+
+class DataRecord(Value):
+    name: str
+    fingerprint: str
+    source: str | None  # None for data given in memory
+    test: str | None
+    read: dict[str, Any]
+    notes: tuple[str, ...]
+
+
+class RunRecord(Value):
+    """run.json. It holds no URL and no key."""
+
+    asked: dict[str, Any]  # a command with the same `asked` and data continues the run
+    data: DataRecord
+    settings: Settings
+    preparation: Preparation
+    split: Split
+
+    @classmethod
+    def read(cls, folder: Path) -> Self | None:
+        path = folder / "run.json"
+        return cls.parse(read_json(path)) if path.is_file() else None
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / "run.json", self.model_dump(mode="json"), indent=None)
+
+    def remarks(self) -> list[str]:
+        """The split, and whatever a user might not expect of it or of the data."""
+        settings, split, classes = self.settings, self.split, self.preparation.classes
+        task = f"{len(classes)} classes" if classes else "Regression"
+        sizes = f"{len(split.train):,} training, {len(split.validation):,} validation and {len(split.test):,} test"
+        lines = [f"{task}; {sizes} cases.", *self.data.notes]
+        if settings.resplit:
+            lines.append("All cases were pooled and split anew; this is no score on an archive's TEST file.")
+        if settings.recipe == "paper":
+            lines.append(
+                "As in the paper, normalisation was fitted before splitting, so it saw held-out cases."
+            )
+            if not settings.preset:
+                lines.append(
+                    "The paper has no settings for this data set, so the network's size follows the data."
+                )
+        return lines
+
+
+def run_to_continue(folder: Path, asked: dict[str, Any], fingerprint: str) -> RunRecord | None:
+    """The folder's run if it is this very one, None if the folder is free, and otherwise an error."""
+    remedy = "Choose another --out, or replace it with --overwrite."
+    record = RunRecord.read(folder)
+    if record is None:
+        # A first checkpoint is written just before run.json, and alone it holds nothing of value.
+        taken = [name for name in _OWN_FILES if name != "checkpoint.safetensors" and (folder / name).exists()]
+        if taken:
+            raise RunError(f"{folder} already holds {taken[0]}. {remedy}")
+        return None
+    if record.data.fingerprint != fingerprint:
+        raise RunError(f"{folder} holds a run on other data. {remedy}")
+    for name in sorted(asked.keys() | record.asked.keys()):
+        then, now = (repr(side[name]) if name in side else "the default" for side in (record.asked, asked))
+        if then != now:
+            raise RunError(f"{folder} holds another run: its {name} is {then}, not {now}. {remedy}")
+    return record
+
+
+def clear(folder: Path) -> None:
+    """Remove a run's files, and nobody else's."""
+    for name in _OWN_FILES:
+        (folder / name).unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Create the folder, and keep other processes out of it."""
+    lock = filelock.FileLock(folder / ".lock", blocking=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise RunError(f"another process is working in {folder}") from None
+    except OSError as error:
+        raise RunError(f"cannot use {folder} as a run's folder: {error.strerror}") from error
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,215 @@
+"""The training loop. Each step's randomness follows from the seed and the step's number alone."""
+
+import math
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from quanvo._backend import Backend
+from quanvo.data import Cases
+from quanvo.nn import QuantumPool2d, Quanv1d, set_backend
+from quanvo.training.files import RunError, read_tensors, write_tensors
+from quanvo.training.model import TrainedModel
+from quanvo.training.settings import Settings
+from quanvo.training.splits import subset
+from quanvo_circuits.arrays import Array
+from quanvo_circuits.errors import InvalidRequest
+from quanvo_circuits.seeds import derive_seed
+
+_WARM_UP_SHARE = 0.05
+_PLATEAU_PATIENCE, _PLATEAU_THRESHOLD = 5, 1e-3  # the FQN paper's appendix D
+_POINTS_ON_A_CURVE = 20
+
+
+def quantum_layers(network: nn.Module) -> dict[str, Quanv1d | QuantumPool2d]:
+    return {name: part for name, part in network.named_modules() if isinstance(part, Quanv1d | QuantumPool2d)}
+
+
+def circuit_weights(network: nn.Module) -> set[nn.Parameter]:
+    layers = quantum_layers(network).values()
+    return {weight for layer in layers for name, weight in layer.named_parameters() if name != "bias"}
+
+
+def _freeze(network: nn.Module, settings: Settings) -> None:
+    if settings.last_layers:
+        layers, modules = list(quantum_layers(network).values()), list(network.modules())
+        if settings.last_layers > len(layers):
+            problem = f"the network has {len(layers)} quantum layers, got {settings.last_layers}"
+            raise InvalidRequest("last_layers", problem)
+        network.requires_grad_(False)
+        for module in modules[modules.index(layers[-settings.last_layers]) :]:
+            module.requires_grad_(True)
+    if settings.freeze_quantum:
+        for weight in circuit_weights(network):
+            weight.requires_grad_(False)
+
+
+def _build_optimizer(network: nn.Module, settings: Settings) -> torch.optim.Optimizer:
+    angles = circuit_weights(network)
+    trained = [weight for weight in network.parameters() if weight.requires_grad]
+    if not trained:
+        raise InvalidRequest("freeze_quantum", "this leaves no weight to train")
+    groups = [
+        {"params": [w for w in trained if w not in angles], "weight_decay": settings.weight_decay},
+        {"params": [w for w in trained if w in angles]},  # an angle of 0 is no simpler than any other
+    ]
+    if settings.optimizer == "sgd":
+        return torch.optim.SGD(groups, settings.learning_rate, settings.momentum)
+    return torch.optim.Adam(groups, settings.learning_rate, fused=True)
+
+
+def _plateaus(history: list[dict[str, Any]]) -> int:
+    """How often torch's ReduceLROnPlateau would have cut the rate by now."""
+    best, waited, cuts = math.inf, 0, 0
+    for epoch in history:
+        loss = epoch.get("validation_loss", epoch["train_loss"])
+        best, waited = (loss, 0) if loss < best * (1 - _PLATEAU_THRESHOLD) else (best, waited + 1)
+        if waited > _PLATEAU_PATIENCE:
+            waited, cuts = 0, cuts + 1
+    return cuts
+
+
+class Trainer:
+    """Trains `model` in place. Between two items of `steps()` it can be saved, and later restored."""
+
+    def __init__(
+        self, model: TrainedModel, backend: Backend, train: Cases, validation: Cases | None = None
+    ) -> None:
+        self.model, self.backend = model, backend
+        self._settings = settings = model.settings
+        self._train, self._targets = train, model.targets(train).to(model.device)
+        self._validation = validation
+        self._batches = min(math.ceil(len(train) / settings.batch_size), len(train) // 2)
+        self.total_steps = settings.epochs * self._batches
+        if settings.max_steps is not None:
+            self.total_steps = min(self.total_steps, settings.max_steps)
+        self.step, self.seconds = 0, 0.0
+        self.history: list[dict[str, Any]] = []
+        self._sums = [0.0, 0.0, 0.0]  # this epoch's cases, loss and hits
+        set_backend(model.network, backend)
+        for layer in quantum_layers(model.network).values():
+            if isinstance(layer, Quanv1d):
+                layer.training_shots = None if backend.options.shots else settings.training_shots or None
+        _freeze(model.network, settings)
+        self._optimizer = _build_optimizer(model.network, settings)
+
+    def save(self, path: Path) -> None:
+        tensors = {f"network.{name}": tensor for name, tensor in self.model.network.state_dict().items()}
+        for index, state in self._optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer.{index}.{name}": tensor for name, tensor in state.items()}
+        progress = {"step": self.step, "seconds": self.seconds, "history": self.history, "sums": self._sums}
+        write_tensors(path, tensors, progress | {"backend": self.backend.state_dict()})
+
+    def restore(self, path: Path) -> None:
+        tensors, progress = read_tensors(path)
+        weights, optimizer = {}, self._optimizer.state_dict()
+        for key, tensor in tensors.items():
+            owner, name = key.split(".", 1)
+            if owner == "network":
+                weights[name] = tensor
+            else:
+                index, name = name.split(".")
+                optimizer["state"].setdefault(int(index), {})[name] = tensor
+        self.model.network.load_state_dict(weights)
+        self._optimizer.load_state_dict(optimizer)
+        self.backend.load_state_dict(progress["backend"])
+        self.step, self.seconds = progress["step"], progress["seconds"]
+        self.history, self._sums = progress["history"], progress["sums"]
+
+    def steps(self) -> Iterator[None]:
+        """Train to the end, leaving the model ready to predict."""
+        while self.step < self.total_steps:
+            epoch, done = divmod(self.step, self._batches)
+            order = np.random.default_rng(derive_seed(self._settings.seed, "order", epoch))
+            batches = np.array_split(order.permutation(len(self._train)), self._batches)
+            self.model.network.train()
+            for rows in batches[done : done + self.total_steps - self.step]:
+                start = time.perf_counter()
+                with torch.random.fork_rng(devices=[]):
+                    self._seed("step")
+                    self._learn(rows)
+                    if rows is batches[-1] or self.step == self.total_steps:
+                        self._end_epoch()
+                self.seconds += time.perf_counter() - start
+                yield
+        if not (self._validation and self.history):  # else the last validation has done it
+            with torch.random.fork_rng(devices=[]):
+                self._seed("refit")
+                self._refit()
+        self.model.network.eval()
+
+    def _seed(self, purpose: str) -> None:
+        seed = derive_seed(self._settings.seed, purpose, self.step)
+        # torch.manual_seed also reaches accelerators, but costs as much as a small layer.
+        (torch.default_generator if self.model.device.type == "cpu" else torch).manual_seed(seed)
+
+    def _learning_rate(self) -> float:
+        settings = self._settings
+        if settings.schedule == "cosine":
+            warmth = min(1, (self.step + 1) / (_WARM_UP_SHARE * self.total_steps))
+            return (
+                settings.learning_rate * warmth * (1 + math.cos(math.pi * self.step / self.total_steps)) / 2
+            )
+        passed = sum(len(self.history) >= milestone for milestone in settings.milestones)
+        cuts = passed if settings.schedule == "steps" else _plateaus(self.history)
+        return settings.learning_rate * settings.decay**cuts
+
+    def _learn(self, rows: Array) -> None:
+        model, targets = self.model, self._targets[rows]
+        x, *lengths = model.inputs(self._train, rows)
+        if self._settings.augment:
+            from quanvo.models.vision import augment
+
+            x = augment(x, torch.default_generator)
+        outputs = model.network(x, *lengths)
+        loss = model.loss(outputs, targets, self._settings.label_smoothing)
+        if not math.isfinite(value := loss.item()):
+            raise RunError(f"the loss became {value} at step {self.step + 1}. Lower the learning rate.")
+        self._optimizer.zero_grad()
+        loss.backward()
+        rate = self._learning_rate()
+        for group in self._optimizer.param_groups:
+            group["lr"] = rate
+        self._optimizer.step()
+        self.step += 1
+        hits = (outputs.argmax(1) == targets).sum().item() if model.classes else 0
+        self._sums = [a + b for a, b in zip(self._sums, (len(rows), value * len(rows), hits), strict=True)]
+
+    def _end_epoch(self) -> None:
+        (cases, loss, hits), self._sums = self._sums, [0.0, 0.0, 0.0]
+        epoch, rate = len(self.history) + 1, self._optimizer.param_groups[0]["lr"]
+        record = {"epoch": epoch, "learning_rate": rate, "train_loss": loss / cases}
+        if self.model.classes:
+            record["train_accuracy"] = hits / cases
+        costly = self._settings.refit_cases and self._settings.schedule != "plateau"
+        interval = math.ceil(self._settings.epochs / _POINTS_ON_A_CURVE) if costly else 1
+        if self._validation and (epoch % interval == 0 or self.step == self.total_steps):
+            self._refit()
+            self.model.network.eval()
+            scores = self.model.score(self._validation)
+            record |= {
+                f"validation_{name}": scores[name] for name in ("loss", "accuracy", "rmse") if name in scores
+            }
+        self.history.append(record)
+
+    def _refit(self) -> None:
+        """Replace BatchNorm's running averages, which lag far behind a small network, by today's statistics."""
+        if not self._settings.refit_cases:
+            return
+        network = self.model.network.train()
+        norms = {
+            part: part.momentum
+            for part in network.modules()
+            if isinstance(part, nn.BatchNorm1d | nn.BatchNorm2d)
+        }
+        for norm in norms:
+            norm.reset_running_stats()
+            norm.momentum = None
+        self.model.outputs(subset(self._train, self._settings.refit_cases, self._settings.seed))
+        for norm, momentum in norms.items():
+            norm.momentum = momentum

@@ -1,0 +1,212 @@
+"""A network with all that it needs to take raw data: normalisation, class names and target scale."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from quanvo.data import Cases, DataError, Dataset, ReadOptions, as_cases, class_indices
+from quanvo.models.fqn import FCN, FQN
+from quanvo.training.files import RunError, read_json, read_tensors, write_json, write_tensors
+from quanvo.training.settings import FQN_FIELDS, Settings
+from quanvo_circuits.arrays import Array
+from quanvo_circuits.seeds import derive_seed
+from quanvo_circuits.values import Value
+
+_VALUES_PER_BATCH = 2**18
+
+
+class Preparation(Value):
+    """What was learnt from the training cases before training."""
+
+    kind: Literal["series", "images"]
+    size: tuple[int, ...]  # the length, or height and width; empty for series of unequal length
+    mean: tuple[float, ...]  # for each channel
+    std: tuple[float, ...]
+    channels: tuple[str, ...] | None = None  # their names, if the file had any
+    classes: tuple[str, ...] = ()  # empty for regression
+    class_weights: tuple[float, ...] = ()
+    target_mean: float = 0
+    target_std: float = 1
+
+    @classmethod
+    def fit(cls, dataset: Dataset, train: Cases, settings: Settings, normalised_on: Cases) -> Self:
+        x, lengths = normalised_on.x, normalised_on.lengths
+        valid = ... if lengths is None else np.arange(x.shape[-1]) < lengths[:, None]
+        mean, std = zip(*(_location_and_scale(x[:, c][valid]) for c in range(x.shape[1])), strict=True)
+        size = x.shape[2:] if lengths is None else (int(lengths[0]),) if np.ptp(lengths) == 0 else ()
+        preparation = cls(
+            kind=dataset.kind, size=size, mean=mean, std=std, channels=train.channels, classes=dataset.classes
+        )
+        if dataset.task == "regression":
+            target_mean, target_std = _location_and_scale(train.y)
+            return preparation.replace(target_mean=target_mean, target_std=target_std)
+        if not settings.class_weights:
+            return preparation
+        counts = np.bincount(class_indices(train.y, dataset.classes), minlength=len(dataset.classes))
+        return preparation.replace(class_weights=tuple((counts.mean() / counts.clip(1)).tolist()))
+
+    def reading(self, read: ReadOptions | None) -> ReadOptions:
+        """`read`, with what makes a new file be read as the training data were."""
+        return dataclasses.replace(
+            read or ReadOptions(),
+            task="classification" if self.classes else "regression",
+            kind=self.kind,
+            channels=self.channels,
+            length=self.size[0] if len(self.size) == 1 else None,
+            image_shape=(len(self.mean), *self.size) if self.kind == "images" else None,
+        )
+
+
+def _location_and_scale(values: Array) -> tuple[float, float]:
+    values = values[~np.isnan(values)]
+    if not values.size:
+        return 0.0, 1.0
+    return float(values.mean(dtype=np.float64)), float(values.std(dtype=np.float64)) or 1.0
+
+
+def _build_network(settings: Settings, preparation: Preparation) -> nn.Module:
+    channels, outputs = len(preparation.mean), len(preparation.classes) or 1
+    if preparation.kind == "images":
+        from quanvo.models.vision import build_backbone
+
+        return build_backbone(settings.model, outputs, channels, every=settings.every, unit=settings.unit)
+    shape = settings.model_dump(include=FQN_FIELDS)
+    return (FQN if settings.model == "fqn" else FCN)(channels, outputs, **shape)
+
+
+class TrainedModel:
+    """`network` is a plain torch module: `quanvo.set_backend(model.network, backend)` moves it."""
+
+    def __init__(self, settings: Settings, preparation: Preparation) -> None:
+        self.settings = settings
+        self.preparation = preparation
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(derive_seed(settings.seed, "weights"))
+            self.network = _build_network(settings, preparation).eval()
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.preparation.classes
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
+    def save(self, folder: Path) -> None:
+        write_tensors(folder / "model.safetensors", self.network.state_dict(), {})
+        description = {"settings": self.settings.model_dump(), "preparation": self.preparation.model_dump()}
+        write_json(folder / "model.json", description)
+
+    @classmethod
+    def load(cls, folder: str | Path) -> Self:
+        folder = Path(folder)
+        if not (folder / "model.json").is_file():
+            unfinished = (folder / "run.json").is_file()
+            remedy = "Repeat its training command to finish it." if unfinished else "Name the --out of a run."
+            raise RunError(f"{folder} holds no trained model. {remedy}")
+        description = read_json(folder / "model.json")
+        model = cls(Settings.parse(description["settings"]), Preparation.parse(description["preparation"]))
+        try:
+            model.network.load_state_dict(read_tensors(folder / "model.safetensors")[0])
+        except RuntimeError as error:
+            raise RunError(f"the weights in {folder} do not fit its model.json: {error}") from error
+        return model
+
+    def check_fits(self, cases: Cases) -> None:
+        preparation = self.preparation
+        kind = "images" if cases.lengths is None else "series"
+        expected, found = (len(preparation.mean), preparation.kind), (cases.x.shape[1], kind)
+        if found != expected:
+            raise DataError("the model takes {}-channel {}, got {}-channel {}".format(*expected, *found))
+        if kind == "images" and cases.x.shape[2:] != preparation.size:
+            raise DataError(f"the model takes images of size {preparation.size}, got {cases.x.shape[2:]}")
+        if isinstance(self.network, FQN) and preparation.size and cases.lengths.min() < self.network.shortest:
+            raise DataError(
+                f"the model was trained on series of {preparation.size[0]} steps and needs at least "
+                f"{self.network.shortest}, got {cases.lengths.min()}"
+            )
+
+    def inputs(self, cases: Cases, rows: Array) -> tuple[Tensor, ...]:
+        """The network's arguments for some of the cases."""
+        x = cases.x[rows]
+        by_channel = (-1,) + (1,) * (x.ndim - 2)
+        x = (x - np.reshape(self.preparation.mean, by_channel)) / np.reshape(self.preparation.std, by_channel)
+        batch = torch.from_numpy(x).to(self.device, torch.float32).nan_to_num_()
+        if not isinstance(self.network, FQN):
+            return (batch,)
+        lengths, shortest = cases.lengths[rows], self.network.shortest
+        if lengths.min() == lengths.max() >= shortest:
+            return (batch[..., : lengths[0]],)
+        # A series too short for the network goes on at its channel's mean, which is now 0.
+        steps = torch.from_numpy(lengths).to(self.device)
+        batch = batch * (torch.arange(batch.shape[-1], device=self.device) < steps[:, None, None])
+        width = max(shortest, int(lengths.max()))
+        return nn.functional.pad(batch, (0, width - batch.shape[-1])), steps.clamp(min=shortest)
+
+    def targets(self, cases: Cases) -> Tensor:
+        if self.classes:
+            return torch.from_numpy(class_indices(cases.y, self.classes))
+        return torch.from_numpy(
+            (cases.y - self.preparation.target_mean) / self.preparation.target_std
+        ).float()
+
+    def loss(self, outputs: Tensor, targets: Tensor, label_smoothing: float = 0) -> Tensor:
+        if not self.classes:
+            return nn.functional.mse_loss(outputs[:, 0], targets)
+        weights = (
+            outputs.new_tensor(self.preparation.class_weights) if self.preparation.class_weights else None
+        )
+        return nn.functional.cross_entropy(outputs, targets, weights, label_smoothing=label_smoothing)
+
+    @torch.no_grad()
+    def outputs(self, cases: Cases) -> Tensor:
+        """The network's raw outputs, in whichever mode it is in."""
+        self.check_fits(cases)
+        parts = min(len(cases), -(-cases.x.size // _VALUES_PER_BATCH))
+        batches = np.array_split(np.arange(len(cases)), parts)
+        return torch.cat([self.network(*self.inputs(cases, rows)).cpu() for rows in batches])
+
+    def decode(self, outputs: Tensor) -> Array:
+        """Class names, or targets in their own unit."""
+        if self.classes:
+            return np.array(self.classes)[outputs.argmax(1).numpy()]
+        return outputs[:, 0].double().numpy() * self.preparation.target_std + self.preparation.target_mean
+
+    def predict(self, x: Any) -> Array:
+        """Class names or targets for raw cases: an array, or a list of series of any lengths."""
+        return self.decode(self.outputs(x if isinstance(x, Cases) else as_cases(x)))
+
+    def predict_proba(self, x: Any) -> Array:
+        """Shape (cases, classes), in the order of `classes`."""
+        if not self.classes:
+            raise RunError("a regression model has no class probabilities; use predict")
+        return self.outputs(x if isinstance(x, Cases) else as_cases(x)).double().softmax(1).numpy()
+
+    def score(self, cases: Cases) -> dict[str, Any]:
+        targets = self.targets(cases)  # before the circuits run, since an unknown label is an error
+        outputs = self.outputs(cases)
+        scores: dict[str, Any] = {"cases": len(cases), "loss": self.loss(outputs, targets).item()}
+        if not self.classes:
+            errors, spread = self.decode(outputs) - cases.y, cases.y.var()
+            return scores | {
+                "rmse": float(np.sqrt(np.mean(errors**2))),
+                "mae": float(np.abs(errors).mean()),
+                "r2": float(1 - np.mean(errors**2) / spread) if spread else None,
+            }
+        confusion = np.zeros((len(self.classes),) * 2, dtype=int)
+        np.add.at(confusion, (targets.numpy(), outputs.argmax(1).numpy()), 1)
+        accuracy, present = float(confusion.trace() / len(cases)), confusion.any(1)
+        scores |= {
+            "accuracy": accuracy,
+            "accuracy_std_error": (accuracy * (1 - accuracy) / len(cases)) ** 0.5,
+            "balanced_accuracy": float(np.mean(confusion.diagonal()[present] / confusion.sum(1)[present])),
+        }
+        if len(self.classes) > 5:
+            scores["top5_accuracy"] = (
+                (outputs.topk(5).indices == targets[:, None]).any(1).double().mean().item()
+            )
+        return scores | {"confusion": confusion.tolist()}

@@ -1,0 +1,67 @@
+"""Everything that decides a run's result, apart from its data and backend."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from quanvo_circuits.values import Value
+
+SERIES_MODELS = ("fqn", "fcn")
+FQN_FIELDS = {"recipe", "dim", "depth", "embed_kernel", "embed_stride", "kernel_size"}
+BACKBONE_FIELDS = {"every", "unit"}
+
+
+class Settings(Value):
+    """Each field is an argument of `quanvo.train` and an option of `quanvo train`.
+
+    What a user leaves out comes from `defaults.choose_settings`, and only failing that from here.
+    """
+
+    model: str = Field(
+        "fqn", description="fqn, fcn (the same with Conv1d), or an image backbone such as resnet18"
+    )
+    recipe: Literal["robust", "paper"] = Field("robust", description="FQN's recipe; robust by default")
+    preset: str | None = Field(None, description="Take a paper's settings for this data set")
+    dim: int = Field(16, ge=1, le=4096, description="FQN's channels")
+    depth: int = Field(4, ge=0, le=64, description="FQN's dilated blocks")
+    embed_kernel: int = Field(9, ge=1, le=4096, description="The kernel of FQN's first layer")
+    embed_stride: int = Field(1, ge=1, description="The stride of FQN's first layer")
+    kernel_size: int = Field(3, ge=1, le=256, description="The kernel of FQN's blocks")
+    every: int | None = Field(None, ge=1, description="Images: one in this many poolings is quantum")
+    unit: Literal["window", "step"] = Field("window", description="What --every counts")
+
+    epochs: int = Field(200, ge=1, description="Passes over the training cases")
+    max_steps: int | None = Field(None, ge=0, description="Stop after this many batches")
+    batch_size: int = Field(32, ge=2, description="The most cases in a batch")
+    optimizer: Literal["adam", "sgd"] = Field("adam", description="The optimiser")
+    learning_rate: float = Field(0.01, gt=0, description="The highest learning rate")
+    momentum: float = Field(0.9, ge=0, lt=1, description="SGD's momentum")
+    weight_decay: float = Field(0, ge=0, description="On classical weights only")
+    schedule: Literal["cosine", "plateau", "steps"] = Field(
+        "cosine", description="How the learning rate falls"
+    )
+    decay: float = Field(0.1, gt=0, lt=1, description="The learning rate's factor at a plateau or milestone")
+    milestones: tuple[int, ...] = Field((), description="The epochs at which schedule 'steps' decays")
+    class_weights: bool = Field(False, description="Weigh each class's loss by its inverse frequency")
+    label_smoothing: float = Field(0, ge=0, lt=1, description="Of the training loss")
+    augment: bool = Field(False, description="Images: random crops and flips")
+    training_shots: int = Field(
+        0, ge=0, description="Imitate this many shots while training exactly; 0 is off"
+    )
+    refit_cases: int = Field(
+        0, ge=0, description="Refit BatchNorm on this many cases before scoring; 0 is off"
+    )
+    last_layers: int | None = Field(None, ge=1, description="Train from the N-th last quantum layer on")
+    freeze_quantum: bool = Field(False, description="Leave the circuits' weights as they start")
+
+    resplit: bool = Field(False, description="Merge TRAIN and TEST, and split them anew")
+    test_share: float = Field(0.2, ge=0, lt=1, description="Held out where no test set is used")
+    validation: float = Field(0, ge=0, lt=1, description="The share held out for validation")
+    test_cases: int | None = Field(None, ge=1, description="Score on a seeded subset of this size")
+    seed: int = Field(
+        0, ge=0, lt=2**63, description="Decides the split, the weights and the noise; 0 by default"
+    )
+
+    def relevant(self) -> dict[str, Any]:
+        """The settings without those of the other kind of model."""
+        return self.model_dump(exclude=BACKBONE_FIELDS if self.model in SERIES_MODELS else FQN_FIELDS)

@@ -1,0 +1,141 @@
+"""One model on one split of the data: prepared, trained and scored."""
+
+import collections
+import dataclasses
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from quanvo._backend import Backend
+from quanvo.data import Cases, DataError, Dataset, ReadOptions, load
+from quanvo.training.defaults import choose_settings
+from quanvo.training.folder import DataRecord, RunRecord
+from quanvo.training.loop import Trainer
+from quanvo.training.model import Preparation, TrainedModel
+from quanvo.training.settings import Settings
+from quanvo.training.splits import choose_split, fingerprint, pooled, subset, take
+from quanvo_circuits.options import BackendOptions
+
+Source = str | Path | Dataset
+
+
+@dataclasses.dataclass(frozen=True)
+class LoadedData:
+    dataset: Dataset
+    pool: Cases
+    record: DataRecord
+
+    @classmethod
+    def of(cls, source: Source, read: ReadOptions | None = None, test: str | Path | None = None) -> Self:
+        dataset = source if isinstance(source, Dataset) else load(source, read, test=test)
+        pool = pooled(dataset)
+        record = DataRecord(
+            name=dataset.name,
+            fingerprint=fingerprint(pool),
+            source=None if isinstance(source, Dataset) else _findable(source),
+            test=_findable(test) if test else None,
+            read={name: value for name, value in vars(read or ReadOptions()).items() if value is not None},
+            notes=dataset.notes,
+        )
+        return cls(dataset, pool, record)
+
+
+def _findable(source: str | Path) -> str:
+    """A path that holds from any working directory, or a data set's name."""
+    return str(Path(source).resolve() if Path(source).exists() else source)
+
+
+def asked_for(given: dict[str, Any], backend: BackendOptions, init: str | Path | None) -> dict[str, Any]:
+    """What makes two commands the same run. A checkpoint brings its own noise seed, and a cap only stops a run."""
+    options = backend.model_dump(
+        mode="json", exclude_defaults=True, exclude={"name", "seed", "max_qpu_seconds"}
+    )
+    settings = Settings.parse(given).model_dump(mode="json", exclude_unset=True)
+    return {"seed": 0, **settings, "backend": backend.name, **options} | (
+        {"init": _findable(init)} if init else {}
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    record: RunRecord
+    pool: Cases
+    start: TrainedModel | None = None  # the model that is being fine-tuned
+
+    @classmethod
+    def prepare(
+        cls, data: LoadedData, given: dict[str, Any], backend: BackendOptions, init: str | Path | None = None
+    ) -> Self:
+        dataset, pool = data.dataset, data.pool
+        start = TrainedModel.load(init) if init else None
+        own_test = {"resplit": False} if data.record.test else {}
+        settings = choose_settings(own_test | given, dataset, backend, start and start.settings)
+        # A new split would test the model on cases that it has already learnt.
+        earlier = RunRecord.read(Path(init)) if init else None
+        same_data = earlier and earlier.data.fingerprint == data.record.fingerprint
+        split = earlier.split if earlier and same_data else choose_split(dataset, pool, settings)
+        if start:
+            start.check_fits(pool)
+            start.targets(pool)
+            preparation = start.preparation
+        else:
+            if dataset.task == "classification" and len(dataset.classes) < 2:
+                raise DataError(
+                    f"every case has the label {dataset.classes[0]!r}; two classes or more are needed"
+                )
+            train = take(pool, split.train)
+            before_splitting = pool if settings.resplit else dataset.train
+            normalised_on = before_splitting if settings.recipe == "paper" else train
+            preparation = Preparation.fit(dataset, train, settings, normalised_on)
+        asked = asked_for(given, backend, init)
+        record = RunRecord(
+            asked=asked, data=data.record, settings=settings, preparation=preparation, split=split
+        )
+        return cls(record, pool, start)
+
+    def trainer(self, backend: Backend, device: str = "cpu", **changes: Any) -> Trainer:
+        """A trainer at step 0. `changes` replace some of the settings."""
+        record = self.record
+        model = TrainedModel(record.settings.replace(**changes), record.preparation)
+        if self.start:
+            model.network.load_state_dict(self.start.network.state_dict())
+        model.network.to(device)
+        validates = record.split.validation and backend.options.provider != "ibm"
+        validation = take(self.pool, record.split.validation) if validates else None
+        return Trainer(model, backend, take(self.pool, record.split.train), validation)
+
+    def test_cases(self) -> Cases:
+        settings = self.record.settings
+        return subset(take(self.pool, self.record.split.test), settings.test_cases, settings.seed)
+
+    def score(self, trainer: Trainer) -> dict[str, Any]:
+        """Test a trainer's finished model."""
+        model, test = trainer.model, self.test_cases()
+        scores = {f"test_{name}": value for name, value in model.score(test).items()} if len(test) else {}
+        return scores | {
+            "parameters": sum(
+                weight.numel() for weight in model.network.parameters() if weight.requires_grad
+            ),
+            "seconds": trainer.seconds,
+            "usage": dataclasses.asdict(trainer.backend.usage),
+            "history": trainer.history,
+        }
+
+    def score_of_a_constant(self) -> dict[str, float]:
+        """What the commonest training class, or the mean training target, scores on the test cases."""
+        known, truth = self.pool.y[list(self.record.split.train)], self.test_cases().y
+        if self.record.preparation.classes:
+            return {"test_accuracy": float(np.mean(truth == collections.Counter(known).most_common(1)[0][0]))}
+        return {"test_rmse": float(np.sqrt(np.mean((truth - known.mean()) ** 2)))}
+
+    def controls(self) -> dict[str, dict[str, Any]]:
+        """Each control's changes to the settings."""
+        settings, on_all_layers = self.record.settings, {"last_layers": None}
+        if not self.record.split.test or not (settings.model == "fqn" or settings.every):
+            return {}
+        classical = {"every": None} if settings.every else {"model": "fcn"}
+        return {
+            "classical": on_all_layers | classical,
+            "frozen": on_all_layers | {"freeze_quantum": True},
+        }
