@@ -47,6 +47,8 @@ def run(experiment: Experiment, options: BackendOptions) -> Estimate:
     compiled = compile_circuit(experiment.circuit, options, experiment.region)
     bindings, shots = experiment.bindings[:, compiled.slots], options.shots
     size = min(_BINDINGS_PER_PUB, max(1, _SHOTS_PER_PUB // (shots or 1)))
+    if not len(compiled.slots):
+        size = 1  # Aer runs a circuit without parameters once, however many rows it is given
     starts = range(0, len(bindings), size)
     try:
         if shots is None:
@@ -68,9 +70,6 @@ def _exact(compiled: Compiled, bindings: Array) -> Array:
 
 def _sample(compiled: Compiled, bindings: Array, shots: int, seed: int) -> Array:
     simulator, circuit = _measuring(compiled)
-    if not circuit.parameters and len(bindings) > 1:  # Aer would run such a circuit once for all rows
-        rows = range(len(bindings))
-        return np.vstack([_sample(compiled, bindings[:1], shots, seed + _SEED_STRIDE * row) for row in rows])
     values = BindingsArray({tuple(circuit.parameters): bindings}, shape=(len(bindings),))
     sampler = SamplerV2.from_backend(simulator, seed=seed)
     big_endian = sampler.run([(circuit, values)], shots=shots).result()[0].data.meas.array
