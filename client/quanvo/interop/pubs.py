@@ -37,6 +37,9 @@ class Template:
         self.circuit = circuit.copy()
         self.parameters = list(circuit.parameters)
         self.gates, self.measured = flatten(self.circuit)
+        self.meaning = circuit.num_qubits, circuit.cregs[:], self.parameters, self.gates, self.measured
+        # Qiskit compares other gates loosely: unitaries that differ by 1e-5 are equal to it.
+        self.plain = all(step.is_standard_gate() or step.name in ("measure", "barrier") for step in circuit)
         self.spec = lru_cache(maxsize=16)(self._spec)
 
     def _spec(
@@ -62,18 +65,23 @@ _recent: deque[Template] = deque(maxlen=32)
 
 def templates_for(circuits: Iterable[QuantumCircuit]) -> list[Template]:
     """Equal circuits get the same template, also from call to call, which spares converting them."""
-
-    def template(circuit: QuantumCircuit) -> Template:
-        found = next((known for known in tuple(_recent) if _same(known.circuit, circuit)), None)
-        if found is None:
-            _recent.appendleft(found := Template(circuit))
-        return found
-
-    return once_each(template, circuits)
+    return once_each(_template, circuits)
 
 
-def _same(known: QuantumCircuit, circuit: QuantumCircuit) -> bool:
-    return known.qubits == circuit.qubits and known.cregs == circuit.cregs and known.data == circuit.data
+def _template(circuit: QuantumCircuit) -> Template:
+    recent = tuple(_recent)
+    found = next((known for known in recent if known.plain and _same_instructions(known, circuit)), None)
+    if found is None:
+        new = Template(circuit)
+        found = next((known for known in recent if known.meaning == new.meaning), new)
+        if found is new:
+            _recent.appendleft(new)
+    return found
+
+
+def _same_instructions(known: Template, circuit: QuantumCircuit) -> bool:
+    parts = "qubits", "cregs", "global_phase", "data"
+    return all(getattr(known.circuit, part) == getattr(circuit, part) for part in parts)
 
 
 def once_each(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
