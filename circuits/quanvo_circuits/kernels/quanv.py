@@ -1,0 +1,216 @@
+"""Quanv1D without noise: from patches through their moments to the outputs, and back.
+
+Output c is `parts[0, c]`·⟨X⟩ + `parts[1, c]`·⟨Z⟩ of wire c % wires. The amplitudes of a tile are handled in
+blocks of eight, which fit the registers. All arrays are contiguous, of one dtype, and flat but for `parts`.
+An empty array stands for one that is not given.
+"""
+
+import math
+
+import numpy as np
+
+from quanvo_circuits.arrays import Array
+from quanvo_circuits.kernels.compiler import inner, kernel
+from quanvo_circuits.kernels.functions import exp2, sqrt
+from quanvo_circuits.kernels.lanes import Lanes, load, spread, store, total, width, zeros
+from quanvo_circuits.kernels.threads import launch
+from quanvo_circuits.kernels.tiles import Grid, move_outputs, move_patches
+from quanvo_circuits.specs import wires_for
+
+_BITS = 16  # a tile of moments holds ⟨X⟩ of the amplitude index's bit b at b, and its ⟨Z⟩ at _BITS + b
+
+
+def _shape(grid: Grid, temperature: float) -> tuple[Grid, int, int, float]:
+    length = grid.patch_length
+    return grid, length, wires_for(length), min(1 / temperature, 1e300)
+
+
+def _seconds(grid: Grid, x: Array, outputs: int) -> float:
+    return 5e-11 * x.itemsize * grid.patches * (grid.patch_length + outputs)
+
+
+def forward(
+    x: Array, grid: Grid, temperature: float, parts: Array, bias: Array, y: Array, moments: Array, shots: int = 0
+) -> bool:
+    """Fill `y` (samples, outputs, places) and `moments` (2, wires, patches). False if a patch holds NaN.
+
+    With `shots`, `moments` holds standard normal draws, which give the moments that much Gaussian noise.
+    """
+    seconds, noise = _seconds(grid, x, parts.shape[1]), 1 / shots if shots else 0.0
+    return all(launch(_forward, grid.patches, seconds, x, *_shape(grid, temperature), parts, bias, y, moments, noise))
+
+
+def backward(
+    x: Array, grid: Grid, temperature: float, parts: Array, d_y: Array, moments: Array, d_x: Array
+) -> Array:
+    """Add to `d_x`, and return the gradients of the X parts, the Z parts and the bias, shaped like `parts`."""
+    step = grid.indivisible if len(d_x) else 1
+    arguments = step, grid.patches, x, *_shape(grid, temperature), parts, d_y, moments, d_x
+    first, *others = launch(_backward, grid.patches // step, 2 * _seconds(grid, x, parts.shape[1]), *arguments)
+    return sum(others, first)
+
+
+@inner
+def _encode(amplitudes: Array, length: int, wires: int, sharpness: float, sums: Array, moments: Array) -> Lanes:
+    """Turn a tile of patches into amplitudes, and fill their moments. Returns 1 / their squared norm."""
+    zero = spread(amplitudes, 0)
+    for slot in range(length, len(amplitudes)):
+        store(amplitudes, slot, -math.inf)
+    top = load(amplitudes, 0)
+    for block in range(0, len(amplitudes), 8):
+        highest = load(amplitudes, block)
+        for slot in range(1, 8):
+            highest = max(highest, load(amplitudes, block + slot))
+        top = max(top, highest)
+    for bit in range(wires):
+        store(sums, bit, zero)
+        store(sums, _BITS + bit, zero)
+
+    norm, top = zero, top * 0.5  # differences of halves cannot overflow
+    for block in range(0, len(amplitudes), 8):
+        mass = zero
+        for slot in range(8):
+            amplitude = exp2((load(amplitudes, block + slot) * 0.5 - top) * (sharpness / math.log(2)))
+            store(amplitudes, block + slot, amplitude)
+            mass += amplitude * amplitude
+        norm += mass
+        for bit in range(3):
+            pairs = ones = zero
+            for slot in range(8):
+                if slot >> bit & 1:
+                    amplitude = load(amplitudes, block + slot)
+                    pairs += amplitude * load(amplitudes, block + slot - (1 << bit))
+                    ones += amplitude * amplitude
+            store(sums, bit, load(sums, bit) + pairs)
+            store(sums, _BITS + bit, load(sums, _BITS + bit) + ones)
+        for bit in range(3, wires):
+            if block >> bit & 1:
+                pairs = zero
+                for slot in range(8):
+                    pairs += load(amplitudes, block + slot) * load(amplitudes, block + slot - (1 << bit))
+                store(sums, bit, load(sums, bit) + pairs)
+                store(sums, _BITS + bit, load(sums, _BITS + bit) + mass)
+
+    scale = 1 / norm
+    for wire in range(wires):
+        store(moments, wire, 2 * scale * load(sums, wires - 1 - wire))
+        store(moments, wires + wire, 1 - 2 * scale * load(sums, _BITS + wires - 1 - wire))
+    return scale
+
+
+@inner
+def _encode_backward(
+    amplitudes: Array, wires: int, scale: Lanes, moments: Array, d_moments: Array, d_patches: Array
+) -> None:
+    """With s = ±1 by the wire's bit, d_patch[j] = scale·a[j]·Σ (dX·a[j's partner] + (dZ·s − dX·X − dZ·Z)·a[j])."""
+    zero = spread(amplitudes, 0)
+    level = zero
+    for slot in range(2 * wires):
+        store(d_moments, slot, load(d_moments, slot) * scale)
+        level -= load(d_moments, slot) * load(moments, slot)
+    low_x = load(d_moments, wires - 1), load(d_moments, wires - 2) if wires > 1 else zero, load(d_moments, wires - 3) if wires > 2 else zero
+    low_z = load(d_moments, 2*wires - 1), load(d_moments, 2*wires - 2) if wires > 1 else zero, load(d_moments, 2*wires - 3) if wires > 2 else zero
+    for block in range(0, len(amplitudes), 8):
+        own = level
+        for bit in range(3, wires):
+            own += load(d_moments, 2 * wires - 1 - bit) * (1 - 2 * (block >> bit & 1))
+        for slot in range(8):
+            weight, partners = own, zero
+            for bit in range(3):
+                weight = weight - low_z[bit] if slot >> bit & 1 else weight + low_z[bit]
+                partners += low_x[bit] * load(amplitudes, block + (slot ^ 1 << bit))
+            store(d_patches, block + slot, partners + weight * load(amplitudes, block + slot))
+        for bit in range(3, wires):
+            partner, d_x = block ^ 1 << bit, load(d_moments, wires - 1 - bit)
+            if partner < len(amplitudes):
+                for slot in range(8):
+                    store(d_patches, block + slot, load(d_patches, block + slot) + d_x * load(amplitudes, partner + slot))
+        for slot in range(8):
+            store(d_patches, block + slot, load(d_patches, block + slot) * load(amplitudes, block + slot))
+
+
+@kernel
+def _forward(
+    start: int,
+    stop: int,
+    x: Array,
+    grid: Grid,
+    length: int,
+    wires: int,
+    sharpness: float,
+    parts: Array,
+    bias: Array,
+    y: Array,
+    kept: Array,
+    noise: float,
+) -> bool:
+    places = grid.rows.windows * grid.columns.windows
+    patches = grid.samples * places
+    outputs = len(y) // patches
+    amplitudes, sums, moments = zeros(-length // 8 * -8, x), zeros(2 * _BITS, x), zeros(2 * wires, x)
+    tile, check = zeros(max(outputs, 2 * wires), x), spread(x, 0)
+    for first in range(start, stop, width(x)):
+        move_patches(x, grid, first, stop, amplitudes, np.bool_(False))
+        check += _encode(amplitudes, length, wires, sharpness, sums, moments)
+        if noise:
+            move_outputs(kept, 2 * wires, patches, first, stop, tile, np.bool_(False))
+            for slot in range(2 * wires):
+                mean = load(moments, slot)
+                store(moments, slot, mean + sqrt(max(1 - mean * mean, 0) * noise) * load(tile, slot))
+        if len(kept):
+            move_outputs(kept, 2 * wires, patches, first, stop, moments, np.bool_(True))
+        wire = 0
+        for output in range(outputs):
+            value = parts[0, output] * load(moments, wire) + parts[1, output] * load(moments, wires + wire)
+            store(tile, output, value + bias[output] if len(bias) else value)
+            wire = wire + 1 if wire + 1 < wires else 0
+        move_outputs(y, outputs, places, first, stop, tile, np.bool_(True))
+    return math.isfinite(total(check))
+
+
+@kernel
+def _backward(
+    start: int,
+    stop: int,
+    step: int,
+    patches: int,
+    x: Array,
+    grid: Grid,
+    length: int,
+    wires: int,
+    sharpness: float,
+    parts: Array,
+    d_y: Array,
+    kept: Array,
+    d_x: Array,
+) -> Array:
+    outputs, places, stop = len(d_y) // patches, patches // grid.samples, stop * step
+    amplitudes, sums, moments = zeros(-length // 8 * -8, x), zeros(2 * _BITS, x), zeros(2 * wires, x)
+    d_patches, d_moments, tile = zeros(len(amplitudes), x), zeros(2 * wires, x), zeros(outputs, x)
+    used, d_parts, scale = zeros(2 * wires, x) if len(kept) else moments, zeros(3 * outputs, x), spread(x, 0)
+    for first in range(start * step, stop, width(x)):
+        move_outputs(d_y, outputs, places, first, stop, tile, np.bool_(False))
+        if len(kept):
+            move_outputs(kept, 2 * wires, patches, first, stop, used, np.bool_(False))
+        if len(d_x) or not len(kept):
+            move_patches(x, grid, first, stop, amplitudes, np.bool_(False))
+            scale = _encode(amplitudes, length, wires, sharpness, sums, moments)
+        for wire in range(wires):
+            d_mean_x = d_mean_z = spread(x, 0)
+            mean_x, mean_z = load(used, wire), load(used, wires + wire)
+            for output in range(wire, outputs, wires):
+                d_output = load(tile, output)
+                d_mean_x += parts[0, output] * d_output
+                d_mean_z += parts[1, output] * d_output
+                store(d_parts, 3 * output, load(d_parts, 3 * output) + d_output * mean_x)
+                store(d_parts, 3 * output + 1, load(d_parts, 3 * output + 1) + d_output * mean_z)
+                store(d_parts, 3 * output + 2, load(d_parts, 3 * output + 2) + d_output)
+            store(d_moments, wire, d_mean_x)
+            store(d_moments, wires + wire, d_mean_z)
+        if len(d_x):
+            _encode_backward(amplitudes, wires, scale * sharpness, moments, d_moments, d_patches)
+            move_patches(d_x, grid, first, stop, d_patches, np.bool_(True))
+    gradients = np.zeros((3, parts.shape[1]), x.dtype)
+    for slot in range(3 * outputs):
+        gradients[slot % 3, slot // 3] = total(load(d_parts, slot))
+    return gradients

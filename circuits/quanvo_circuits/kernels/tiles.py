@@ -1,0 +1,96 @@
+"""Move patches between a flat array and a tile, which holds consecutive patches, one in each lane."""
+
+from typing import NamedTuple
+
+from quanvo_circuits.arrays import Array
+from quanvo_circuits.kernels.compiler import inner
+from quanvo_circuits.kernels.lanes import gather, load, scatter, spread, store, width, within
+
+
+class Axis(NamedTuple):
+    size: int = 1
+    windows: int = 1
+    kernel: int = 1
+    stride: int = 1
+    dilation: int = 1
+    padding: int = 0
+
+
+class Grid(NamedTuple):
+    """The patches of an array (samples, channels, height, width), numbered by sample, row and column."""
+
+    samples: int
+    channels: int
+    rows: Axis
+    columns: Axis
+
+    @classmethod
+    def of_rows(cls, patches: int, length: int) -> "Grid":
+        """For an array (patches, length)."""
+        return cls(1, 1, Axis(), Axis(patches * length, patches, length, length))
+
+    @property
+    def patches(self) -> int:
+        return self.samples * self.rows.windows * self.columns.windows
+
+    @property
+    def patch_length(self) -> int:
+        return self.channels * self.rows.kernel * self.columns.kernel
+
+    @property
+    def indivisible(self) -> int:
+        """How many consecutive patches one thread must take, so that no other adds to the same value."""
+        overlap = any((axis.kernel - 1) * axis.dilation >= axis.stride for axis in (self.rows, self.columns))
+        return self.rows.windows * self.columns.windows if overlap else 1
+
+
+@inner
+def move_patches(array: Array, grid: Grid, first: int, stop: int, tile: Array, back: bool) -> None:
+    """Read the patches from `first` into the tile, or with `back` add the tile to them.
+
+    Padding reads as 0, and so do the lanes from patch `stop` on.
+    """
+    rows, columns = grid.rows, grid.columns
+    taps, plane, step = rows.kernel * columns.kernel, rows.size * columns.size, columns.stride
+    count, zero = min(stop - first, width(array)), spread(array, 0)
+    line, column = divmod(first, columns.windows)
+    sample, row = divmod(line, rows.windows)
+    lane = 0
+    while lane < count:  # once for each row of windows that the tile touches
+        end = min(count, lane + columns.windows - column)
+        for tap_row in range(rows.kernel):
+            y = row * rows.stride + tap_row * rows.dilation - rows.padding
+            own = (1 << end) - (1 << lane) if 0 <= y < rows.size else 0
+            for tap_column in range(columns.kernel):
+                x = (column - lane) * step + tap_column * columns.dilation - columns.padding
+                mask = own & within(array, x, step, columns.size)
+                start = sample * grid.channels * plane + y * columns.size + x
+                slot = tap_row * columns.kernel + tap_column
+                for _ in range(grid.channels):
+                    if back:
+                        scatter(array, start, step, mask, gather(array, start, step, mask, zero) + load(tile, slot))
+                    else:
+                        store(tile, slot, gather(array, start, step, mask, load(tile, slot) if lane else zero))
+                    start, slot = start + plane, slot + taps
+        lane, column, row = end, 0, row + 1
+        if row == rows.windows:
+            sample, row = sample + 1, 0
+
+
+@inner
+def move_outputs(
+    array: Array, channels: int, places: int, first: int, stop: int, tile: Array, back: bool
+) -> None:
+    """Read the same patches' values in an array (samples, channels, places), or with `back` write them."""
+    count, zero = min(stop - first, width(array)), spread(array, 0)
+    sample, place = divmod(first, places)
+    lane = 0
+    while lane < count:
+        end = min(count, lane + places - place)
+        mask, start = (1 << end) - (1 << lane), sample * channels * places + place - lane
+        for slot in range(channels):
+            if back:
+                scatter(array, start + slot * places, 1, mask, load(tile, slot))
+            else:
+                store(tile, slot, gather(array, start + slot * places, 1, mask, load(tile, slot) if lane else zero))
+        lane, place, sample = end, 0, sample + 1
