@@ -60,3 +60,19 @@ def test_random_ideal_circuits_agree_with_aer(seed):
     rng = np.random.default_rng(seed)
     noise = {"channel": "amplitude_damping", "p": 0.2} if seed % 2 else None
     check_against_aer(random_circuit(rng, 1 + seed % 6, 3 * seed), rng, noise=noise)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_noisy_circuits_agree_with_aer(seed):
+    rng = np.random.default_rng(seed)
+    channels = rng.choice(["depolarizing", "amplitude_damping", "phase_flip", "bit_flip"], 1 + seed % 3)
+    noise = [{"channel": str(channel), "p": rng.uniform(0, 0.2), "at": "gates"} for channel in channels]
+    noise += [{"channel": "amplitude_damping", "p": 0.1}] * (seed % 2)
+    check_against_aer(random_circuit(rng, 1 + seed % 5, 2 * seed), rng, noise=noise)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_circuits_on_a_device_agree_with_aer(seed):
+    rng = np.random.default_rng(seed)
+    circuit, options = random_circuit(rng, 2 + seed, 10), {"name": "fast:fake_fez"}
+    check_against_aer(circuit, rng, **options)

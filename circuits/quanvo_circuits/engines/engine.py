@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quanvo_circuits.arrays import Array
+from quanvo_circuits.compiling import Compiled
 from quanvo_circuits.engines.jit import kernel, launch
 from quanvo_circuits.engines.lanes import LANES
 from quanvo_circuits.engines.steps import Turn
@@ -26,6 +27,14 @@ def terms(places: Iterable[int], columns: Iterable[int], weights: Iterable[float
 
 def angle_terms(turns: Sequence[Turn]) -> Terms:
     return terms(range(len(turns)), [turn.slot for turn in turns], [turn.scale for turn in turns])
+
+
+def observable_terms(compiled: Compiled) -> tuple[list[int], Array, Array]:
+    """The mask, the observable and the coefficient of every Z product."""
+    observables = compiled.exact_observables
+    products = [product for observable in observables for product in observable]
+    columns = np.repeat(np.arange(len(observables)), [len(observable) for observable in observables])
+    return [mask for mask, _ in products], columns, np.array([weight for _, weight in products], np.float64)
 
 
 class Engine(NamedTuple):

@@ -12,7 +12,7 @@ import numpy as np
 from quanvo_circuits.arrays import Array
 from quanvo_circuits.compiling import Compiled
 from quanvo_circuits.engines import amplitudes
-from quanvo_circuits.engines.engine import Engine, Terms, angle_terms, terms
+from quanvo_circuits.engines.engine import Engine, Terms, angle_terms, observable_terms, terms
 from quanvo_circuits.engines.steps import Fixed, Turn, parts, steps
 
 MAX_QUBITS = 20
@@ -47,7 +47,7 @@ def state_vector(compiled: Compiled, distribution: bool) -> Engine:
             outcomes[np.bitwise_count(indices & builder.values[qubit]) % 2 == 1] += 1 << wire
         outputs = terms(indices, outcomes, np.ones(len(indices)))
     else:
-        masks, columns, weights = compiled_terms(compiled)
+        masks, columns, weights = observable_terms(compiled)
         places, count = np.zeros(len(masks), np.int64), len(compiled.exact_observables)
         for qubit, value in enumerate(builder.values):
             places ^= (np.array(masks, np.int64) >> qubit & 1) * value
@@ -65,16 +65,6 @@ def state_vector(compiled: Compiled, distribution: bool) -> Engine:
     seconds = _SECONDS_PER_AMPLITUDE * (program.passes[:, 2].sum() + qubits * 2**qubits)
     seconds += _SECONDS_PER_FACTOR * (len(program.factors) + len(outputs.places) + 1)
     return Engine(program, amplitudes.forward, amplitudes.backward, count, float(seconds))
-
-
-def compiled_terms(compiled: Compiled) -> tuple[list[int], list[int], list[float]]:
-    masks, columns, weights = [], [], []
-    for column, observable in enumerate(compiled.exact_observables):
-        for mask, coefficient in observable:
-            masks.append(mask)
-            columns.append(column)
-            weights.append(coefficient)
-    return masks, columns, weights
 
 
 class _Builder:

@@ -1,0 +1,154 @@
+"""A noisy circuit as Pauli transfer matrices: the linear maps of the state's Pauli coefficients.
+
+A Pauli string is a number in base 4, with I, X, Y, Z as 0 to 3 and the first qubit as the lowest digit.
+"""
+
+from functools import cache, lru_cache
+from threading import Lock
+from typing import NamedTuple
+
+import numpy as np
+from cachetools import LRUCache, cached
+from qiskit.quantum_info import pauli_basis
+from qiskit_aer.noise import QuantumError
+
+from quanvo_circuits.arrays import Array
+from quanvo_circuits.compiling import Compiled
+from quanvo_circuits.engines.steps import Channel, Fixed, Turn, X, Y, Z, steps
+
+_ROUNDING = 1e-14  # what floats leave of a zero such as cos(π/2)
+
+# |0⟩ arises from the identity, so a qubit adds no term before its first gate.
+_BIRTH = np.array([[1.0, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0], [1, 0, 0, 0]])
+# The chances of 0 and 1 take the places of I and Z.
+_MEASUREMENT = np.array([[0.5, 0, 0, 0.5], [0, 0, 0, 0], [0, 0, 0, 0], [0.5, 0, 0, -0.5]])
+
+
+class Block(NamedTuple):
+    """Fixed gates with their noise, or one turn.
+
+    A turn's matrix leaves out cos and sin: they multiply its diagonal and the rest, in the rows with two entries.
+    """
+
+    qubits: tuple[int, ...]
+    matrix: Array
+    turn: Turn | None = None
+
+
+def transfer_blocks(compiled: Compiled, distribution: bool) -> list[Block]:
+    """From the empty Pauli string to the final state, or to the chances of its outcomes."""
+    qubits = compiled.circuit.num_qubits
+    blocks = [Block((qubit,), _BIRTH) for qubit in range(qubits)]
+    blocks += map(_block, steps(compiled))
+    blocks += [Block((qubit,), _MEASUREMENT) for qubit in compiled.measured if distribution]
+    return _narrowest_order(_fused(blocks))
+
+
+def _block(step: Turn | Fixed | Channel) -> Block:
+    if isinstance(step, Turn):
+        return Block((step.qubit,), _turn_matrix(step.axis), step)
+    if isinstance(step, Channel):
+        return Block(step.qubits, _from_error(step.error))
+    return Block(step.qubits, _from_unitary(step.gate.to_matrix().tobytes(), len(step.qubits)))
+
+
+@cache
+def _turn_matrix(axis: int) -> Array:
+    first, second = {X: (Y, Z), Y: (Z, X), Z: (X, Y)}[axis]
+    matrix = np.eye(4)
+    matrix[second, first], matrix[first, second] = 1, -1
+    return matrix
+
+
+@lru_cache(maxsize=1024)
+def _from_unitary(entries: bytes, qubits: int) -> Array:
+    unitary = np.frombuffer(entries, complex).reshape(2**qubits, -1)
+    return _from_superoperator(np.kron(unitary.conj(), unitary))
+
+
+@cached(LRUCache(4096), key=lambda error: error.id, lock=Lock())
+def _from_error(error: QuantumError) -> Array:
+    return _from_superoperator(error.to_quantumchannel().data)
+
+
+def _from_superoperator(superoperator: Array) -> Array:
+    basis = _basis(len(superoperator))
+    return _cleaned((basis.conj() @ superoperator @ basis.T).real)
+
+
+@cache
+def _basis(size: int) -> Array:
+    """Orthonormal Pauli matrices, each flattened by columns into a row."""
+    paulis = pauli_basis(size.bit_length() // 2).to_matrix(array=True)
+    return paulis.swapaxes(1, 2).reshape(size, size) / size**0.25
+
+
+def _cleaned(matrix: Array) -> Array:
+    return np.where(np.abs(matrix) < _ROUNDING, 0.0, matrix)
+
+
+def _fused(blocks: list[Block]) -> list[Block]:
+    """Multiply neighbouring fixed blocks, where one holds the other's qubits and the product is no denser."""
+    kept: dict[int, Block] = {}
+    last: dict[int, int] = {}
+    for position, block in enumerate(blocks):
+        for before in sorted({last[qubit] for qubit in block.qubits if qubit in last}):
+            earlier = kept[before]
+            shared = {qubit for qubit in block.qubits if last.get(qubit) == before}
+            if shared == set(earlier.qubits) and (product := _product(block, earlier, block.qubits)):
+                block = product
+                del kept[before]
+            elif shared == set(block.qubits) and (product := _product(block, earlier, earlier.qubits)):
+                kept[before] = product
+                break
+        else:
+            kept[position] = block
+            last |= dict.fromkeys(block.qubits, position)
+    return list(kept.values())
+
+
+def _product(later: Block, earlier: Block, qubits: tuple[int, ...]) -> Block | None:
+    if later.turn or earlier.turn:
+        return None
+    matrix = _cleaned(_widened(later, qubits) @ _widened(earlier, qubits))
+    return Block(qubits, matrix) if _cost(matrix) <= _cost(later.matrix) + _cost(earlier.matrix) else None
+
+
+def _cost(matrix: Array) -> float:
+    """Additions for each term. A row with one entry only renames and scales its term, which is free."""
+    return (np.count_nonzero(matrix) - np.count_nonzero(matrix.any(axis=1))) / len(matrix)
+
+
+def _widened(block: Block, qubits: tuple[int, ...]) -> Array:
+    if block.qubits == qubits:
+        return block.matrix
+    own, same_elsewhere = _embedding(tuple(map(qubits.index, block.qubits)), len(qubits))
+    return block.matrix[own[:, None], own] * same_elsewhere
+
+
+@cache
+def _embedding(places: tuple[int, ...], width: int) -> tuple[Array, Array]:
+    own, rest = split(np.arange(4**width), places)
+    return own, rest[:, None] == rest
+
+
+def split(strings: Array, qubits: tuple[int, ...]) -> tuple[Array, Array]:
+    """Each string's part on these qubits, as a block's row, and the string with the identity there."""
+    own = sum((strings >> 2 * qubit & 3) << 2 * place for place, qubit in enumerate(qubits))
+    return np.asarray(own, np.uint8), strings & ~sum(3 << 2 * qubit for qubit in qubits)
+
+
+def _narrowest_order(blocks: list[Block]) -> list[Block]:
+    """Few qubits at work at a time: from the end, always finish the qubit with the fewest blocks to go."""
+    followers: dict[int, int] = {}  # a bit for each block that is, or must follow, the qubit's first
+    for position in reversed(range(len(blocks))):
+        bits = 1 << position
+        for qubit in blocks[position].qubits:
+            bits |= followers.get(qubit, 0)
+        followers |= dict.fromkeys(blocks[position].qubits, bits)
+    groups, order = list(followers.values()), []
+    while groups:
+        group = min(groups, key=int.bit_count)
+        order += [len(bin(group)) - 1 - place for place, bit in enumerate(bin(group)) if bit == "1"]
+        groups = [rest for other in groups if (rest := other & ~group)]
+    return [blocks[position] for position in reversed(order)]
