@@ -9,8 +9,8 @@ Kind = Literal["series", "images"]
 Task = Literal["classification", "regression"]
 
 
-def _option(text: str, choices: tuple[str, ...] = ()) -> Any:
-    return field(default=None, metadata={"help": text, "choices": choices})
+def _help(text: str, choices: tuple[str, ...] = ()) -> dict[str, Any]:
+    return {"help": text, "choices": choices}
 
 
 @dataclass(frozen=True)
@@ -20,19 +20,37 @@ class ReadOptions:
     A column is given by its name, by its number from 1, or as `first` or `last`.
     """
 
-    label: str | int | None = _option("The label column: a name, a number from 1, first, last or none.")
-    header: bool | None = _option("Whether the table has a row of column names.")
-    id_column: str | int | None = _option("The column that says which series a row belongs to.")
-    time_column: str | int | None = _option("The time column of a table in long form.")
-    channel_column: str | int | None = _option("The column that says which channel a row belongs to.")
-    ignore: tuple[str | int, ...] | None = _option("A column to leave out. Repeat it for several.")
-    decimal: str | None = _option("The decimal mark: . or ,", (".", ","))
-    encoding: str | None = _option("The text encoding, such as cp1252 or utf-16. The default is UTF-8.")
-    sheet: str | None = _option("The sheet of a workbook.")
-    task: Task | None = _option("classification or regression.", get_args(Task))
-    kind: Kind | None = _option("Whether a 3-D array holds series or images.", get_args(Kind))
-    channels_last: bool | None = _option("Whether an array's last axis is the channel.")
-    image_size: int | None = _option("Resize and crop image files to this many pixels square.")
+    label: str | int | None = field(
+        default=None, metadata=_help("The label column: a name, a number from 1, first, last or none.")
+    )
+    header: bool | None = field(default=None, metadata=_help("Whether the table has a row of column names."))
+    id_column: str | int | None = field(
+        default=None, metadata=_help("The column that says which series a row belongs to.")
+    )
+    time_column: str | int | None = field(
+        default=None, metadata=_help("The time column of a table in long form.")
+    )
+    channel_column: str | int | None = field(
+        default=None, metadata=_help("The column that says which channel a row belongs to.")
+    )
+    ignore: tuple[str | int, ...] | None = field(
+        default=None, metadata=_help("A column to leave out. Repeat it for several.")
+    )
+    decimal: str | None = field(default=None, metadata=_help("The decimal mark: . or ,", (".", ",")))
+    encoding: str | None = field(
+        default=None, metadata=_help("The text encoding, such as cp1252 or utf-16. The default is UTF-8.")
+    )
+    sheet: str | None = field(default=None, metadata=_help("The sheet of a workbook."))
+    task: Task | None = field(default=None, metadata=_help("classification or regression.", get_args(Task)))
+    kind: Kind | None = field(
+        default=None, metadata=_help("Whether a 3-D array holds series or images.", get_args(Kind))
+    )
+    channels_last: bool | None = field(
+        default=None, metadata=_help("Whether an array's last axis is the channel.")
+    )
+    image_size: int | None = field(
+        default=None, metadata=_help("Resize and crop image files to this many pixels square.")
+    )
 
     # What a trained model expects, so that a new file is read as its training data was.
     length: int | None = None

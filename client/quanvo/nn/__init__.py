@@ -4,6 +4,7 @@ from quanvo.nn.base import QuantumLayer, set_backend
 from quanvo.nn.circuit_layers import CircuitConv1d, CircuitConv2d, CircuitLayer
 from quanvo.nn.conv import Quanv1d, Quanv2d
 from quanvo.nn.pooling import QuantumPool2d
+from quanvo.nn.replace import replace_max_pool
 
 __all__ = [
     "CircuitConv1d",
@@ -13,5 +14,6 @@ __all__ = [
     "QuantumPool2d",
     "Quanv1d",
     "Quanv2d",
+    "replace_max_pool",
     "set_backend",
 ]

@@ -1,0 +1,173 @@
+"""Putting quantum pooling into an existing model."""
+
+import copy
+import warnings
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+from quanvo.nn.pooling import QuantumPool2d
+from quanvo.nn.windows import Size, Windows
+from quanvo_circuits.specs import MAX_WINDOW_PIXELS
+
+Model = TypeVar("Model", bound=nn.Module)
+
+
+def replace_max_pool(
+    model: Model, every: int = 100, share_weights: bool = False, unit: Literal["window", "step"] = "window"
+) -> Model:
+    """Replace each `MaxPool2d` below `model`, in place, by a `QuantumPool2d` with the same windows.
+
+    Build the optimiser afterwards, so that it has the new parameters. Returns `model`.
+
+    Args:
+        every, unit: which windows are quantum, as in `QuantumPool2d`.
+        share_weights: whether layers with one window shape share one `theta`, as in the HQD paper.
+
+    Raises:
+        ValueError: there is nothing to replace. A layer that has to stay gets a warning with the reason.
+
+    >>> model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.MaxPool2d(2))
+    >>> replace_max_pool(model, every=10)[1].theta.shape
+    torch.Size([4])
+    """
+    found = _max_pools(model)
+    obstacles = [f"{name} {reason}" for name, layer in found.items() if (reason := _obstacle(layer))]
+    found = {name: layer for name, layer in found.items() if not _obstacle(layer)}
+    if not found:
+        reason = "; ".join(obstacles) or (
+            "it has no torch.nn.MaxPool2d below it. Where forward() calls max_pool2d as a function, or the "
+            "model is the pooling layer itself, use a quanvo.nn.QuantumPool2d there"
+        )
+        raise ValueError(f"model: nothing to replace in {type(model).__name__}: {reason}.")
+    if obstacles:
+        warnings.warn(f"Some max pooling stays as it is: {'; '.join(obstacles)}.", stacklevel=2)
+
+    like = next((weights for weights in model.parameters() if weights.is_floating_point()), torch.empty(0))
+    replacements: dict[nn.Module, nn.Module] = {}
+    thetas: dict[tuple[int, ...], nn.Parameter] = {}
+    for layer in dict.fromkeys(found.values()):
+        padding = _equivalent_padding(layer)
+        pool = QuantumPool2d(
+            layer.kernel_size,
+            layer.stride or None,
+            layer.padding if padding is None else padding,
+            layer.ceil_mode,
+            every,
+            unit,
+            device=like.device,
+            dtype=like.dtype,
+        ).train(layer.training)
+        if share_weights:
+            pool.theta = thetas.setdefault(pool.kernel_size, pool.theta)
+        replacements[layer] = RedirectedPool(layer, pool) if padding is None else pool
+    for name, layer in found.items():
+        model.set_submodule(name, replacements[layer])
+    return model
+
+
+class RedirectedPool(nn.Module):
+    """A pooling subclass that does more than pool: it still runs, and `pool` answers its `max_pool2d`."""
+
+    def __init__(self, layer: nn.Module, pool: QuantumPool2d) -> None:
+        super().__init__()
+        self.layer, self.pool, self.training = layer, pool, layer.training
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        with _Redirect(self.pool) as redirect:
+            outputs = self.layer(*args, **kwargs)
+        if not redirect.calls:
+            raise ValueError(
+                f"{type(self.layer).__name__} never calls max_pool2d, so no window of it can be quantum. "
+                "Put a QuantumPool2d in its place by hand."
+            )
+        return outputs
+
+
+class _Redirect(TorchFunctionMode):
+    def __init__(self, pool: QuantumPool2d) -> None:
+        super().__init__()
+        self.pool, self.calls = pool, 0
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if getattr(func, "__name__", "") != "max_pool2d":
+            return func(*args, **(kwargs or {}))
+        self.calls += 1
+        return self._pooled(*args, **(kwargs or {}))
+
+    def _pooled(
+        self,
+        input: Tensor,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Size = 0,
+        dilation: Size = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Tensor:
+        windows = Windows.of(2, kernel_size, stride or kernel_size, padding, dilation, ceil_mode)
+        if windows != self.pool.windows or input.isneginf().any():
+            raise ValueError(
+                f"A pooling subclass pads with -inf by a rule of its own, or pools {windows} where it "
+                f"declares {self.pool.windows}. Put a QuantumPool2d in its place by hand."
+            )
+        return self.pool(input)
+
+
+def _max_pools(model: nn.Module) -> dict[str, nn.MaxPool2d]:
+    """By name, so a layer that stands in two places appears twice."""
+    done = {module.layer for module in model.modules() if isinstance(module, RedirectedPool)}
+    modules = model.named_modules(remove_duplicate=False)
+    return {
+        name: layer
+        for name, layer in modules
+        if name and isinstance(layer, nn.MaxPool2d) and layer not in done
+    }
+
+
+def _obstacle(layer: nn.MaxPool2d) -> str | None:
+    windows = Windows.of(2, layer.kernel_size, dilation=layer.dilation)
+    if layer.return_indices:
+        return "returns indices, which a quantum window does not have"
+    if windows.dilation != (1, 1):
+        return "is dilated"
+    if windows.taps > MAX_WINDOW_PIXELS:
+        return f"has windows of {windows.taps} pixels, and the limit is {MAX_WINDOW_PIXELS}"
+    return None
+
+
+@torch.no_grad()
+def _equivalent_padding(layer: nn.MaxPool2d) -> Size | str | None:
+    """The padding with which plain max pooling does all that `layer` does, if there is one.
+
+    Subclasses such as timm's `MaxPool2dSame` only show their padding rule in what they return.
+    """
+    if type(layer).forward is nn.MaxPool2d.forward:
+        return layer.padding
+    if layer.state_dict() or any(layer.children()):
+        return None
+    kernel, stride = layer.kernel_size, layer.stride or layer.kernel_size
+    same = Windows.of(2, kernel, stride, "same")
+    generator = torch.Generator().manual_seed(0)
+    probes = [torch.randn(2, 3, size, size + 1, generator=generator) for size in (32, 33, 34)]
+    rules: list[tuple[Size | str, Callable[[Tensor], Tensor]]] = [
+        (layer.padding, lambda x: nn.MaxPool2d.forward(layer, x)),
+        ("same", lambda x: functional.max_pool2d(same.padded(x, value=-torch.inf), kernel, stride)),
+    ]
+    try:
+        seen = [(x, copy.deepcopy(layer).train(mode)(x.clone())) for x in probes for mode in (False, True)]
+        return next(
+            (padding for padding, rule in rules if all(torch.equal(rule(x), y) for x, y in seen)), None
+        )
+    except (
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ):  # it takes or returns something else than a batch like these
+        return None
