@@ -115,13 +115,17 @@ def filled_cases(values: np.ndarray, y: Any = None) -> Cases:
     return Cases(x, None if y is None else np.asarray(y), lengths, filled=filled)
 
 
+def check_padding(padded: int, values: int) -> None:
+    if padded > max(MAX_PADDING, 20 * values):
+        raise DataError(
+            f"Padding every series to the longest would turn {values:,} values into {padded:,}. "
+            "Cut the longest series into pieces."
+        )
+
+
 def blank_series(cases: int, channels: int, length: int, values: int) -> np.ndarray:
     """An all-NaN array to be filled with this many `values`."""
-    if cases * channels * length > max(MAX_PADDING, 20 * values):
-        raise DataError(
-            f"Padding {cases} series to {channels} channels of {length} steps would take over 20 times the "
-            "memory of the data. Cut the longest series into pieces, or check the channel column."
-        )
+    check_padding(cases * channels * length, values)
     return np.full((cases, channels, length), np.nan, dtype=np.float32)
 
 

@@ -46,7 +46,7 @@ def read(path: Path, options: ReadOptions, labelled: bool) -> list[Reading]:
         if suffix in (".ts", ".arff"):
             return [(archive.read_ts if suffix == ".ts" else archive.read_arff)(path, options)]
         if suffix in SUFFIXES:
-            from .tables import read_table
+            from .layouts import read_table
 
             return [read_table(path, options, labelled)]
         raise DataError(f"Quanvo reads {', '.join(SUFFIXES)} and image files. Save it as one of those.")

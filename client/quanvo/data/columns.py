@@ -1,0 +1,263 @@
+"""Which column of a table is the label, the id, the time and the channel, and which hold values."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from .errors import DataError, listed
+from .labels import key
+from .options import ReadOptions
+from .roles import role_of
+from .table import Table
+
+QUANTITY = r"\W{0,3}[\d.,]+\s?\D{0,5}"
+TIME_STEMS = ("#", "t#", "time#", "step#", "day#", "hour#", "att#", "lag#")
+
+
+@dataclass
+class Columns:
+    """With `long`, a row is one time step; otherwise it is one series, or one channel of a series."""
+
+    values: list[int]
+    label: int | None = None
+    id: int | None = None
+    time: int | None = None
+    channel: int | None = None
+    long: bool = False
+
+
+def assign_columns(table: Table, options: ReadOptions, labelled: bool, label_first: bool) -> Columns:
+    """`label_first` says that the format's convention, without a header, is a label and then the values."""
+    ignored = {_named(table, column, "--ignore") for column in options.ignore or ()}
+    given = {
+        role: _named(table, column, flag)
+        for role, flag, column in (
+            ("label", "--label", None if options.unlabelled else options.label),
+            ("id", "--id-column", options.id_column),
+            ("time", "--time-column", options.time_column),
+            ("channel", "--channel-column", options.channel_column),
+        )
+        if column is not None
+    }
+    if len({*given.values(), *ignored}) < len(given) + len(ignored):
+        raise DataError("The options give one column two roles.")
+    free = [column for column in table.frame.columns if column not in {*ignored, *given.values()}]
+    for role in ("label", "id", "time", "channel"):
+        if role not in given and (column := _by_name(table, free, role)) is not None:
+            given[role] = column
+            free.remove(column)
+    columns = Columns(free, **given)
+    _drop_row_numbers(table, columns)
+    _choose_form(table, columns, options)
+    if columns.label is None and not options.unlabelled:
+        columns.label = _find_label(table, columns, options, labelled, label_first)
+        if columns.label is not None:
+            columns.values.remove(columns.label)
+            if table.names or not label_first:
+                table.notes.append(f"Column {table.shown(columns.label)} is taken as the label.")
+    _drop_other_columns(table, columns)
+    return columns
+
+
+def stem(name: str) -> str:
+    """What the names of a series' steps have in common: `t#` for t0, t1 and `#` for 0.5 or a date."""
+    name = re.sub(r"[\W_]*\d[\d\W_]*", "#", name.casefold())
+    return re.sub(r"#[et]#z?", "#", name)
+
+
+def _named(table: Table, column: str | int, flag: str) -> int:
+    columns = list(table.frame.columns)
+    matches = [
+        c for c in columns if isinstance(column, str) and table.name(c) and key(table.name(c)) == key(column)
+    ]
+    matches = matches or {"first": columns[:1], "last": columns[-1:]}.get(key(column), [])
+    matches = matches or [c for c in columns if str(c + 1) == str(column)]
+    if len(matches) != 1:
+        known = f"The columns are {listed(table.names)}" if table.names else "The table has no header"
+        raise DataError(
+            f"{flag} {column} matches {len(matches)} columns. {known}; a number from 1 to {columns[-1] + 1}, "
+            "first or last also names one."
+        )
+    return matches[0]
+
+
+def _by_name(table: Table, free: list[int], role: str) -> int | None:
+    ranks = {c: found[1] for c in free if (found := role_of(table.name(c))) and found[0] == role}
+    if role == "label" and any(key(table.name(c)) == "x" for c in free):  # y beside x is an axis
+        ranks = {c: rank for c, rank in ranks.items() if key(table.name(c)) != "y"}
+    if role == "channel":  # a weak name over measurements is a channel's own name
+        ranks = {c: rank for c, rank in ranks.items() if c in table.text or _whole(table, c)}
+    best = [column for column, rank in ranks.items() if rank == min(ranks.values())]
+    if len(best) > 1:
+        flag = "--label" if role == "label" else f"--{role}-column"
+        raise DataError(
+            f"Each of the columns {table.shown(*best)} could be the {role}. Pass {flag} with one."
+        )
+    return best[0] if best else None
+
+
+def _drop_row_numbers(table: Table, columns: Columns) -> None:
+    """pandas, R and people put them in front."""
+    if len(columns.values) < 2 or columns.values[0] != table.frame.columns[0]:
+        return
+    first = columns.values[0]
+    if table.names:
+        numbers = key(table.name(first)) in ("", "unnamed: 0", "index", "#", "no", "no.", "row")
+        numbers = numbers and table.frame[first].is_unique
+    else:
+        values = table.numbers(first, strict=False)
+        numbers = len(values) > 4 and values[0] in (0, 1) and (np.diff(values) == 1).all()
+    if numbers:
+        columns.values.remove(first)
+        if columns.id is None and columns.time is None:
+            columns.id = first
+
+
+def _choose_form(table: Table, columns: Columns, options: ReadOptions) -> None:
+    numeric = [column for column in columns.values if column not in table.text]
+    steps = sum(stem(table.name(column)) in TIME_STEMS for column in numeric) > 1
+    repeats = columns.id is not None and not table.frame[columns.id].is_unique
+    if options.time_column is not None or (columns.time is not None and not steps):
+        columns.long = repeats
+        if not columns.long and (options.time_column is not None or not _series_stem(table, numeric)):
+            raise DataError(
+                f"Column {table.shown(columns.time)} is a time, but no column groups the rows into series. "
+                "Pass --id-column. If each row is a whole series, --ignore the time; if each column is one, "
+                "transpose the table."
+            )
+    elif repeats and table.names and not _series_stem(table, numeric):
+        if len(numeric) > 1 + (columns.label is None):
+            raise DataError(
+                f"Column {table.shown(columns.id)} repeats, but there is no time column. Pass --time-column "
+                f"if a row is one time step, or --ignore {table.name(columns.id)} if it is a whole series."
+            )
+        columns.long = True
+    if not repeats and not columns.long and options.channel_column is None:
+        columns.channel = None
+
+
+def _series_stem(table: Table, columns: list[int]) -> set[str]:
+    """The stems of numbered names, if those are at least half of these columns."""
+    counts = Counter(stem(table.name(column)) for column in columns)
+    stems = {name for name, count in counts.items() if "#" in name and count > 1}
+    return stems if 2 * sum(counts[name] for name in stems) >= len(columns) else set()
+
+
+def _odd_columns(table: Table, columns: Columns) -> list[int]:
+    """Numeric columns that are unlike the values: fixed within each series, or not named like its steps."""
+    numeric = [column for column in columns.values if column not in table.text]
+    if columns.long:
+        ids = table.words(columns.id)[0]
+        order = np.argsort(ids, kind="stable")
+        within = np.diff(ids[order]) == 0
+        changes = ((c, abs(np.diff(table.numbers(c, strict=False)[order])) > 0) for c in numeric)
+        return [c for c, changed in changes if changed.any() and not changed[within].any()]
+    stems = _series_stem(table, numeric)
+    return [c for c in numeric if stems and table.name(c) and stem(table.name(c)) not in stems]
+
+
+def _find_label(
+    table: Table, columns: Columns, options: ReadOptions, labelled: bool, label_first: bool
+) -> int | None:
+    text = [column for column in columns.values if column in table.text]
+    repeating = [column for column in text if not table.frame[column].is_unique]
+    odd = _odd_columns(table, columns)
+    if len(candidates := repeating + odd or (text if len(table.frame) < 5 else [])) == 1:
+        return candidates[0]
+    numeric = [column for column in columns.values if column not in table.text]
+    if not candidates and not columns.long and len(numeric) > 2 and len(numeric) != options.length:
+        candidates = [
+            edge for edge, *beside in (numeric[:4], numeric[::-1][:4]) if _stands_out(table, edge, beside)
+        ]
+        if label_first and not table.names and not candidates and labelled:
+            candidates = numeric[:1] if _whole(table, numeric[0]) else []
+        if len(candidates) == 1:
+            return candidates[0]
+        if not table.names and (options.task == "regression" or len(numeric) - 1 == options.length):
+            labelled = True
+    if not labelled and (table.names or not candidates):
+        return None
+    found = (
+        f"Each of the columns {table.shown(*candidates)} could be" if candidates else "No column is plainly"
+    )
+    raise DataError(f"{found} the label. Pass --label with its name or number, or first, last or none.")
+
+
+def _whole(table: Table, column: int) -> bool:
+    values = table.numbers(column, strict=False)
+    return not (values[~np.isnan(values)] % 1).any()
+
+
+def _stands_out(table: Table, edge: int, beside: list[int]) -> bool:
+    """Whether the first or last column holds classes, unlike the columns beside it."""
+    values = table.numbers(edge, strict=False)
+    distinct = len(np.unique(values[~np.isnan(values)]))
+    if not _whole(table, edge) or np.isnan(values).mean() > 0.1 or distinct < min(2, len(values)):
+        return False
+    if not any(_whole(table, column) for column in beside):
+        return True
+    return distinct <= len(values) / 2 and all(2 * distinct <= table.frame[c].nunique() for c in beside)
+
+
+def _drop_other_columns(table: Table, columns: Columns) -> None:
+    """Text cannot be part of a series, so it is left out. A number that may be no part of one is an error."""
+    numeric = [column for column in columns.values if column not in table.text]
+    if not numeric:
+        raise DataError("No column of numbers is left for the series.")
+    stems = _series_stem(table, numeric)
+    text = [c for c in columns.values if c in table.text]
+    for column in text:
+        among_values = stem(table.name(column)) in stems if table.names else numeric[0] < column
+        if among_values or _holds_quantities(table, column):
+            table.numbers(column)  # raises, naming the cell
+    ids = [c for c in numeric if (role_of(table.name(c)) or ("",))[0] in ("id", "time")]
+    if left_out := text + ids:
+        table.notes.append(f"Columns left out: {table.shown(*left_out)}.")
+        if columns.id is None and table.frame[left_out[0]].is_unique:
+            columns.id = left_out[0]
+    columns.values = [column for column in numeric if column not in ids]
+    if table.names and (nameless := [c for c in columns.values if not table.name(c)]):
+        line = table.frame[nameless[0]].first_valid_index()
+        raise DataError(
+            f"Line {line} has a value in column {nameless[0] + 1}, which has no name. Look for a stray "
+            "delimiter or a decimal comma there, or name the column."
+        )
+    if not columns.long:
+        if odd := _odd_columns(table, columns) or _unlike_the_rest(table, columns):
+            raise DataError(
+                f"Column {table.shown(odd[0])} does not look like a step of the series. "
+                "Pass --ignore, --label or --id-column for it."
+            )
+        _refuse_hidden_long_form(table, columns)
+
+
+def _holds_quantities(table: Table, column: int) -> bool:
+    """Whether text is mostly numbers with a unit, such as 1.5 mV, which must not vanish from the series."""
+    return table.frame[column].dropna().head(100).astype(str).str.fullmatch(QUANTITY).mean() > 0.2
+
+
+def _unlike_the_rest(table: Table, columns: Columns) -> list[int]:
+    """Without names to go by: whole numbers at either end, beside fractions."""
+    values = columns.values
+    if table.names or len(values) < 4 or len(table.frame) < 8:
+        return []
+    return [
+        edge
+        for edge, *beside in (values[:4], values[::-1][:4])
+        if _stands_out(table, edge, beside) and not any(_whole(table, column) for column in beside)
+    ]
+
+
+def _refuse_hidden_long_form(table: Table, columns: Columns) -> None:
+    if len(table.frame) < 8 or _series_stem(table, columns.values):
+        return
+    for column in columns.values[:3]:
+        steps = np.diff(table.numbers(column, strict=False)[:10_000]).round(6)
+        steps = steps[(steps != 0) & ~np.isnan(steps)]
+        if len(steps) > 6 and np.median(steps) > 0 and (steps == np.median(steps)).mean() > 0.7:
+            raise DataError(
+                f"Column {table.shown(column)} counts up like a time or an id. Pass --id-column and "
+                "--time-column if a row is one time step, or else --ignore it."
+            )

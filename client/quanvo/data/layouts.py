@@ -1,0 +1,185 @@
+"""Series from tables with one series, one channel of a series, or one time step in each row."""
+
+import re
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from .cases import Reading, blank_series, filled_cases
+from .columns import Columns, assign_columns
+from .errors import DataError, listed
+from .labels import key, natural_order
+from .options import ReadOptions
+from .table import Table, open_table
+
+STEP_NAME = re.compile(r"([^\W\d].*?)(\d+)(\D*)")
+
+
+def read_table(path: Path, options: ReadOptions, labelled: bool) -> Reading:
+    table = open_table(path, options)
+    columns = assign_columns(table, options, labelled, label_first=path.suffix.lower() in (".tsv", ".txt"))
+    if columns.long or columns.channel is not None:
+        case, ids = _entries(table, columns.id, "id")
+        values, channels = _gathered(table, columns, case, len(ids))
+    else:
+        case, ids = np.arange(len(table.frame)), _row_ids(table, columns)
+        values, channels = _rows(table, columns)
+    lines = table.frame.index[pd.Series(case).drop_duplicates().index].to_numpy()
+    if (empty := np.isnan(values).all(axis=(1, 2))).any():
+        raise DataError(f"The series in line {lines[empty.argmax()]} has no values. Remove it.")
+    y = None if columns.label is None else _case_labels(table, columns.label, case, len(values))
+    return Reading(replace(filled_cases(values, y), ids=ids, channels=channels), None, table.notes, lines)
+
+
+def _row_ids(table: Table, columns: Columns) -> np.ndarray | None:
+    if columns.id is None:
+        return None
+    codes, words = table.words(columns.id)
+    return np.append(words, "")[codes]
+
+
+def _rows(table: Table, columns: Columns) -> tuple[np.ndarray, tuple[str, ...] | None]:
+    """Names such as x_0, x_1, y_0, y_1 are two channels, and t0, t1, t10, t2 are put in order."""
+    channels: dict[str, list[tuple[int, int]]] = {}
+    for column in columns.values:
+        name = STEP_NAME.fullmatch(table.name(column))
+        channel, step = ((name[1] + name[3]).strip("_-.[]() "), int(name[2])) if name else ("", 0)
+        channels.setdefault(channel, []).append((step, column))
+    steps = [sorted(step for step, _ in channel) for channel in channels.values()]
+    counted = steps[0] in (list(range(len(steps[0]))), list(range(1, len(steps[0]) + 1)))
+    if "" in channels or not counted or len(steps[0]) < 2 or any(own != steps[0] for own in steps):
+        return table.matrix(columns.values)[:, None], None
+    if len(channels) > len(steps[0]):
+        raise DataError(
+            f"The columns would be {len(channels)} channels of {len(steps[0])} steps. End each name with the "
+            "step, as in x_0, x_1, y_0, y_1, or use the long form."
+        )
+    descending = all(
+        channel == sorted(channel, reverse=True) for channel in channels.values()
+    )  # lag_2, lag_1
+    order = [column for channel in channels.values() for _, column in sorted(channel, reverse=descending)]
+    if len(channels) > 1:
+        table.notes.append(f"The columns are the channels {listed(channels)}.")
+    values = table.matrix(order).reshape(-1, len(channels), len(steps[0]))
+    return values, tuple(channels) if len(channels) > 1 else None
+
+
+def _gathered(
+    table: Table, columns: Columns, case: np.ndarray, cases: int
+) -> tuple[np.ndarray, tuple[str, ...] | None]:
+    """Put each row's values at its case, channel and time."""
+    channel, groups = np.zeros(len(case), dtype=np.intp), [""]
+    if columns.channel is not None:
+        codes, written = _entries(table, columns.channel, "channel")
+        groups = sorted({key(name) for name in written}, key=natural_order)
+        channel = pd.Index(groups).get_indexer([key(name) for name in written])[codes]
+    numbers = table.matrix(columns.values)
+    if not columns.long:
+        _refuse_repeats(table, case * len(groups) + channel, "id and channel")
+        values = blank_series(cases, len(groups), numbers.shape[1], numbers.size)
+        values[case, channel] = numbers
+        return values, tuple(groups)
+
+    if columns.time is None:
+        step = pd.Series(case).groupby(case * len(groups) + channel).cumcount().to_numpy()
+    else:
+        step = _steps(table, case, _times(table, columns.time))
+    length, measures = int(step.max()) + 1, [table.name(c) or str(c + 1) for c in columns.values]
+    _refuse_repeats(table, (case * len(groups) + channel) * length + step, "id, time and channel")
+    values = blank_series(cases, len(groups) * len(measures), length, numbers.size)
+    values.reshape(cases, len(groups), len(measures), length)[case, channel, :, step] = numbers
+    if len(measures) == 1:
+        return values, tuple(groups) if len(groups) > 1 else None
+    names = tuple(f"{group} {measure}".strip() for group in groups for measure in measures)
+    table.notes.append(f"The channels are {listed(names)}.")
+    return values, names
+
+
+def _entries(table: Table, column: int | None, role: str) -> tuple[np.ndarray, np.ndarray]:
+    if column is None:
+        raise DataError("No column says which rows make one series. Pass --id-column.")
+    codes, words = table.words(column)
+    if codes.min() < 0:
+        raise DataError(f"Line {table.frame.index[codes.argmin()]} has no {role}. Give every row one.")
+    return codes, words
+
+
+def _refuse_repeats(table: Table, places: np.ndarray, what: str) -> None:
+    ordered = np.sort(places)
+    if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
+        first, second = table.frame.index[places == repeated[0]][:2]
+        raise DataError(
+            f"Lines {first} and {second} have the same {what}. Remove one, or pass --id-column, "
+            "--time-column or --channel-column if another column tells them apart."
+        )
+
+
+def _times(table: Table, column: int) -> np.ndarray:
+    """Numbers as they are, and dates as their rank."""
+    if column not in table.text:
+        times = table.numbers(column)
+        if (absent := ~np.isfinite(times)).any():
+            raise DataError(f"Line {table.frame.index[absent.argmax()]} has no time. Give every row one.")
+        return times
+    codes, words = _entries(table, column, "time")
+    if all(re.fullmatch(r"[^\W\d]+[ _]?\d+", word) for word in words):  # t0, t1: the names of melted columns
+        return pd.Series(words).str.extract(r"(\d+)")[0].astype(float).to_numpy()[codes]
+    with warnings.catch_warnings(action="ignore"):
+        read = [pd.to_datetime(words, format="ISO8601", utc=True, errors="coerce")]
+        if read[0].isna().any():
+            read = [
+                pd.to_datetime(words, dayfirst=first, utc=True, errors="coerce") for first in (False, True)
+            ]
+    ranks = [pd.factorize(dates, sort=True)[0] for dates in read if dates.notna().all()]
+    if not ranks or (ranks[0] != ranks[-1]).any():
+        wrong = (
+            ranks[0] != ranks[-1] if ranks else min((dates.isna() for dates in read), key=np.sum)
+        ).argmax()
+        problem = "could have the day or the month first" if ranks else "is not a time like the others"
+        raise DataError(
+            f"Line {table.frame.index[np.argmax(codes == wrong)]}: {listed([words[wrong]])} {problem}. "
+            "Write times as numbers, or as 2024-01-31 14:00."
+        )
+    return ranks[0][codes]
+
+
+def _steps(table: Table, case: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Each row's position in its series. On an even clock, a time that has no row is a gap."""
+    moments, rank = np.unique(times, return_inverse=True)
+    order = np.argsort(case * len(moments) + rank, kind="stable")
+    starts = np.diff(case[order], prepend=-1) != 0
+    waits = np.diff(times[order], prepend=times[order[0]])
+    waits[starts] = 0
+    advance = waits > 0
+    if advance.any():
+        ticks = waits / np.median(waits[advance])
+        even = abs(ticks - ticks.round()).max() < 0.05 and (ticks[advance] > 0.5).all()
+        if even and ticks.sum() < 1.5 * advance.sum():
+            advance = ticks.round()
+        else:
+            table.notes.append("The times are unevenly spaced; only their order is used.")
+    position = np.cumsum(advance, dtype=np.int64)
+    steps = np.empty_like(position)
+    steps[order] = position - position[starts][case[order]]
+    return steps
+
+
+def _case_labels(table: Table, column: int, case: np.ndarray, cases: int) -> np.ndarray:
+    """A series' label may stand in all its rows or in only one."""
+    codes, words = table.labels(column)
+    rows = np.flatnonzero(codes >= 0)[::-1]
+    chosen = np.full(cases, -1)
+    chosen[case[rows]] = codes[rows]
+    if len(rows) > cases:
+        same = pd.factorize(np.array([key(word) for word in words]))[0]
+        if len(other := rows[same[codes[rows]] != same[chosen[case[rows]]]]):
+            row = other[-1]
+            raise DataError(
+                f"Line {table.frame.index[row]} has the label {listed([words[codes[row]]])}, but its series "
+                f"began with {listed([words[chosen[case[row]]]])}. A series has one label: correct it, or "
+                "pass --label or --id-column."
+            )
+    return np.append(words, "")[chosen]
