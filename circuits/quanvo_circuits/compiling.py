@@ -10,6 +10,9 @@ from qiskit_aer.noise import QuantumError, amplitude_damping_error, depolarizing
 from quanvo_circuits.arrays import Array
 from quanvo_circuits.circuit import Circuit, Observable
 from quanvo_circuits.devices import Device, device_named
+from quanvo_circuits.devices.noise import gate_error
+from quanvo_circuits.devices.regions import regions_for
+from quanvo_circuits.devices.routing import Region, route
 from quanvo_circuits.options import BackendOptions, Noise
 from quanvo_circuits.readout import PERFECT, Readout, as_read, end_noise
 
@@ -44,24 +47,23 @@ class Compiled:
         )
 
 
-def compile_circuit(
-    circuit: Circuit, options: BackendOptions, region: tuple[int, ...] | None = None
-) -> Compiled:
+def compile_circuit(circuit: Circuit, options: BackendOptions, region: Region | None = None) -> Compiled:
     """`region` names physical qubits; without one, the options' qubits or the device's best are used."""
-    device = device_named(options.device) if options.device else None
-    return _compile(circuit, device, region or options.qubits, options.noise)
+    if options.device is None:
+        return _compile(circuit, None, (), options.noise)
+    device = device_named(options.device)
+    return _compile(circuit, device, region or regions_for(device, circuit, options)[0], options.noise)
 
 
-@lru_cache(maxsize=512)
-def _compile(
-    source: Circuit, device: Device | None, region: tuple[int, ...] | None, noise: tuple[Noise, ...]
-) -> Compiled:
+@lru_cache(maxsize=2048)
+def _compile(source: Circuit, device: Device | None, region: Region, noise: tuple[Noise, ...]) -> Compiled:
     if device is None:
         wires = tuple(range(source.wires))
         compiled = Compiled(source, source.to_qiskit(), wires, {}, (PERFECT,) * source.wires)
     else:
-        routed = device.route(source, region)
-        compiled = Compiled(source, routed.circuit, routed.measured, routed.errors, routed.readouts)
+        routed = route(device, source, region)
+        errors = {step: error for step, gate in routed.gates.items() if (error := gate_error(device, gate))}
+        compiled = Compiled(source, routed.circuit, routed.measured, errors, routed.readouts)
     end = end_noise(noise)
     return replace(
         compiled,

@@ -1,79 +1,157 @@
-"""A device at one calibration."""
+"""A device at one calibration, as plain data."""
 
-from dataclasses import dataclass
-from functools import cache, lru_cache
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass
+from datetime import UTC, datetime
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, Self
 
-from qiskit import QuantumCircuit
-from qiskit.transpiler import Target, generate_preset_pass_manager
-from qiskit_aer.noise import QuantumError
-from qiskit_aer.noise.device import basic_device_gate_errors
+import orjson
 
-from quanvo_circuits.circuit import Circuit
-from quanvo_circuits.errors import InvalidRequest
+from quanvo_circuits.errors import QuanvoError
 from quanvo_circuits.readout import Readout
-from quanvo_circuits.values import suggestion
+
+SNAPSHOT_FORMAT = 1
+
+# Fractional gates stay off: a shifted rzz angle would leave its allowed range.
+_NATIVE_GATES = {"rz", "sx", "x", "u1", "u2", "u3", "cx", "cz", "ecr"}
+_SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
+_USUAL_REP_DELAY_MICROSECONDS = 250
 
 
-@dataclass(frozen=True, eq=False)
-class Routed:
-    """A circuit in a device's own gates, renumbered to the qubits that it touches."""
+class Qubit(NamedTuple):
+    """Times are in seconds, and None where the calibration has none."""
 
-    circuit: QuantumCircuit
-    physical: tuple[int, ...]  # the device's number for each of those qubits
-    measured: tuple[int, ...]  # the qubit that holds each wire at the end
-    errors: dict[tuple[str, tuple[int, ...]], QuantumError]
-    readouts: tuple[Readout, ...]  # of each wire
+    works: bool
+    t1: float | None
+    t2: float | None
+    zero_to_one: float
+    one_to_zero: float
+    readout_seconds: float
+
+    @property
+    def readout(self) -> Readout:
+        return Readout.from_flips(self.zero_to_one, self.one_to_zero)
+
+    @property
+    def readout_error(self) -> float:
+        return (self.zero_to_one + self.one_to_zero) / 2
+
+    @property
+    def decay_rate(self) -> float:
+        """The process infidelity of one idle second."""
+        return (0.25 / self.t1 if self.t1 else 0) + (0.5 / self.t2 if self.t2 else 0)
 
 
-@dataclass(frozen=True, eq=False)
-class Device:
+class NativeGate(NamedTuple):
     name: str
-    target: Target
-
-    def route(self, circuit: Circuit, region: tuple[int, ...] | None) -> Routed:
-        return _route(self, circuit, region)
-
-
-@lru_cache(maxsize=512)
-def _route(device: Device, source: Circuit, region: tuple[int, ...] | None) -> Routed:
-    target = device.target
-    if source.wires > target.num_qubits:
-        raise InvalidRequest("circuit", f"{source.wires} qubits are more than {device.name} has")
-    passes = generate_preset_pass_manager(2, target=target, initial_layout=region, seed_transpiler=0)
-    wide = passes.run(source.to_qiskit())
-    final = wide.layout.final_index_layout()
-    steps = [(step, [wide.find_bit(qubit).index for qubit in step.qubits]) for step in wide]
-    physical = sorted({*final, *(qubit for _, qubits in steps for qubit in qubits)})
-    circuit = QuantumCircuit(len(physical))
-    used: dict[str, dict] = {}
-    for step, qubits in steps:
-        compact = tuple(map(physical.index, qubits))
-        circuit.append(step.operation, compact)
-        used.setdefault(step.name, {})[compact] = target[step.name][tuple(qubits)]
-    small = Target(num_qubits=len(physical), qubit_properties=[target.qubit_properties[q] for q in physical])
-    for name, properties in used.items():
-        small.add_instruction(target.operation_from_name(name), properties)
-    errors = {(name, tuple(qubits)): error for name, qubits, error in basic_device_gate_errors(target=small)}
-    flips = (target["measure"][qubit,].error for qubit in final)
-    readouts = tuple(Readout.from_flips(flip, flip) for flip in flips)
-    return Routed(circuit, tuple(physical), tuple(map(physical.index, final)), errors, readouts)
+    qubits: tuple[int, ...]
+    error: float
+    seconds: float
 
 
-@cache
-def _fake_classes() -> dict[str, type]:
-    from qiskit_ibm_runtime import fake_provider
+@dataclass(frozen=True, repr=False)
+class Device:
+    """Equal calibrations compare equal, so they share every cache."""
 
-    members = vars(fake_provider).values()
-    return {member.backend_name: member for member in members if getattr(member, "backend_name", None)}
+    name: str
+    calibrated_at: str  # ISO 8601, in UTC
+    rep_delay: float  # seconds between executions
+    qubits: tuple[Qubit, ...]
+    gates: tuple[NativeGate, ...]  # only those that work
+    edges: tuple[tuple[int, int], ...]  # every coupler, working or not
+    positions: tuple[tuple[float, float], ...]  # empty where IBM gives none
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.calibrated_at))
+
+    def __repr__(self) -> str:
+        return f"<Device {self.name} at {self.calibrated_at}>"
+
+    @classmethod
+    def from_ibm(
+        cls, configuration: Mapping[str, Any], properties: Mapping[str, Any], name: str | None = None
+    ) -> Self:
+        """From IBM's JSON, or the `to_dict()` of a backend's configuration and properties."""
+        qubits = tuple(_qubit(_values(entries)) for entries in properties["qubits"])
+        names, gates = _NATIVE_GATES.intersection(configuration["basis_gates"]), []
+        for gate in properties["gates"]:
+            if gate["gate"] in names and all(qubits[qubit].works for qubit in gate["qubits"]):
+                values = _values(gate["parameters"])
+                error, seconds = values.get("gate_error", 0.0), values.get("gate_length", 0.0)
+                if values.get("operational", True) and error < 1:  # 1 marks a failed calibration
+                    gates.append(NativeGate(gate["gate"], tuple(gate["qubits"]), error, seconds))
+        return cls(
+            name or configuration["backend_name"],
+            datetime.fromisoformat(str(properties["last_update_date"])).astimezone(UTC).isoformat(),
+            (configuration.get("default_rep_delay") or _USUAL_REP_DELAY_MICROSECONDS) / 1e6,
+            qubits,
+            tuple(sorted(gates)),
+            tuple(sorted({(min(pair), max(pair)) for pair in configuration.get("coupling_map") or ()})),
+            tuple((x, y) for x, y in configuration.get("coords") or ()),
+        )
+
+    def snapshot(self) -> bytes:
+        """JSON from which `from_snapshot` makes an equal device."""
+        return orjson.dumps({"format": SNAPSHOT_FORMAT, "device": astuple(self)}, default=tuple)
+
+    @staticmethod
+    @lru_cache(maxsize=16)
+    def from_snapshot(snapshot: bytes) -> "Device":
+        stored = orjson.loads(snapshot)
+        if stored["format"] != SNAPSHOT_FORMAT:
+            raise QuanvoError(f"a calibration in format {stored['format']} needs a newer Quanvo")
+        name, calibrated_at, rep_delay, qubits, gates, edges, positions = stored["device"]
+        return Device(
+            name,
+            calibrated_at,
+            rep_delay,
+            tuple(Qubit(*qubit) for qubit in qubits),
+            tuple(NativeGate(gate, tuple(on), error, seconds) for gate, on, error, seconds in gates),
+            tuple(map(tuple, edges)),
+            tuple(map(tuple, positions)),
+        )
+
+    @property
+    def num_qubits(self) -> int:
+        return len(self.qubits)
+
+    @cached_property
+    def gate(self) -> dict[tuple[str, tuple[int, ...]], NativeGate]:
+        """The working gates by name and qubits."""
+        return {(gate.name, gate.qubits): gate for gate in self.gates}
+
+    @cached_property
+    def couplers(self) -> dict[tuple[int, int], NativeGate]:
+        """A working two-qubit gate for each edge that has one."""
+        return {(min(gate.qubits), max(gate.qubits)): gate for gate in self.gates if len(gate.qubits) == 2}
+
+    @cached_property
+    def coordinates(self) -> tuple[tuple[float, float], ...]:
+        """Where to draw each qubit, about one unit from its neighbours."""
+        if len(self.positions) == self.num_qubits:
+            return self.positions
+        import numpy as np
+        import rustworkx
+
+        graph = rustworkx.PyGraph()
+        graph.add_nodes_from(range(self.num_qubits))
+        graph.add_edges_from_no_data(self.edges)
+        # Classical scaling: the plane in which distances along the couplers are best kept.
+        squares = rustworkx.distance_matrix(graph) ** 2
+        centring = np.eye(self.num_qubits) - 1 / self.num_qubits
+        sizes, axes = np.linalg.eigh(np.pad(-centring @ squares @ centring / 2, (0, 1)))
+        points = (axes * np.sqrt(sizes.clip(0)))[:-1, :-3:-1]
+        return tuple(map(tuple, (points - points.min(axis=0)).round(2).tolist()))
 
 
-def fake_device_names() -> list[str]:
-    return sorted(_fake_classes())
+def _values(entries: list[dict[str, Any]]) -> dict[str, float]:
+    return {entry["name"]: entry["value"] * _SECONDS.get(entry["unit"], 1.0) for entry in entries}
 
 
-@cache
-def device_named(name: str) -> Device:
-    if name not in _fake_classes():
-        remedy = suggestion(name, _fake_classes()) or "`quanvo backends` lists the devices."
-        raise InvalidRequest("backend.name", f"unknown device {name!r}", remedy, name)
-    return Device(name, _fake_classes()[name]().target)
+def _qubit(values: dict[str, float]) -> Qubit:
+    error = values.get("readout_error", 0.0)
+    zero_to_one, one_to_zero = values.get("prob_meas1_prep0", error), values.get("prob_meas0_prep1", error)
+    works = bool(values.get("operational", True)) and zero_to_one + one_to_zero < 1
+    t1, t2 = values.get("T1") or None, values.get("T2") or None
+    return Qubit(works, t1, t2, zero_to_one, one_to_zero, values.get("readout_length", 0.0))

@@ -1,0 +1,65 @@
+"""Finds a device by name: IBM's published snapshots, and live devices where an account is at hand."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from importlib.metadata import distribution
+from pathlib import Path
+
+import orjson
+
+from quanvo_circuits.devices.device import Device
+from quanvo_circuits.errors import InvalidRequest
+from quanvo_circuits.values import suggestion
+
+_pinned: ContextVar[Device | None] = ContextVar("device", default=None)
+_resolver: Callable[[str], Device] | None = None
+
+
+def set_resolver(resolver: Callable[[str], Device] | None) -> None:
+    """`resolver` is asked for every device that is not a fake one, often: it should cache."""
+    global _resolver
+    _resolver = resolver
+
+
+@contextmanager
+def pinned(device: Device | None) -> Iterator[None]:
+    """Every device name means `device` inside this block, in this thread or task."""
+    token = _pinned.set(device or _pinned.get())
+    try:
+        yield
+    finally:
+        _pinned.reset(token)
+
+
+def device_named(name: str) -> Device:
+    if device := _pinned.get():
+        return device
+    if name in _fake_folders():
+        return _fake(name)
+    if _resolver and not name.startswith("fake_"):
+        return _resolver(name)
+    if name.startswith("ibm_") or name == "least_busy":
+        remedy = "Give the backend the url of a service that has an IBM account, or use a fake device."
+        raise InvalidRequest("backend.name", f"only the service can look up {name!r}", remedy, name)
+    remedy = suggestion(name, _fake_folders()) or "`quanvo backends` lists the devices."
+    raise InvalidRequest("backend.name", f"unknown device {name!r}", remedy, name)
+
+
+def fake_device_names() -> list[str]:
+    return sorted(_fake_folders())
+
+
+@cache
+def _fake_folders() -> dict[str, Path]:
+    # Reading the files takes milliseconds; importing the package and building a Target takes seconds.
+    root = distribution("qiskit-ibm-runtime").locate_file("qiskit_ibm_runtime/fake_provider/backends")
+    return {f"fake_{file.parent.name}": file.parent for file in Path(str(root)).glob("*/props_*.json")}
+
+
+@cache
+def _fake(name: str) -> Device:
+    files = (next(_fake_folders()[name].glob(pattern)) for pattern in ("conf_*.json", "props_*.json"))
+    configuration, properties = (orjson.loads(file.read_bytes()) for file in files)
+    return Device.from_ibm(configuration, properties, name)

@@ -1,0 +1,104 @@
+"""A circuit in a device's own gates, inside one region."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import combinations
+from typing import NamedTuple, TypeAlias
+
+from qiskit import QuantumCircuit
+from qiskit.circuit.library import get_standard_gate_name_mapping
+from qiskit.providers import QubitProperties
+from qiskit.transpiler import InstructionProperties, Target, TranspilerError, generate_preset_pass_manager
+
+from quanvo_circuits.circuit import Circuit
+from quanvo_circuits.devices.device import Device, NativeGate
+from quanvo_circuits.errors import InvalidRequest, shown
+from quanvo_circuits.readout import Readout
+
+Region: TypeAlias = tuple[int, ...]  # physical qubits
+Step: TypeAlias = tuple[str, tuple[int, ...]]  # a gate's name and qubits
+
+
+@dataclass(frozen=True, eq=False)
+class Routed:
+    """A circuit in native gates, renumbered to the qubits that it touches."""
+
+    circuit: QuantumCircuit
+    physical: Region  # the device's number for each of those qubits
+    measured: tuple[int, ...]  # the qubit that holds each wire at the end
+    gates: dict[Step, NativeGate]  # the calibration of each gate in the circuit
+    readouts: tuple[Readout, ...]  # of each wire
+    seconds: float  # of one execution, with its measurement
+    fidelity: float  # the estimated chance of no error in any gate, idle qubit or readout
+
+
+class _Native(NamedTuple):
+    circuit: QuantumCircuit
+    steps: list[Step]
+    kept: list[int]  # each qubit's place in the region
+    measured: tuple[int, ...]
+
+
+@lru_cache(maxsize=2048)
+def route(device: Device, circuit: Circuit, region: Region) -> Routed:
+    """Wire i starts on `region[i]` if that needs no swap; otherwise the transpiler chooses."""
+    place = {qubit: index for index, qubit in enumerate(region)}
+    inside = (gate for gate in device.gates if all(qubit in place for qubit in gate.qubits))
+    available = tuple(sorted((gate.name, tuple(place[qubit] for qubit in gate.qubits)) for gate in inside))
+    try:
+        native = _transpile(replace(circuit, observables=()), len(region), available)
+    except TranspilerError as error:
+        problem = f"the working gates on qubits {shown(list(region))} of {device.name} cannot run the circuit"
+        raise InvalidRequest("backend.qubits", problem, "Name qubits that are coupled.") from error
+    physical = tuple(region[index] for index in native.kept)
+    gates = {
+        (name, qubits): device.gate[name, tuple(physical[qubit] for qubit in qubits)]
+        for name, qubits in dict.fromkeys(native.steps)
+    }
+
+    qubits = [device.qubits[qubit] for qubit in physical]
+    clock, busy, fidelity = [0.0] * len(qubits), [0.0] * len(qubits), 1.0
+    for step in native.steps:
+        gate = gates[step]
+        end = max(clock[qubit] for qubit in step[1]) + gate.seconds
+        for qubit in step[1]:
+            clock[qubit] = end
+            busy[qubit] += gate.seconds
+        fidelity *= 1 - gate.error
+    idle = sum((max(clock) - used) * qubit.decay_rate for qubit, used in zip(qubits, busy, strict=True))
+    read = [qubits[qubit] for qubit in native.measured]
+    fidelity *= math.exp(-idle) * math.prod(1 - qubit.readout_error for qubit in read)
+    seconds = max(clock) + max(qubit.readout_seconds for qubit in read)
+    readouts = tuple(qubit.readout for qubit in read)
+    return Routed(native.circuit, physical, native.measured, gates, readouts, seconds, fidelity)
+
+
+@lru_cache(maxsize=256)
+def _transpile(source: Circuit, width: int, available: tuple[Step, ...]) -> _Native:
+    """Error rates play no part, so regions that are wired alike share one result."""
+    coupled = {frozenset(qubits) for _, qubits in available}
+    fits = all(frozenset(pair) in coupled for gate in source.gates for pair in combinations(gate.wires, 2))
+    passes = generate_preset_pass_manager(
+        optimization_level=2,
+        target=target_of(dict.fromkeys(available), [QubitProperties()] * width),
+        initial_layout=list(range(source.wires)) if fits else None,
+        seed_transpiler=0,
+    )
+    wide = passes.run(source.to_qiskit())
+    final = wide.layout.final_index_layout() if wide.layout else range(source.wires)
+    touched = [[wide.find_bit(qubit).index for qubit in step.qubits] for step in wide]
+    kept = sorted({*final}.union(*touched))
+    circuit, steps = QuantumCircuit(len(kept)), []
+    for step, qubits in zip(wide, touched, strict=True):
+        steps.append((step.name, tuple(map(kept.index, qubits))))
+        circuit.append(step.operation, steps[-1][1], copy=False)
+    return _Native(circuit, steps, kept, tuple(map(kept.index, final)))
+
+
+def target_of(steps: Mapping[Step, InstructionProperties | None], qubits: list[QubitProperties]) -> Target:
+    target, standard = Target(qubit_properties=qubits), get_standard_gate_name_mapping()
+    for name in sorted({name for name, _ in steps}):
+        target.add_instruction(standard[name], {step[1]: steps[step] for step in steps if step[0] == name})
+    return target
