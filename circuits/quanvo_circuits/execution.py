@@ -3,25 +3,31 @@
 import math
 
 from quanvo_circuits.backends import simulator_for
+from quanvo_circuits.devices.placement import Placement
 from quanvo_circuits.errors import InvalidRequest
-from quanvo_circuits.plan import Plan
 from quanvo_circuits.request import Request
 from quanvo_circuits.result import Outcome, Usage, merge
 
 _PART_BYTES = 32 * 2**20
 MAX_PATCH_BYTES = 2**30
+_WORK_PER_PROBING = 4  # a part repeats the probes, so it is worth its own worker only with this much more
 
 
 def quote(request: Request) -> Usage:
-    """What `execute` would use. Raises `InvalidRequest` for whatever `execute` would refuse."""
-    plan = Plan(request)
-    _cost_per_patch(plan)
-    return _usage(plan)
+    """What the request would use. Raises `InvalidRequest` for whatever its backend would refuse."""
+    if request.backend.provider == "ibm":
+        from quanvo_circuits.devices.cost import qpu_cost
+
+        return qpu_cost(request).usage
+    placement = Placement(request)
+    _cost_per_patch(placement)
+    return _usage(placement)
 
 
 def estimated_seconds(request: Request) -> float:
     """A rough time on one core. It depends on the request alone."""
-    return len(request.patches) * _cost_per_patch(Plan(request))[0]
+    placement = Placement(request)
+    return len(request.patches) * _cost_per_patch(placement)[0] + _probing_seconds(placement)
 
 
 def split(request: Request, seconds: float = math.inf) -> list[Request]:
@@ -29,33 +35,56 @@ def split(request: Request, seconds: float = math.inf) -> list[Request]:
 
     `result.merge` joins their outcomes. The samples do not depend on where the cuts fall.
     """
-    request = request.seeded()
-    seconds_per_patch, bytes_per_patch = _cost_per_patch(Plan(request))
-    patches = len(request.patches)
-    largest = max(1, int(min(_PART_BYTES / bytes_per_patch, seconds / seconds_per_patch)))
-    if largest >= patches:
-        return [request]
-    size = math.ceil(patches / math.ceil(patches / largest))
-    return [request.part(start, start + size) for start in range(0, patches, size)]
+    return _split(Placement(request.seeded()), seconds)
 
 
 def execute(request: Request) -> Outcome:
-    return merge([_run(Plan(part)) for part in split(request)], summed=request.cotangent is not None)
+    simulator_for(request.backend)  # refuses a QPU
+    whole = Placement(request.seeded())
+    parts = _split(whole, math.inf)
+    if len(parts) == 1:
+        return _run(whole)
+    return merge([_run(Placement(part)) for part in parts], summed=request.cotangent is not None)
 
 
-def _run(plan: Plan) -> Outcome:
-    options = plan.request.backend
-    estimates = (simulator_for(options).run(experiment, options) for experiment in plan.experiments())
-    return Outcome(result=plan.reduce(estimates), usage=_usage(plan))
+def _split(placement: Placement, seconds: float) -> list[Request]:
+    request, block = placement.plan.request, len(placement.regions)  # a block of patches fills the chip once
+    seconds_per_patch, bytes_per_patch = _cost_per_patch(placement)
+    seconds = max(seconds, _WORK_PER_PROBING * _probing_seconds(placement))
+    patches = len(request.patches)
+    largest = block * max(1, int(min(_PART_BYTES / bytes_per_patch, seconds / seconds_per_patch) / block))
+    if largest >= patches:
+        return [request]
+    size = block * math.ceil(patches / math.ceil(patches / largest) / block)
+    return [request.part(start, start + size) for start in range(0, patches, size)]
 
 
-def _usage(plan: Plan) -> Usage:
-    circuits = len(plan.request.patches) * sum(bindings for _, bindings in plan.workload())
-    return Usage(circuits=circuits, shots=circuits * (plan.request.backend.shots or 0))
+def _run(placement: Placement) -> Outcome:
+    options = placement.options
+    measured = (
+        (
+            batch,
+            {index: simulator_for(options).run(share, options) for index, share in placement.shares(batch)},
+        )
+        for batch in placement.batches()
+    )
+    return Outcome(result=placement.reduce(measured), usage=_usage(placement))
 
 
-def _cost_per_patch(plan: Plan) -> tuple[float, int]:
+def _usage(placement: Placement) -> Usage:
+    circuits = sum(rows for _, rows in placement.workload())
+    return Usage(circuits=circuits, shots=circuits * (placement.options.shots or 0))
+
+
+def _probing_seconds(placement: Placement) -> float:
+    options = placement.options
+    rows = placement.probes * placement.plan.program.copies * len(placement.regions)
+    return rows * sum(simulator_for(options).seconds_per_binding(c, options) for c in placement.probed)
+
+
+def _cost_per_patch(placement: Placement) -> tuple[float, int]:
     """Seconds and bytes."""
+    plan = placement.plan
     request, program, options = plan.request, plan.program, plan.request.backend
     workload = plan.workload(shortcuts=True)
     simulated = workload if plan.closed_form else workload or [(c, program.copies) for c in program.circuits]

@@ -103,8 +103,8 @@ class BackendOptions(Value):
         if "spsa" not in (self.input_gradient, self.weight_gradient):
             remedy = 'Set input_gradient or weight_gradient to "spsa".'
             self._refuse(["spsa_directions"], "no gradient uses SPSA", remedy)
-        if self.resilience_level and self.mitigation == "readout":
-            problem = f"resilience level {self.resilience_level} already corrects readout error"
+        if self.resilience_level is not None and self.mitigation != "none":
+            problem = "a resilience level leaves the correction to IBM"
             raise InvalidRequest("mitigation", problem, "Use one of the two.", self.mitigation)
         return self
 

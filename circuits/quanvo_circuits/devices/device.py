@@ -57,6 +57,7 @@ class Device:
     name: str
     calibrated_at: str  # ISO 8601, in UTC
     rep_delay: float  # seconds between executions
+    max_shots: int
     qubits: tuple[Qubit, ...]
     gates: tuple[NativeGate, ...]  # only those that work
     edges: tuple[tuple[int, int], ...]  # every coupler, working or not
@@ -85,6 +86,7 @@ class Device:
             name or configuration["backend_name"],
             datetime.fromisoformat(str(properties["last_update_date"])).astimezone(UTC).isoformat(),
             (configuration.get("default_rep_delay") or _USUAL_REP_DELAY_MICROSECONDS) / 1e6,
+            configuration["max_shots"],
             qubits,
             tuple(sorted(gates)),
             tuple(sorted({(min(pair), max(pair)) for pair in configuration.get("coupling_map") or ()})),
@@ -101,11 +103,12 @@ class Device:
         stored = orjson.loads(snapshot)
         if stored["format"] != SNAPSHOT_FORMAT:
             raise QuanvoError(f"a calibration in format {stored['format']} needs a newer Quanvo")
-        name, calibrated_at, rep_delay, qubits, gates, edges, positions = stored["device"]
+        name, calibrated_at, rep_delay, max_shots, qubits, gates, edges, positions = stored["device"]
         return Device(
             name,
             calibrated_at,
             rep_delay,
+            max_shots,
             tuple(Qubit(*qubit) for qubit in qubits),
             tuple(NativeGate(gate, tuple(on), error, seconds) for gate, on, error, seconds in gates),
             tuple(map(tuple, edges)),

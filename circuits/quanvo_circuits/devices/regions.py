@@ -125,7 +125,12 @@ class _Part:
         pattern.add_nodes_from(self.wires)
         pattern.add_edges_from_no_data(list(map(tuple, self._pairs)))
         mappings = rustworkx.vf2_mapping(
-            chip.graph(free), pattern, subgraph=True, induced=False, id_order=False, call_limit=_MAX_SEARCH_STEPS
+            chip.graph(free),
+            pattern,
+            subgraph=True,
+            induced=False,
+            id_order=False,
+            call_limit=_MAX_SEARCH_STEPS,
         )
         found = [sorted(mapping, key=mapping.__getitem__) for mapping in islice(mappings, _MAX_CANDIDATES)]
         self._complete = len(found) < _MAX_CANDIDATES

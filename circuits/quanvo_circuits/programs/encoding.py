@@ -60,7 +60,7 @@ class Encoding:
 
 
 def _level(target: int, paths: Sequence[Sequence[int]]) -> Iterator[Gate]:
-    """A Gray-code walk. Each path leads from one control to the target's neighbour; the first is used most."""
+    """A Gray-code walk. Each path leads from a control to the target's neighbour; the first is used most."""
     for step in range(2 ** len(paths)):
         if step:
             path = paths[(step & -step).bit_length() - 1]

@@ -1,0 +1,92 @@
+"""Corrections for readout error and for a region's whole response."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+
+from quanvo_circuits.arrays import Array
+from quanvo_circuits.circuit import Circuit
+from quanvo_circuits.errors import InvalidRequest
+from quanvo_circuits.experiment import Estimate
+from quanvo_circuits.options import BackendOptions
+from quanvo_circuits.programs import Program
+from quanvo_circuits.readout import Readout, as_read
+
+MIN_SLOPE = 0.01  # below it, a correction would only amplify noise
+_USUAL_PROBES = 16
+_LEAST_PROBE_SHOTS = 8192
+_SLOPE_PRIOR_DEVIATION = 1.0
+
+
+@lru_cache(maxsize=2048)
+def without_readout_error(circuit: Circuit, readouts: tuple[Readout, ...]) -> Circuit:
+    """The circuit with observables whose noisy means are the true means of its own."""
+    inverses = tuple(Readout(1 / scale, -offset / scale) for scale, offset in readouts)
+    return replace(circuit, observables=tuple(as_read(terms, inverses) for terms in circuit.observables))
+
+
+def probe_count(options: BackendOptions) -> int:
+    if options.mitigation != "response":
+        return 0
+    return options.probes or max(_USUAL_PROBES, math.ceil(_LEAST_PROBE_SHOTS / (options.shots or math.inf)))
+
+
+def probe_angles(program: Program, count: int, patch_length: int) -> Array:
+    """Shape (count, copies, slots). They are the same in every job, so the correction is repeatable."""
+    random = np.random.default_rng(0)
+    patches = random.standard_normal((count, patch_length)) * np.geomspace(0.5, 3, count)[:, None]
+    scrambled = random.uniform(-np.pi, np.pi, (count, program.copies, program.circuits[0].slots))
+    try:
+        return program.angles(patches) if patch_length and program.slots["inputs"] else scrambled
+    except InvalidRequest:  # a custom circuit's expressions need not be defined for these patches
+        return scrambled
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """measured = level + slope·(ideal − centre) in one region. Arrays are (copies, observables)."""
+
+    centre: Array
+    level: Array
+    slope: Array
+    level_variance: Array
+    slope_variance: Array
+    covariance: Array
+
+    @classmethod
+    def fit(cls, ideal: Array, probes: Estimate, circuit: Circuit, shots: int | None) -> Self:
+        """Least squares of measured on ideal (probes, copies, observables).
+
+        The other way round, noise in the measured values would shrink every result toward the mean.
+        """
+        measured, centre = probes.means.reshape(ideal.shape), ideal.mean(axis=0)
+        variances = (
+            np.zeros_like(ideal) if probes.variances is None else probes.variances.reshape(ideal.shape)
+        )
+        spread = ideal - centre
+        # Where the probes' ideal values hardly differ, they say nothing of the slope, and it stays 1.
+        norms = np.array([sum(c**2 for mask, c in terms if mask) or 1.0 for terms in circuit.observables])
+        prior = norms * (1 / shots if shots else 1e-12) / _SLOPE_PRIOR_DEVIATION**2
+        weights = spread / ((spread**2).sum(axis=0) + prior)
+        slope = 1 + (weights * (measured - ideal)).sum(axis=0)
+        return cls(
+            centre,
+            measured.mean(axis=0),
+            np.copysign(np.maximum(abs(slope), MIN_SLOPE), slope),
+            variances.mean(axis=0) / len(ideal),
+            (weights**2 * variances).sum(axis=0),
+            (weights * variances).mean(axis=0),
+        )
+
+    def invert(self, estimate: Estimate, copy: Array) -> Estimate:
+        """`copy` says which filter each binding belongs to."""
+        spread = (estimate.means - self.level[copy]) / self.slope[copy]
+        if estimate.variances is None:
+            return Estimate(self.centre[copy] + spread)
+        of_fit = self.level_variance[copy] + spread * (
+            2 * self.covariance[copy] + spread * self.slope_variance[copy]
+        )
+        return Estimate(self.centre[copy] + spread, (estimate.variances + of_fit) / self.slope[copy] ** 2)
