@@ -1,5 +1,19 @@
 """The exceptions, under the names that users import."""
 
-from quanvo_circuits.errors import InvalidRequest, QuanvoError
+from quanvo_circuits.errors import (
+    BudgetExceeded,
+    InvalidRequest,
+    JobFailed,
+    QuanvoError,
+    ServiceError,
+    ServiceUnavailable,
+)
 
-__all__ = ["InvalidRequest", "QuanvoError"]
+__all__ = [
+    "BudgetExceeded",
+    "InvalidRequest",
+    "JobFailed",
+    "QuanvoError",
+    "ServiceError",
+    "ServiceUnavailable",
+]

@@ -1,5 +1,101 @@
-"""Commands for service."""
+"""The commands that run a service, and those that look at one."""
 
-from typing import Any
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-COMMANDS: list[tuple[Any, dict[str, Any]]] = []
+import typer
+
+if TYPE_CHECKING:
+    from quanvo.remote import Service
+
+Url = Annotated[str, typer.Option(envvar="QUANVO_URL", help="The service. Its key is QUANVO_API_KEY.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+_DEFAULT_URL = "http://127.0.0.1:8000"
+
+
+def _handing_over(name: str, about: str) -> tuple[Callable[..., None], dict[str, Any]]:
+    def command(context: typer.Context) -> None:
+        from quanvo.remote._private import SERVICE_COMMAND
+
+        os.execv(SERVICE_COMMAND[0], [*SERVICE_COMMAND, name, *context.args])
+
+    everything = {"allow_extra_args": True, "ignore_unknown_options": True}
+    return command, {"name": name, "help": about, "add_help_option": False, "context_settings": everything}
+
+
+def backends(url: Url = _DEFAULT_URL, as_json: AsJson = False) -> None:
+    """List a service's backends."""
+    found = _service(url).backends()
+    rows = ((one.name, one.kind, one.qubits, one.queue_length, one.description) for one in found)
+    _print_json(found) if as_json else _print_table(("name", "kind", "qubits", "queue", ""), rows)
+
+
+def jobs(
+    job_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Only this job.")] = None,
+    cancel: Annotated[bool, typer.Option("--cancel", help="Cancel the job ID.")] = False,
+    delete: Annotated[bool, typer.Option("--delete", help="Delete the job ID and its result.")] = False,
+    status: Literal["queued", "running", "done", "failed", "cancelled"] | None = None,
+    limit: int = 20,
+    url: Url = _DEFAULT_URL,
+    as_json: AsJson = False,
+) -> None:
+    """List your newest jobs, or show, cancel or delete one."""
+    if job_id is None and (cancel or delete):
+        raise typer.BadParameter("--cancel and --delete need a job's ID")
+    service = _service(url)
+    if job_id is None:
+        found = service.jobs(status, limit)
+    else:
+        found = [service.cancel(job_id) if cancel else service.job(job_id)]
+        if delete:
+            service.delete(job_id)
+    if as_json:
+        _print_json(found[0] if job_id else found)
+        return
+    rows = (
+        (
+            job.id,
+            job.status if job.has_ended else f"{job.status} {job.parts_done}/{job.parts}",
+            job.backend,
+            job.patches,
+            f"{job.usage.qpu_seconds:.1f}" if job.on_hardware else None,
+            f"{job.created.astimezone():%m-%d %H:%M}",
+        )
+        for job in found
+    )
+    _print_table(("id", "status", "backend", "patches", "QPU s", "created"), rows)
+    for job in found:
+        if job.status == "failed" and job.error:
+            typer.echo(f"{job.id}: {job.error.detail}")
+
+
+def _service(url: str) -> "Service":
+    from quanvo.remote import Service
+
+    return Service(url, patience_seconds=0)
+
+
+def _print_json(document: object) -> None:
+    from quanvo_circuits import wire
+
+    typer.echo(wire.to_json(document))
+
+
+def _print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(*headings, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*("" if cell is None else str(cell) for cell in row))
+    Console(markup=False, emoji=False, highlight=False, width=200).print(table)
+
+
+COMMANDS: list[tuple[Any, dict[str, Any]]] = [
+    _handing_over("serve", "Run Redis, the REST API and the workers."),
+    _handing_over("worker", "Add workers to a running service."),
+    _handing_over("keys", "Manage API keys and their QPU budgets."),
+    (backends, {}),
+    (jobs, {}),
+]

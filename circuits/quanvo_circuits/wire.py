@@ -1,0 +1,149 @@
+"""Documents with arrays, as JSON and in the binary format.
+
+A binary message is `QNV`, a version byte, the length of a JSON header as a little-endian uint32, that
+header, and the bytes of each array in the order of the header. There an array stands as
+`{"$array": ["<f4", [rows, columns]]}`, always as the value of a field. Arrays are row-major, and each
+starts at a multiple of 8 bytes.
+"""
+
+import hashlib
+import math
+import struct
+from typing import Any
+
+import numpy as np
+import orjson
+import pydantic_core
+from pydantic import BaseModel
+
+from quanvo_circuits.errors import BadCall, LimitExceeded, VersionMismatch, shown
+from quanvo_circuits.request import Request
+
+VERSION = 1
+VERSION_HEADER = "Quanvo-Wire-Version"
+JSON = "application/json"
+BINARY = "application/vnd.quanvo.arrays"
+PROBLEM = "application/problem+json"
+
+MAX_NESTING = 16
+
+_PREFIX = struct.Struct("<3sBI")
+_MAGIC = b"QNV"
+_DTYPES = ("<f4", "<f8", "|b1", "|u1", "<u2", "<u4", "<u8", "|i1", "<i2", "<i4", "<i8")
+_MAX_AXES = 8
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
+
+
+def require_version(theirs: object) -> None:
+    if str(theirs) != str(VERSION):
+        raise VersionMismatch(
+            f"one side speaks version {shown(theirs)} of Quanvo's wire format and the other version "
+            f"{VERSION}. Install the same release of Quanvo for the client and the service."
+        )
+
+
+def to_json(document: object) -> bytes:
+    def plain(value: object) -> object:
+        return np.ascontiguousarray(value) if isinstance(value, np.ndarray) else _fields(value)
+
+    return orjson.dumps(document, default=plain, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def from_json(text: bytes | bytearray, max_nesting: int = MAX_NESTING) -> Any:
+    """NaN and Infinity are read, so that validation can say where they stand."""
+    steps = np.frombuffer(text.translate(_STEPS, _NOT_BRACKETS), np.int8)
+    depth = int(steps.cumsum(dtype=np.int32).max(initial=0))
+    if depth > max_nesting:
+        problem = f"it is nested {depth} deep, and max_nesting is {max_nesting}"
+        raise LimitExceeded("body", problem, value=depth, limit="max_nesting")
+    try:
+        return pydantic_core.from_json(text)
+    except ValueError as error:
+        raise BadCall(f"the body is not valid JSON: {error}") from None
+
+
+def to_binary(document: object) -> bytes:
+    return b"".join(_pieces(document))
+
+
+def header_bytes(message: bytes | bytearray) -> int:
+    """The size of a binary message's JSON header."""
+    if len(message) < _PREFIX.size or not message.startswith(_MAGIC):
+        raise BadCall(f"the body is not in the binary format, which starts with {_MAGIC.decode()}")
+    _, version, size = _PREFIX.unpack_from(message)
+    require_version(version)
+    return size
+
+
+def from_binary(message: bytes | bytearray, max_nesting: int = MAX_NESTING) -> dict[str, Any]:
+    """The arrays are writable. They share the memory of a bytearray."""
+    position = _PREFIX.size + header_bytes(message)
+    document = from_json(message[_PREFIX.size : position], max_nesting)
+    if not isinstance(document, dict):
+        raise BadCall("the binary body's header is not a JSON object")
+    buffer = message if isinstance(message, bytearray) else bytearray(message)
+
+    def fill(fields: dict[str, Any]) -> None:
+        nonlocal position
+        for name, value in fields.items():
+            if isinstance(value, dict) and "$array" in value:
+                position += -position % 8
+                fields[name] = _array_at(buffer, position, value["$array"])
+                position += fields[name].nbytes
+            elif isinstance(value, dict):
+                fill(value)
+
+    fill(document)
+    if position != len(buffer):
+        raise BadCall(f"the binary body has {len(buffer)} bytes, and its header describes {position}")
+    return document
+
+
+def fingerprint(request: Request) -> str:
+    """A digest of the work asked for. It leaves out the cap, so that raising that pays for nothing twice."""
+    digest = hashlib.sha256()
+    for piece in _pieces(request.replace(backend=request.backend.replace(max_qpu_seconds=None))):
+        digest.update(piece)
+    return digest.hexdigest()[:32]
+
+
+def _fields(value: object) -> dict[str, Any]:
+    if not isinstance(value, BaseModel):
+        raise TypeError(f"{type(value).__name__} has no wire format")
+    return vars(value)
+
+
+def _pieces(document: object) -> list[Any]:
+    arrays = []
+
+    def described(value: object) -> object:
+        if not isinstance(value, np.ndarray):
+            return _fields(value)
+        arrays.append(np.ascontiguousarray(value, value.dtype.newbyteorder("<")))
+        return {"$array": [arrays[-1].dtype.str, value.shape]}
+
+    header = orjson.dumps(document, default=described)
+    pieces: list[Any] = [_PREFIX.pack(_MAGIC, VERSION, len(header)), header]
+    position = _PREFIX.size + len(header)
+    for array in arrays:
+        padding = -position % 8
+        pieces += [bytes(padding), array]
+        position += padding + array.nbytes
+    return pieces
+
+
+def _array_at(buffer: bytearray, position: int, description: object) -> np.ndarray:
+    match description:
+        case [str(dtype), list(shape)] if (
+            dtype in _DTYPES
+            and len(shape) <= _MAX_AXES
+            and all(type(size) is int and size >= 0 for size in shape)
+            and math.prod(filter(None, shape)) < 2**40
+        ):
+            count = math.prod(shape)
+        case _:
+            raise BadCall(f'expected an array as ["<f4", [rows, columns]], got {shown(description)}')
+    if position + count * np.dtype(dtype).itemsize > len(buffer):
+        raise BadCall(f"the binary body ends inside an array of shape {tuple(shape)}")
+    return np.frombuffer(buffer, dtype, count, position).reshape(shape)

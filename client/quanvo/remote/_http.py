@@ -1,0 +1,128 @@
+"""Calls to a service, repeated while it is away or busy."""
+
+import os
+import random
+import sys
+import time
+from typing import Any, NamedTuple
+
+import urllib3
+from pydantic import ValidationError
+
+from quanvo_circuits import wire
+from quanvo_circuits.errors import InvalidRequest, ServiceError, ServiceUnavailable, shown
+from quanvo_circuits.replies import Problem
+
+_TRY_AGAIN = (429, 502, 503, 504)
+# A service that has never answered is more likely a wrong URL than a restart.
+_FIRST_CONTACT_SECONDS = 3
+_NOTICE_AFTER_SECONDS = 5
+
+
+class Answer(NamedTuple):
+    document: Any
+    headers: urllib3.HTTPHeaderDict
+    first_try: bool
+
+
+def notify(message: str) -> None:
+    print(f"quanvo: {message}", file=sys.stderr, flush=True)
+
+
+class Connection:
+    """Can be copied, pickled and forked. A pickle leaves the key out, and reads QUANVO_API_KEY again."""
+
+    def __init__(self, url: str, api_key: str | None, patience_seconds: float) -> None:
+        self.url = _checked_url(url)
+        self._patience = patience_seconds
+        self._has_answered = False
+        self._pools: dict[int, urllib3.HTTPConnectionPool] = {}
+        self._prefix = urllib3.util.parse_url(self.url).path or ""
+        self._headers = {"Accept": wire.BINARY, "Content-Type": wire.BINARY}
+        self._headers[wire.VERSION_HEADER] = str(wire.VERSION)
+        if key := (api_key or os.environ.get("QUANVO_API_KEY", "")).strip():
+            if not (key.isascii() and key.isprintable()):
+                raise InvalidRequest("api_key", "it holds characters that no key has")
+            self._headers["Authorization"] = f"Bearer {key}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Connection, (self.url, None, self._patience)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Connection":
+        return self
+
+    def call(
+        self,
+        method: str,
+        path: str,
+        body: bytes | None = None,
+        headers: dict[str, str] | None = None,
+        patience_seconds: float | None = None,
+    ) -> Answer:
+        """Only for calls that are safe to repeat."""
+        patience = self._patience if patience_seconds is None else patience_seconds
+        first_failure, pause, told = None, 0.05, False
+        while True:
+            try:
+                response = self._pool().urlopen(
+                    method, self._prefix + path, body, self._headers | (headers or {}), redirect=False
+                )
+            except urllib3.exceptions.HTTPError as error:
+                failure: Exception = self._unreachable(error)
+            else:
+                self._has_answered = True
+                if response.status < 300:
+                    return Answer(self._document(response), response.headers, first_failure is None)
+                failure = self._refusal(response)
+                if response.status not in _TRY_AGAIN:
+                    raise failure
+            first_failure = first_failure or time.monotonic()
+            waited = time.monotonic() - first_failure
+            if waited >= (patience if self._has_answered else min(patience, _FIRST_CONTACT_SECONDS)):
+                raise failure
+            if waited > _NOTICE_AFTER_SECONDS and not told:
+                notify(f"still trying: {failure}")
+                told = True
+            time.sleep(pause * random.SystemRandom().uniform(0.5, 1.5))  # leaves a seeded `random` alone
+            pause = min(2 * pause, 2)
+
+    def _pool(self) -> urllib3.HTTPConnectionPool:
+        if os.getpid() not in self._pools:  # a forked child must not use its parent's sockets
+            timeout = urllib3.Timeout(connect=10, read=300)
+            pool = urllib3.connection_from_url(self.url, maxsize=32, retries=False, timeout=timeout)
+            self._pools = {os.getpid(): pool}
+        return self._pools[os.getpid()]
+
+    def _document(self, response: urllib3.BaseHTTPResponse) -> Any:
+        if response.status == 204:
+            return None
+        if response.headers.get("Content-Type") != wire.BINARY:
+            raise self._stranger(response)
+        return wire.from_binary(response.data)
+
+    def _refusal(self, response: urllib3.BaseHTTPResponse) -> Exception:
+        wire.require_version(response.headers.get(wire.VERSION_HEADER, wire.VERSION))
+        try:
+            return Problem.model_validate_json(response.data).exception()
+        except ValidationError:
+            return self._stranger(response)
+
+    def _stranger(self, response: urllib3.BaseHTTPResponse) -> ServiceError:
+        return ServiceError(f"{self.url} answered {response.status}, and not as a Quanvo service would")
+
+    def _unreachable(self, error: Exception) -> ServiceUnavailable:
+        cause = error.__cause__ or error
+        return ServiceUnavailable(f"cannot reach {self.url} ({cause}). Is `quanvo serve` running there?")
+
+
+def _checked_url(url: str) -> str:
+    remedy = "Write it like http://127.0.0.1:8000."
+    try:
+        parts = urllib3.util.parse_url(url.strip())
+    except urllib3.exceptions.LocationParseError:
+        raise InvalidRequest("url", "it is not a URL", remedy) from None
+    if parts.auth or parts.query:
+        raise InvalidRequest("url", "it holds a password or a query", "Give the key as api_key.")
+    if parts.scheme not in ("http", "https") or not parts.host:
+        raise InvalidRequest("url", f"expected http:// or https:// and a host, got {shown(url)}", remedy)
+    return parts.url.rstrip("/")

@@ -1,0 +1,60 @@
+"""The commands that `quanvo` hands over: serve, worker and keys."""
+
+import argparse
+import sys
+
+from quanvo_circuits.errors import QuanvoError
+from quanvo_service import key_commands, supervisor
+from quanvo_service.logs import configure_logs
+from quanvo_service.settings import Settings
+
+
+def _parser() -> argparse.ArgumentParser:
+    epilog = "Every setting is also a QUANVO_* environment variable; see docs/service.md."
+    store = argparse.ArgumentParser(add_help=False)
+    store.add_argument("--state-dir", metavar="D", help="the private Redis's folder (~/.local/state/quanvo)")
+    store.add_argument("--redis-url", metavar="U", help="use this Redis instead of a private one")
+    workers = argparse.ArgumentParser(add_help=False, parents=[store])
+    workers.add_argument("--workers", metavar="N", help="simulator processes (one for each core)")
+
+    parser = argparse.ArgumentParser(prog="quanvo")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="{serve,worker,keys}")
+    about = "Run Redis, the REST API and the workers."
+    serve = commands.add_parser("serve", parents=[workers], help=about, description=about, epilog=epilog)
+    serve.add_argument("--host", metavar="H", help="address to listen on (127.0.0.1); others need keys")
+    serve.add_argument("--port", metavar="P", help="port to listen on (8000); 0 picks a free one")
+    serve.add_argument("--in-memory", action="store_true", default=None, help="no Redis, and no QPU work")
+    serve.add_argument("--for-one-run", action="store_true", help=argparse.SUPPRESS)
+    about = "Add workers to a running service."
+    worker = commands.add_parser("worker", parents=[workers], help=about, description=about, epilog=epilog)
+    worker.add_argument("--hardware", action="store_true", help="serve the QPU queue, not the simulators'")
+    about = "Manage API keys and their QPU budgets."
+    key_commands.add_arguments(commands.add_parser("keys", help=about, description=about), store)
+    commands.add_parser("api").add_argument("listener", type=int)
+    return parser
+
+
+def main() -> None:
+    arguments = _parser().parse_args()
+    try:
+        settings = Settings.load(**{k: v for k, v in vars(arguments).items() if k in Settings.model_fields})
+        configure_logs(settings.log_level, arguments.command)
+        if arguments.command == "serve":
+            supervisor.serve(settings, for_one_run=arguments.for_one_run)
+        elif arguments.command == "keys":
+            key_commands.run(arguments, settings)
+        elif arguments.command == "api":
+            from quanvo_service.api.server import run_api
+
+            run_api(settings, arguments.listener)
+        else:
+            from quanvo_service.worker import run_worker
+
+            run_worker(settings, on_hardware=arguments.hardware)
+    except QuanvoError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(supervisor.REFUSED_TO_START if arguments.command in ("api", "worker") else 1)
+
+
+if __name__ == "__main__":
+    main()

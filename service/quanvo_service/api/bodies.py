@@ -1,0 +1,57 @@
+"""Bodies in and out, in JSON and binary."""
+
+from fastapi import Request as HttpRequest
+from fastapi import Response
+
+from quanvo_circuits import wire
+from quanvo_circuits.errors import UnsupportedMediaType, shown
+from quanvo_circuits.replies import Problem
+from quanvo_circuits.request import Request
+from quanvo_service.admission import check_sizes, require_within
+from quanvo_service.settings import Settings
+
+_VERSION = {wire.VERSION_HEADER: str(wire.VERSION)}
+
+
+async def read_body(http: HttpRequest, settings: Settings) -> tuple[bytearray, str]:
+    """The body and its type. One that is too long is refused before it is read."""
+    media_type = http.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if media_type not in (wire.JSON, wire.BINARY):
+        raise UnsupportedMediaType(
+            f"the body's type is {shown(media_type)}. Send `Content-Type: {wire.JSON}` or {wire.BINARY}."
+        )
+
+    def check(size: int) -> None:
+        require_within(settings, "max_body_bytes", "body", size)
+        if media_type == wire.JSON:
+            require_within(settings, "max_json_bytes", "body", size, "Send fewer patches, or use binary.")
+
+    check(int(http.headers.get("content-length", 0)))
+    body = bytearray()
+    async for chunk in http.stream():
+        body += chunk
+        check(len(body))
+    return body, media_type
+
+
+def parse_request(body: bytearray, media_type: str, settings: Settings) -> Request:
+    if media_type == wire.JSON:
+        document = wire.from_json(body, settings.max_nesting)
+    else:
+        require_within(settings, "max_json_bytes", "body", wire.header_bytes(body), "Send arrays as arrays.")
+        document = wire.from_binary(body, settings.max_nesting)
+    request = Request.parse(document)
+    check_sizes(request, settings)
+    return request
+
+
+def reply(http: HttpRequest, document: object, status: int = 200) -> Response:
+    if wire.BINARY in http.headers.get("accept", ""):
+        return Response(wire.to_binary(document), status, _VERSION, wire.BINARY)
+    return Response(wire.to_json(document), status, _VERSION, wire.JSON)
+
+
+def problem_reply(problem: Problem) -> Response:
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+    body = problem.model_dump_json(exclude_none=True)
+    return Response(body, problem.status, _VERSION | headers.get(problem.status, {}), wire.PROBLEM)

@@ -1,0 +1,151 @@
+"""The routes for jobs and quotes."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated, Any, TypeVar
+
+from fastapi import APIRouter, Header, Query, Response
+from fastapi import Request as HttpRequest
+
+from quanvo_circuits import execution, wire
+from quanvo_circuits.replies import ENDED_BEFORE_HEADER, Job, Reply, Status
+from quanvo_circuits.request import Request
+from quanvo_circuits.result import Usage
+from quanvo_service import hardware
+from quanvo_service.admission import admit
+from quanvo_service.api import openapi
+from quanvo_service.api.access import identify
+from quanvo_service.api.bodies import parse_request, read_body, reply
+from quanvo_service.api.waiting import Waiting
+from quanvo_service.context import Context
+from quanvo_service.jobs import Admitted, new_job_id
+from quanvo_service.keys import Key
+
+# Below this size, work takes less time than handing it to a thread.
+_SMALL_BYTES = 16 * 1024
+
+Wait = Annotated[float, Query(ge=0, le=300, description="Seconds to wait for the job to end")]
+Release = Annotated[bool, Query(description="Free a simulator job's result once it is in this reply")]
+IdempotencyKey = Annotated[
+    str | None, Header(min_length=1, max_length=255, description="The same key gives the same job")
+]
+T = TypeVar("T")
+
+
+class JobList(Reply):
+    jobs: list[Job]
+
+
+class Quote(Reply):
+    usage: Usage
+
+
+async def _call(function: Callable[..., T], *args: Any, quick: bool) -> T:
+    return function(*args) if quick else await asyncio.to_thread(function, *args)
+
+
+def job_routes(context: Context, waiting: Waiting) -> APIRouter:
+    settings, jobs, keys = context.settings, context.jobs, context.keys
+    router = APIRouter(prefix="/v1")
+
+    async def read_request(http: HttpRequest) -> tuple[Request, bool]:
+        """The request, and whether it is quick to plan."""
+        body, media_type = await read_body(http, settings)
+        small = len(body) <= _SMALL_BYTES
+        request = await _call(parse_request, body, media_type, settings, quick=small)
+        return request, small and request.backend.name == "fast" and request.backend.has_ideal_gates
+
+    async def admit_job(request: Request, caller: Key, job_id: str, quick: bool) -> Admitted:
+        if request.backend.provider == "ibm":
+            return await hardware.admit(context, request.seeded(), caller, job_id)
+        calibration = await hardware.calibration(context, request)
+        return await _call(admit, request, settings, calibration, quick=quick)
+
+    async def answer(http: HttpRequest, job_id: str, caller: Key, deadline: float, release: bool) -> Response:
+        with waiting.watch(job_id) as woken:
+            fetched = await jobs.fetch(job_id, caller, release=release)
+            while not fetched.job.has_ended and await woken_before(woken, deadline):
+                fetched = await jobs.fetch(job_id, caller, release=release)
+        status = 200 if fetched.job.has_ended else 202
+        small = sum(map(len, fetched.outcomes)) <= _SMALL_BYTES
+        return await _call(lambda: reply(http, fetched.with_result(), status), quick=small)
+
+    async def woken_before(woken: asyncio.Event, deadline: float) -> bool:
+        """False if there was no time left to wait."""
+        if time.monotonic() >= deadline or waiting.draining:
+            return False
+        with suppress(TimeoutError):
+            async with asyncio.timeout(deadline - time.monotonic()):
+                await woken.wait()
+        woken.clear()
+        return True
+
+    @router.post("/jobs", response_model=Job, responses=openapi.JOB_REPLIES, openapi_extra=openapi.JOB_BODY)
+    async def submit_job(
+        http: HttpRequest, wait: Wait = 0, release: Release = False, idempotency_key: IdempotencyKey = None
+    ) -> Response:
+        """Queue a job. The reply is 200 if it ended within `wait` seconds, else 202."""
+        caller = await identify(http, keys)
+        request, quick = await read_request(http)
+        fingerprint = await _call(wire.fingerprint, request, quick=quick) if idempotency_key else ""
+        # Paid work is looked up first: its budget or its device may be gone by now.
+        found = None
+        if idempotency_key and request.backend.provider == "ibm":
+            found = await jobs.earlier(caller.name, idempotency_key, fingerprint)
+            await context.store.make_durable()
+        new_id, deadline = new_job_id(), time.monotonic() + wait
+        with waiting.watch(new_id) as woken:
+            if found is None:
+                admitted = await admit_job(request, caller, new_id, quick)
+                found = await jobs.create(new_id, admitted, caller.name, idempotency_key, fingerprint)
+                del admitted
+            del request  # hundreds of callers may wait at once
+            job_id, status = found
+            if job_id == new_id:
+                await woken_before(woken, deadline)
+        response = await answer(http, job_id, caller, deadline, release)
+        response.headers["Location"] = f"/v1/jobs/{job_id}"
+        if status not in ("queued", "running"):
+            response.headers[ENDED_BEFORE_HEADER] = "true"
+        return response
+
+    @router.get("/jobs/{job_id}", response_model=Job, responses=openapi.JOB_REPLIES)
+    async def get_job(http: HttpRequest, job_id: str, wait: Wait = 0, release: Release = False) -> Response:
+        """A job with its result. The reply is 200 if it ended within `wait` seconds, else 202."""
+        return await answer(http, job_id, await identify(http, keys), time.monotonic() + wait, release)
+
+    @router.get("/jobs", response_model=JobList)
+    async def list_jobs(
+        http: HttpRequest,
+        status: Status | None = None,
+        limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+        offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
+    ) -> Response:
+        """The key's jobs, newest first, without their results."""
+        return reply(http, {"jobs": await jobs.newest(await identify(http, keys), limit, offset, status)})
+
+    @router.post("/jobs/{job_id}/cancel", response_model=Job)
+    async def cancel_job(http: HttpRequest, job_id: str) -> Response:
+        """Stop a job. A hardware job shows `cancel_requested` until the provider has stopped it."""
+        await jobs.cancel(await jobs.get(job_id, await identify(http, keys)))
+        return reply(http, await jobs.get(job_id))
+
+    @router.delete("/jobs/{job_id}", status_code=204)
+    async def delete_job(http: HttpRequest, job_id: str) -> None:
+        """Remove a job that has ended, with its result."""
+        await jobs.delete(await jobs.get(job_id, await identify(http, keys)))
+
+    @router.post("/quotes", response_model=Quote, openapi_extra=openapi.JOB_BODY)
+    async def quote_job(http: HttpRequest) -> Response:
+        """What a job would use. Nothing is queued."""
+        await identify(http, keys)
+        request, quick = await read_request(http)
+        if request.backend.provider == "ibm":
+            return reply(http, await hardware.quote(context, request))
+        if calibration := await hardware.calibration(context, request):
+            await asyncio.to_thread(hardware.use_calibration, calibration)
+        return reply(http, {"usage": await _call(execution.quote, request, quick=quick)})
+
+    return router

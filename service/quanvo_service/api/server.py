@@ -1,0 +1,91 @@
+"""The API's process."""
+
+import asyncio
+import socket
+from collections.abc import Coroutine
+from contextlib import AsyncExitStack
+from types import FrameType
+
+import structlog
+import uvicorn
+import uvloop
+from redis.exceptions import RedisError
+
+from quanvo_circuits.errors import QuanvoError
+from quanvo_service.api.app import create_app
+from quanvo_service.api.waiting import Waiting
+from quanvo_service.context import Context, open_context
+from quanvo_service.settings import Settings
+from quanvo_service.store import patiently
+from quanvo_service.supervisor import is_loopback
+from quanvo_service.worker import work_on_simulators
+
+_SWEEP_SECONDS = 2
+
+log = structlog.get_logger()
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, waiting: Waiting) -> None:
+        super().__init__(config)
+        self._waiting = waiting
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._waiting.release_all()
+        await super().shutdown(sockets)
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self.should_exit = True  # uvicorn's own handler would raise the signal again, before our cleanup
+
+
+def run_api(settings: Settings, listener: int) -> None:
+    uvloop.run(_serve(settings, socket.socket(fileno=listener)))
+
+
+async def _serve(settings: Settings, listener: socket.socket) -> None:
+    async with open_context(settings) as context, AsyncExitStack() as stack:
+        if secret := settings.admin_key:
+            await patiently(lambda: context.keys.install_admin(secret))
+        if not is_loopback(listener.getsockname()[0]) and not await patiently(context.keys.all):
+            raise QuanvoError(
+                f"listening on {settings.host} needs API keys. Run `quanvo keys create NAME` first, or set "
+                "QUANVO_ADMIN_KEY."
+            )
+        waiting = Waiting(context.store)
+        config = uvicorn.Config(
+            create_app(context, waiting),
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            ws="none",
+            proxy_headers=False,
+            timeout_keep_alive=120,
+            timeout_graceful_shutdown=round(settings.drain_seconds),
+        )
+        server = _Server(config, waiting)
+
+        def in_background(work: Coroutine[None, None, None]) -> None:
+            task = asyncio.create_task(work)
+            # Should one fail, the process ends, and the supervisor starts a whole one.
+            task.add_done_callback(lambda _: setattr(server, "should_exit", True))
+            stack.push_async_callback(asyncio.wait, [task], timeout=settings.drain_seconds)
+            stack.callback(task.cancel)
+
+        in_background(waiting.listen())
+        in_background(_keep_house(context))
+        if context.store.in_memory and settings.workers:
+            in_background(work_on_simulators(context))
+        await server.serve([listener])
+
+
+async def _keep_house(context: Context) -> None:
+    while True:
+        try:
+            if not context.store.in_memory:
+                await context.store.measure_room()
+                if context.settings.manage_fsync:
+                    await context.store.relax_fsync()
+            await context.jobs.sweep()
+        except RedisError as error:
+            log.warning("sweep failed", error=str(error))
+        await asyncio.sleep(_SWEEP_SECONDS)

@@ -1,0 +1,34 @@
+"""What every process of the service works with."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+from quanvo_service.jobs import Jobs
+from quanvo_service.keys import Keys
+from quanvo_service.queues import Queues, open_queues
+from quanvo_service.settings import MEMORY_URL, Settings
+from quanvo_service.store import Store, connect, patiently
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: Settings
+    store: Store
+    queues: Queues
+    jobs: Jobs
+    keys: Keys
+
+
+@asynccontextmanager
+async def open_context(settings: Settings) -> AsyncIterator[Context]:
+    url = settings.redis_url or MEMORY_URL
+    async with AsyncExitStack() as stack:
+        if url == MEMORY_URL:
+            queues = await stack.enter_async_context(open_queues(url, settings.lease_seconds))
+            store = Store(await stack.enter_async_context(queues.redis()), in_memory=True)
+        else:
+            store = await stack.enter_async_context(connect(url))
+            await patiently(store.check_format)
+            queues = await stack.enter_async_context(open_queues(url, settings.lease_seconds))
+        yield Context(settings, store, queues, Jobs(store, queues, settings), Keys(store))

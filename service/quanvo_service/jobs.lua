@@ -1,0 +1,202 @@
+-- Every change to a job, each one atomic. ARGV is an operation's name, then pairs of name and value.
+-- It keeps to the commands that docket's in-memory Redis also has.
+--
+-- quanvo:job:ID            the record
+-- quanvo:data:ID           the request ("head", "rows:PART") and the outcomes ("outcome:PART")
+-- quanvo:jobs, jobs:OWNER  ids by creation
+-- quanvo:active:QUEUE      ids that have not ended
+-- quanvo:ready             ids with a part to hand out, in fair order
+-- quanvo:held              for each ticket, "ID:PART:ATTEMPT"
+-- quanvo:expiry            ended simulator jobs, by the time of their removal
+-- quanvo:fetched:OWNER     those that their owner has seen
+-- quanvo:use:OWNER         what counts against an owner's limits
+
+local given, ops = {}, {}
+for i = 2, #ARGV, 2 do given[ARGV[i]] = ARGV[i + 1] end
+local call = redis.call
+local READY, HELD, EXPIRY, STATS = 'quanvo:ready', 'quanvo:held', 'quanvo:expiry', 'quanvo:stats'
+
+local function record(id) return 'quanvo:job:' .. id end
+local function data(id) return 'quanvo:data:' .. id end
+local function use(owner) return 'quanvo:use:' .. owner end
+local function number(key, field) return tonumber(call('HGET', key, field) or 0) end
+local function is_active(job) return job.status == 'queued' or job.status == 'running' end
+
+local function load(id)
+  local flat, job = call('HGETALL', record(id)), {}
+  for i = 1, #flat, 2 do job[flat[i]] = flat[i + 1] end
+  return job
+end
+
+-- Stores the arguments named "job.FIELD" and "data.FIELD".
+local function save(id)
+  for name, value in pairs(given) do
+    local place, field = string.match(name, '^(%a+)%.(.+)$')
+    if place then call('HSET', 'quanvo:' .. place .. ':' .. id, field, value) end
+  end
+end
+
+-- Self-clocked fair queueing: a part's turn comes after its own cost, times its owner's count of jobs.
+-- So owners get equal shares, and a small job goes ahead of a large one's next part.
+local function line_up(job)
+  local cost = tonumber(job.part_seconds) * number(use(job.owner), 'jobs')
+  call('ZADD', READY, tostring(number(STATS, 'clock') + cost), job.id)
+end
+
+-- Moves a job's bytes to one of its owner's counters: "bytes" until it is fetched, then "history".
+local function charge(job, counter, bytes)
+  if tonumber(job.bytes or 0) > 0 then call('HINCRBY', use(job.owner), job.counter, '-' .. job.bytes) end
+  call('HINCRBY', use(job.owner), counter, bytes)
+  call('HSET', record(job.id), 'counter', counter, 'bytes', bytes)
+  job.counter, job.bytes = counter, bytes
+end
+
+local function release(job)
+  call('DEL', data(job.id))
+  if job.idempotency and call('GET', job.idempotency) == job.id then call('DEL', job.idempotency) end
+  charge(job, 'history', '0')
+end
+
+local function remove(job)
+  release(job)
+  call('DEL', record(job.id))
+  for _, index in ipairs({'quanvo:jobs', 'quanvo:jobs:' .. job.owner, 'quanvo:fetched:' .. job.owner, EXPIRY}) do
+    call('ZREM', index, job.id)
+  end
+end
+
+local function finish(job, status)
+  call('ZREM', 'quanvo:active:' .. job.queue, job.id)
+  call('ZREM', READY, job.id)
+  call('HSET', record(job.id), 'status', status, 'ended', given.now)
+  call('HDEL', record(job.id), 'queue_position', 'detail')
+  call('HINCRBY', use(job.owner), 'jobs', -1)
+  call('HINCRBY', STATS, job.queue .. ':' .. status, 1)
+  if job.queue == 'hardware' then
+    charge(job, 'bytes', '0')
+  else
+    call('ZADD', EXPIRY, given.expires, job.id)
+    if status == 'done' then
+      call('HDEL', data(job.id), 'head', 'calibration')
+    else
+      call('DEL', data(job.id))
+      charge(job, 'bytes', '1024')
+    end
+  end
+  call('PUBLISH', 'quanvo:ended', job.id)
+end
+
+function ops.create()
+  local id, owner, idempotency = given['job.id'], given['job.owner'], given['job.idempotency']
+  local earlier = idempotency and call('GET', idempotency)
+  if earlier then
+    local job = load(earlier)
+    return {job.fingerprint == given['job.fingerprint'] and 'repeated' or 'conflict', earlier, job.status}
+  end
+  if number(use(owner), 'jobs') >= tonumber(given.max_jobs) then return {'max_queued_jobs'} end
+  if number(use(owner), 'bytes') + tonumber(given.bytes) > tonumber(given.max_bytes) then
+    return {'max_queued_bytes'}
+  end
+  local args = {}
+  while given['guard' .. (#args + 1)] do args[#args + 1] = given['guard' .. (#args + 1)] end
+  local refusal = guard(id, owner, args)
+  if refusal then return {'refused', refusal} end
+
+  save(id)
+  if idempotency then call('SET', idempotency, id) end
+  local job = load(id)
+  charge(job, 'bytes', given.bytes)
+  call('HINCRBY', use(owner), 'jobs', 1)
+  for _, index in ipairs({'quanvo:jobs', 'quanvo:jobs:' .. owner, 'quanvo:active:' .. job.queue}) do
+    call('ZADD', index, job.created, id)
+  end
+  if job.queue == 'simulator' then line_up(job) end
+  return {'created', id, 'queued'}
+end
+
+-- A ticket that comes again gets the part that it held, as a further attempt.
+function ops.take()
+  local id, part, attempt = string.match(call('HGET', HELD, given.ticket) or '', '^(%w+):(%d+):(%d+)$')
+  local job = id and load(id)
+  if not (job and is_active(job)) then
+    call('HDEL', HELD, given.ticket)
+    local first = call('ZRANGE', READY, 0, 0, 'WITHSCORES')
+    if #first == 0 then return {} end
+    id, attempt = first[1], 0
+    job = load(id)
+    part = call('HINCRBY', record(id), 'parts_taken', 1) - 1
+    call('HSET', STATS, 'clock', first[2])
+    if part + 1 < tonumber(job.parts) then line_up(job) else call('ZREM', READY, id) end
+    if part == 0 then call('HSET', record(id), 'status', 'running', 'started', given.now) end
+  end
+  attempt = tonumber(attempt) + 1
+  call('HSET', HELD, given.ticket, id .. ':' .. part .. ':' .. attempt)
+  if attempt > 1 then call('HINCRBY', STATS, 'retries', 1) end
+  local function piece(field) return call('HGET', data(id), field) or '' end
+  return {
+    id, tonumber(part), tonumber(job.parts), attempt, tonumber(job.spent_ms or 0),
+    piece('head'), piece('rows:' .. part), piece('calibration'),
+  }
+end
+
+-- The first outcome of a part wins. HDEL comes first, since Redis lets a script that has begun to
+-- write go on when memory is full.
+function ops.deliver()
+  call('HDEL', HELD, given.ticket)
+  local job = load(given.id)
+  if not is_active(job) or call('HDEL', data(job.id), 'rows:' .. given.part) == 0 then return 0 end
+  call('HSET', data(job.id), 'outcome:' .. given.part, given.outcome)
+  call('HINCRBY', record(job.id), 'spent_ms', given.spent_ms)
+  call('HINCRBY', STATS, 'spent_ms', given.spent_ms)
+  if call('HINCRBY', record(job.id), 'parts_done', 1) < tonumber(job.parts) then return 0 end
+  finish(job, 'done')
+  return 1
+end
+
+function ops.update()
+  local job = load(given.id)
+  if not is_active(job) then return 0 end
+  save(job.id)
+  if given.status == 'running' and not job.started then call('HSET', record(job.id), 'started', given.now) end
+  if is_active(given) then
+    call('HSET', record(job.id), 'status', given.status)
+  elseif given.status then
+    finish(job, given.status)
+  end
+  return 1
+end
+
+-- The record, and the outcomes of a job that is done. A simulator job then joins its owner's history.
+function ops.fetch()
+  local job = load(given.id)
+  if not job.id or (given.owner and given.owner ~= job.owner) then return {} end
+  local reply = {call('HGETALL', record(job.id))}
+  if job.status == 'done' and call('HEXISTS', data(job.id), 'outcome:0') == 1 then
+    for part = 0, tonumber(job.parts) - 1 do reply[part + 2] = call('HGET', data(job.id), 'outcome:' .. part) end
+  end
+  if is_active(job) or job.queue == 'hardware' or given.reader ~= job.owner then return reply end
+
+  if given.release then release(job) else charge(job, 'history', job.bytes) end
+  local fetched = 'quanvo:fetched:' .. job.owner
+  call('ZADD', fetched, given.now, job.id)
+  while call('ZCARD', fetched) > tonumber(given.history_jobs)
+    or call('ZCARD', fetched) > 1 and number(use(job.owner), 'history') > tonumber(given.history_bytes) do
+    remove(load(call('ZRANGE', fetched, 0, 0)[1]))
+  end
+  return reply
+end
+
+function ops.delete()
+  local job = load(given.id)
+  if is_active(job) then return 0 end
+  if job.id then remove(job) end
+  return 1
+end
+
+function ops.expire()
+  local due = call('ZRANGEBYSCORE', EXPIRY, '-inf', given.now, 'LIMIT', 0, 500)
+  for i = 1, math.min(#due, 500) do remove(load(due[i])) end
+  return #due
+end
+
+return ops[ARGV[1]]()

@@ -1,0 +1,70 @@
+"""The service's settings. Each is also the environment variable QUANVO_<NAME>."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from quanvo_circuits.errors import QuanvoError
+from quanvo_circuits.wire import MAX_NESTING
+
+MIB = 2**20
+MEMORY_URL = "memory://quanvo"
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="QUANVO_", env_ignore_empty=True, frozen=True)
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    state_dir: Path = Path("~/.local/state/quanvo")
+    redis_url: str | None = Field(None, repr=False, pattern=r"^(redis|rediss|unix|memory)://")
+    in_memory: bool = False
+    workers: NonNegativeInt = Field(default_factory=_usable_cores)
+    hardware_worker: bool = True
+    admin_key: str | None = Field(None, min_length=16, repr=False)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    redis_max_bytes: PositiveInt = 4096 * MIB
+    manage_fsync: bool = False
+
+    max_body_bytes: PositiveInt = 64 * MIB
+    max_json_bytes: PositiveInt = 16 * MIB
+    max_nesting: int = Field(MAX_NESTING, ge=6, le=100)
+    max_patches: PositiveInt = 2_000_000
+    max_qubits: PositiveInt = 1024
+    max_gates: PositiveInt = 200_000
+    max_shots: PositiveInt = 1_000_000
+    max_result_bytes: PositiveInt = 256 * MIB
+    max_work_seconds: PositiveFloat = 3600
+    max_patch_seconds: PositiveFloat = 600
+    max_queued_jobs: PositiveInt = 1000
+    max_queued_bytes: PositiveInt = 1024 * MIB
+
+    part_seconds: PositiveFloat = 1
+    time_limit_seconds: PositiveFloat = 4 * 3600
+    max_attempts: PositiveInt = 5
+    lease_seconds: PositiveFloat = 10
+    drain_seconds: PositiveFloat = 20
+    result_ttl_seconds: PositiveFloat = 3600
+    history_jobs: PositiveInt = 1000
+    history_bytes: PositiveInt = 64 * MIB
+
+    @classmethod
+    def load(cls, **given: Any) -> Self:
+        """The environment's settings, overridden by those given that are not None."""
+        try:
+            return cls(**{name: value for name, value in given.items() if value is not None})
+        except ValidationError as error:
+            first = error.errors()[0]  # without its value, which may be a secret
+            raise QuanvoError(f"the setting {first['loc'][0]} is wrong: {first['msg']}") from None
+
+    def environment(self) -> dict[str, str]:
+        """The environment that gives a child process these settings."""
+        return {**os.environ, **{f"QUANVO_{k.upper()}": "" if v is None else str(v) for k, v in self}}

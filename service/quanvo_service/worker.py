@@ -1,0 +1,125 @@
+"""The simulator worker and the hardware worker."""
+
+import asyncio
+import os
+import signal
+import time
+import weakref
+from contextlib import ExitStack, closing, suppress
+
+import structlog
+import uvloop
+from redis.exceptions import RedisError
+
+from quanvo_circuits.errors import JobFailed, QuanvoError
+from quanvo_service import hardware
+from quanvo_service.compute import ComputeCrashed, Computer
+from quanvo_service.context import Context, open_context
+from quanvo_service.parts import Part
+from quanvo_service.redis_server import running_redis_url
+from quanvo_service.settings import Settings
+from quanvo_service.store import patiently
+
+_CHECK_SECONDS = 0.25
+
+log = structlog.get_logger()
+
+
+def run_worker(settings: Settings, *, on_hardware: bool) -> None:
+    url = running_redis_url(settings)
+    if url is None:
+        raise QuanvoError(f"no service runs in {settings.state_dir}. Start one, or give --redis-url.")
+    if not on_hardware and not settings.workers:
+        raise QuanvoError("--workers must be at least 1")
+
+    async def work() -> None:
+        async with open_context(settings.model_copy(update={"redis_url": url})) as context:
+            working = asyncio.create_task((work_on_hardware if on_hardware else work_on_simulators)(context))
+            loop = asyncio.get_running_loop()
+
+            def drain() -> None:
+                log.info("draining")
+                working.cancel()
+                loop.call_later(settings.drain_seconds, os._exit, 1)  # what is left gets delivered again
+
+            for name in (signal.SIGINT, signal.SIGTERM):
+                loop.add_signal_handler(name, drain)
+            with suppress(asyncio.CancelledError):
+                await working
+
+    uvloop.run(work())
+
+
+async def work_on_simulators(context: Context) -> None:
+    """Runs until it is cancelled, and then finishes the parts that it holds."""
+    # Last in, first out, so that a lone client keeps meeting the same warm caches.
+    idle: asyncio.LifoQueue[Computer] = asyncio.LifoQueue()
+
+    async def run_ticket(ticket: str) -> None:
+        computer = await idle.get()
+        try:
+            await _redeem(context, ticket, computer)
+        finally:
+            idle.put_nowait(computer)
+
+    with ExitStack() as computers:
+        for _ in range(context.settings.workers):
+            idle.put_nowait(computers.enter_context(closing(Computer())))
+        await context.queues.serve_tickets(run_ticket, context.settings.workers)
+
+
+async def work_on_hardware(context: Context) -> None:
+    # Waking a job to cancel it can deliver it while its last step still runs.
+    locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+
+    async def advance(job_id: str) -> float | None:
+        async with locks.setdefault(job_id, asyncio.Lock()):
+            return await hardware.advance(context, job_id)
+
+    await context.queues.serve_hardware(advance)
+
+
+async def _redeem(context: Context, ticket: str, computer: Computer) -> None:
+    """Take parts until one is delivered or none is left. Taking again also lets go of an ended job's part."""
+    while part := await patiently(lambda: context.jobs.take(ticket)):
+        if await _attempt(context, ticket, part, computer):
+            return
+
+
+async def _attempt(context: Context, ticket: str, part: Part, computer: Computer) -> bool:
+    jobs, started = context.jobs, time.monotonic()
+    try:
+        if part.attempt > context.settings.max_attempts:
+            raise JobFailed(
+                f"part {part.index + 1} of {part.of} crashed its worker {part.attempt - 1} times. "
+                "It may need more memory than the worker has."
+            )
+        outcome = await _compute_while_wanted(context, part, computer)
+    except ComputeCrashed as crash:
+        log.warning("part crashed", job=part.job_id, part=part.index, attempt=part.attempt, cause=str(crash))
+        return False
+    except QuanvoError as error:
+        failure = error
+        await patiently(lambda: jobs.end(part.job_id, "failed", error=failure))
+        return False
+    await patiently(lambda: jobs.deliver(ticket, part, outcome, time.monotonic() - started))
+    return True
+
+
+async def _compute_while_wanted(context: Context, part: Part, computer: Computer) -> bytes:
+    """Gives nothing if the job ended meanwhile, or another worker delivered this part."""
+    limit = context.settings.time_limit_seconds
+    deadline = time.monotonic() + limit - part.spent_ms / 1000
+    computing = asyncio.create_task(computer.run(part))
+    try:
+        while time.monotonic() < deadline:
+            await asyncio.wait([computing], timeout=_CHECK_SECONDS)
+            if computing.done():
+                return computing.result()
+            with suppress(RedisError):
+                if not await context.jobs.is_wanted(part):
+                    return b""
+        raise JobFailed(f"the job ran for longer than this service's time_limit_seconds of {limit:g}")
+    finally:
+        if computing.cancel():
+            await asyncio.wait([computing])
