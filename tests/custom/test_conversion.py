@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from qiskit import QuantumCircuit, qasm3, transpile
 from qiskit.circuit import Gate, Parameter, ParameterVector
 from qiskit.circuit import library as gates
-from qiskit.quantum_info import SparsePauliOp, random_clifford, random_unitary
+from qiskit.quantum_info import SparseObservable, SparsePauliOp, random_clifford, random_unitary
 from qiskit.transpiler import CouplingMap
 from qiskit_machine_learning.circuit.library import raw_feature_vector
 
@@ -103,6 +103,8 @@ def built(*steps):
         ((built(), ["tt"]), "no parameter 'tt'. Did you mean 't'"),
         ((built(), [T], [], SparsePauliOp("ZZ", 1j)), "not Hermitian"),
         ((built(), [T], [], SparsePauliOp("Z")), "for each of 2 qubits"),
+        ((built(), [T], [], SparsePauliOp("ZZ", np.array([T]))), "numbers as coefficients"),
+        ((QuantumCircuit(40), [], [], SparseObservable("0" * 40)), "limit of 4,096 Pauli terms"),
         ((raw_feature_vector(2),), 'use encoding="amplitude"'),
         (("ansatz.qasm",), "as OpenQASM 3"),
         (("OPENQASM 3; qubit q; for int i in [0:1000000000] { U(1, 0, 0) q; }",), "limit of 20,000 gates"),

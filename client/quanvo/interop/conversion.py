@@ -12,13 +12,15 @@ from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Pauli, SparseObservable, SparsePauliOp
 
 from quanvo.interop.instructions import StandardGate, expression_text, flatten
-from quanvo_circuits.custom.spec import CustomSpec
+from quanvo_circuits.custom.spec import MAX_TERMS, CustomSpec
 from quanvo_circuits.errors import InvalidRequest, shown
 from quanvo_circuits.values import suggestion
 
 CircuitLike: TypeAlias = QuantumCircuit | str
 Parameters: TypeAlias = Iterable[Parameter | str]
 ObservableLike: TypeAlias = SparsePauliOp | SparseObservable | Pauli | str | Mapping[str, float]
+
+_NO_PAULIS = str.maketrans("", "", "XYZ")
 
 
 def custom_circuit(
@@ -91,17 +93,19 @@ def pauli_sum(observable: ObservableLike, field: str = "observables") -> dict[st
     """The real coefficient of each Pauli label."""
     try:
         if isinstance(observable, Mapping):
-            observable = SparsePauliOp.from_list(observable.items())
-        elif isinstance(observable, SparseObservable):
-            observable = SparsePauliOp.from_sparse_observable(observable)
-        elif isinstance(observable, Pauli | str):
-            observable = SparsePauliOp(observable)
-        listed = [(label, complex(coefficient)) for label, coefficient in observable.to_list()]
-    except (QiskitError, AttributeError, TypeError, ValueError) as error:
+            sparse = SparseObservable.from_list(list(observable.items()))
+        else:
+            sparse = SparseObservable(Pauli(observable) if isinstance(observable, str) else observable)
+    except (QiskitError, TypeError, ValueError) as error:
         problem = f"expected a SparsePauliOp with numbers as coefficients, got {shown(observable)}"
         raise InvalidRequest(field, problem) from error
+    # Each projector doubles a term.
+    if sum(2 ** len(letters.translate(_NO_PAULIS)) for letters, _, _ in sparse.to_sparse_list()) > MAX_TERMS:
+        raise InvalidRequest(field, f"it has more than the limit of {MAX_TERMS:,} Pauli terms")
     terms: dict[str, complex] = {}
-    for label, coefficient in listed:
+    for letters, qubits, coefficient in sparse.as_paulis().to_sparse_list() or [("", [], 0)]:
+        letter_on = dict(zip(qubits, letters, strict=True))
+        label = "".join(letter_on.get(qubit, "I") for qubit in reversed(range(sparse.num_qubits)))
         terms[label] = terms.get(label, 0) + coefficient
     rounding = 1e-12 * max(map(abs, terms.values()))
     for label, coefficient in terms.items():
@@ -131,7 +135,8 @@ def as_circuit(circuit: CircuitLike) -> QuantumCircuit:
         return qasm3.loads(circuit.removeprefix("\ufeff"))
     except (QiskitError, QASM3ParsingError) as error:
         problem = f"cannot read {shown(circuit)} as OpenQASM 3: {str(error) or 'its syntax is wrong'}"
-        raise InvalidRequest("circuit", problem, "Pass the program's text, not its path.") from error
+        remedy = "" if ";" in circuit else "Pass the program's text, not its path."
+        raise InvalidRequest("circuit", problem, remedy) from error
 
 
 def _resolved(circuit: QuantumCircuit, given: Parameters, field: str) -> list[Parameter]:

@@ -61,7 +61,7 @@ class EstimatorGradient(BaseEstimatorGradient):
             columns = _columns(template, [parameters[at] for at in positions])
             wanted = np.unique(np.concatenate(columns))
             full = self._gradients(template, rows, [terms[at] for at in positions], wanted)
-            gradients.update(zip(positions, map(np.take, full, columns), strict=True))
+            gradients.update(zip(positions, map(np.ndarray.take, full, columns), strict=True))
         return EstimatorGradientResult(
             gradients=[gradients[at] for at in range(len(circuits))],
             metadata=[{"parameters": own} for own in parameters],
