@@ -4,6 +4,8 @@ from . import nn as nn
 from ._backend import Backend as Backend
 from ._errors import InvalidRequest as InvalidRequest
 from ._errors import QuanvoError as QuanvoError
+from .estimators import FQNClassifier as FQNClassifier
+from .estimators import FQNRegressor as FQNRegressor
 from .interop.conversion import custom_circuit as custom_circuit
 from .interop.estimator import Estimator as Estimator
 from .interop.gradient import EstimatorGradient as EstimatorGradient

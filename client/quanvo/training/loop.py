@@ -143,6 +143,11 @@ class Trainer:
                 self._refit()
         self.model.network.eval()
 
+    def finish(self) -> TrainedModel:
+        for _ in self.steps():
+            pass
+        return self.model
+
     def _seed(self, purpose: str) -> None:
         seed = derive_seed(self._settings.seed, purpose, self.step)
         # torch.manual_seed also reaches accelerators, but costs as much as a small layer.

@@ -109,8 +109,7 @@ def rehearsal(study: Study, checkpoint: Path | None = None) -> Callable[..., nn.
         trainer = study.trainer(backend, **({"last_layers": last_layers} if last_layers else {}))
         if checkpoint:
             trainer.step = read_tensors(checkpoint)[1]["step"]
-        for _ in trainer.steps():
-            pass
+        trainer.finish()
         study.score(trainer)
         return trainer.model.network
 

@@ -1,0 +1,98 @@
+"""FQN as aeon estimators, which also work in scikit-learn's model selection."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from aeon.classification import BaseClassifier
+from aeon.regression import BaseRegressor
+from sklearn.utils import check_random_state
+
+from quanvo._backend import Backend
+from quanvo.data import Dataset, as_cases
+from quanvo.training.study import LoadedData, Study
+from quanvo_circuits.arrays import Array
+
+_TAGS = {
+    "capability:multivariate": True,
+    "capability:unequal_length": True,
+    "capability:missing_values": True,
+    "X_inner_type": ["np-list", "numpy3D"],
+    "algorithm_type": "convolution",
+}
+
+
+class _FQNEstimator:
+    def __init__(
+        self,
+        recipe: str = "robust",
+        dim: int | None = None,
+        depth: int | None = None,
+        embed_kernel: int | None = None,
+        embed_stride: int | None = None,
+        kernel_size: int | None = None,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        backend: Backend | None = None,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.recipe = recipe
+        self.dim = dim
+        self.depth = depth
+        self.embed_kernel = embed_kernel
+        self.embed_stride = embed_stride
+        self.kernel_size = kernel_size
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.backend = backend
+        self.random_state = random_state
+        super().__init__()
+
+    def _train(self, dataset: Dataset) -> None:
+        given = {name: value for name, value in self.get_params().items() if value is not None}  # type: ignore[attr-defined]
+        backend = given.pop("backend", None) or Backend()
+        seed = check_random_state(given.pop("random_state", None)).randint(2**31)
+        given |= {"seed": int(seed), "test_share": 0, "validation": 0}
+        trainer = Study.prepare(LoadedData.of(dataset), given, backend.options).trainer(backend)
+        self.model_ = trainer.finish()
+
+    @classmethod
+    def _get_test_params(cls, parameter_set: str = "default") -> dict[str, Any]:
+        return {"dim": 4, "depth": 1, "epochs": 2}
+
+
+class FQNClassifier(_FQNEstimator, BaseClassifier):
+    """An FQN that trains on all the cases given to `fit`.
+
+    The arguments are those of `quanvo.train`, and None leaves one to suit the data. After `fit`, `model_`
+    is the `TrainedModel`.
+    """
+
+    _tags: ClassVar = _TAGS
+
+    def _fit(self, X: Any, y: Array) -> Self:
+        # Numbered names keep labels of any type apart, and in the order of `classes_`.
+        names = np.arange(self.n_classes_).astype(str)
+        cases = as_cases(X, names[np.searchsorted(self.classes_, y)])
+        self._train(Dataset("", "series", "classification", tuple(names.tolist()), cases))
+        return self
+
+    def _predict_proba(self, X: Any) -> Array:
+        return self.model_.predict_proba(X)
+
+    def _predict(self, X: Any) -> Array:
+        return self.classes_[self._predict_proba(X).argmax(1)]
+
+
+class FQNRegressor(_FQNEstimator, BaseRegressor):
+    """`FQNClassifier` for a numeric target."""
+
+    _tags: ClassVar = _TAGS
+
+    def _fit(self, X: Any, y: Array) -> Self:
+        self._train(Dataset("", "series", "regression", (), as_cases(X, y.astype(np.float64))))
+        return self
+
+    def _predict(self, X: Any) -> Array:
+        return self.model_.predict(X)
