@@ -3,12 +3,15 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import torch
 from aeon.classification import BaseClassifier
 from aeon.regression import BaseRegressor
 from sklearn.utils import check_random_state
 
 from quanvo._backend import Backend
 from quanvo.data import Dataset, as_cases
+from quanvo.nn import set_backend
+from quanvo.training.model import TrainedModel
 from quanvo.training.study import LoadedData, Study
 from quanvo_circuits.arrays import Array
 
@@ -55,7 +58,16 @@ class _FQNEstimator:
         seed = check_random_state(given.pop("random_state", None)).randint(2**31)
         given |= {"seed": int(seed), "test_share": 0, "validation": 0}
         trainer = Study.prepare(LoadedData.of(dataset), given, backend.options).trainer(backend)
-        self.model_ = trainer.finish()
+        model = trainer.finish()
+        self.settings_, self.preparation_ = model.settings, model.preparation
+        self.weights_ = {name: tensor.numpy() for name, tensor in model.network.state_dict().items()}
+
+    def to_model(self) -> TrainedModel:
+        """The fitted model, on this estimator's backend."""
+        model = TrainedModel(self.settings_, self.preparation_)
+        model.network.load_state_dict({name: torch.tensor(array) for name, array in self.weights_.items()})
+        set_backend(model.network, self.backend)
+        return model
 
     @classmethod
     def _get_test_params(cls, parameter_set: str = "default") -> dict[str, Any]:
@@ -65,8 +77,7 @@ class _FQNEstimator:
 class FQNClassifier(_FQNEstimator, BaseClassifier):
     """An FQN that trains on all the cases given to `fit`.
 
-    The arguments are those of `quanvo.train`, and None leaves one to suit the data. After `fit`, `model_`
-    is the `TrainedModel`.
+    The arguments are those of `quanvo.train`, and None leaves one to suit the data.
     """
 
     _tags: ClassVar = _TAGS
@@ -79,7 +90,7 @@ class FQNClassifier(_FQNEstimator, BaseClassifier):
         return self
 
     def _predict_proba(self, X: Any) -> Array:
-        return self.model_.predict_proba(X)
+        return self.to_model().predict_proba(X)
 
     def _predict(self, X: Any) -> Array:
         return self.classes_[self._predict_proba(X).argmax(1)]
@@ -95,4 +106,4 @@ class FQNRegressor(_FQNEstimator, BaseRegressor):
         return self
 
     def _predict(self, X: Any) -> Array:
-        return self.model_.predict(X)
+        return self.to_model().predict(X)

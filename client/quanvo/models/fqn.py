@@ -84,14 +84,15 @@ class FQN(nn.Module):
         self.recipe = recipe
         self._geometry = depth, embed_kernel, embed_stride, kernel_size
         self.shortest = shortest_series(*self._geometry)
+        bias = self.layer is not Quanv1d  # the paper's counts of parameters show biases in FCN alone
         robust, padding = recipe == "robust", (embed_kernel - 1) // 2
-        self.embedding = self.layer(in_channels, dim, embed_kernel, embed_stride, padding, bias=False)
+        self.embedding = self.layer(in_channels, dim, embed_kernel, embed_stride, padding, bias=bias)
         self.embedding_norm = nn.BatchNorm1d(dim) if robust else nn.Identity()
         self.blocks = nn.ModuleList(
-            self.layer(dim, dim, kernel_size, dilation=i, bias=False) for i in range(1, depth + 1)
+            self.layer(dim, dim, kernel_size, dilation=i, bias=bias) for i in range(1, depth + 1)
         )
         self.norms = nn.ModuleList(nn.BatchNorm1d(dim) for _ in range(depth))
-        self.projection = self.layer(dim, num_classes, 1, bias=robust)
+        self.projection = self.layer(dim, num_classes, 1, bias=bias or robust)
         self.scale = nn.Parameter(torch.tensor(5.0)) if robust else 1.0
 
     def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
