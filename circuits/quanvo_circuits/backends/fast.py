@@ -1,31 +1,43 @@
-"""Quanvo's batched simulator: a state vector for ideal gates."""
+"""Quanvo's batched simulator. Each circuit runs on the state vector or the Pauli tape, whichever is smaller."""
 
-from functools import lru_cache
+from dataclasses import replace
+from threading import Lock
+
+import numpy as np
+from cachetools import LRUCache, cached
 
 from quanvo_circuits.arrays import Array
 from quanvo_circuits.circuit import Circuit
 from quanvo_circuits.compiling import Compiled, compile_circuit
 from quanvo_circuits.engines.engine import Engine
-from quanvo_circuits.engines.sampling import sample
+from quanvo_circuits.engines.sampling import sample, sampling_seconds
 from quanvo_circuits.engines.statevector import MAX_QUBITS, state_vector
-from quanvo_circuits.engines.tape import TooLarge, pauli_tape
+from quanvo_circuits.engines.tape import MAX_MULTIPLY_ADDS, MAX_TERMS, TooLarge, pauli_tape
 from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.experiment import Estimate, Experiment
 from quanvo_circuits.options import BackendOptions
 
-MAX_MULTIPLY_ADDS = 2**25
+_CACHE_BYTES = 2**30
+_PROBABILITIES_AT_ONCE = 2**21
 
 
 def seconds_per_binding(circuit: Circuit, options: BackendOptions) -> float:
-    return _engine(compile_circuit(circuit, options), options.shots is not None).seconds
+    engine = _engine(compile_circuit(circuit, options), options.shots is not None)
+    return engine.seconds + (sampling_seconds(engine.outputs, options.shots) if options.shots else 0)
 
 
 def run(experiment: Experiment, options: BackendOptions) -> Estimate:
     compiled = compile_circuit(experiment.circuit, options, experiment.region)
-    values = _engine(compiled, options.shots is not None).values(experiment.bindings)
+    engine, bindings = _engine(compiled, options.shots is not None), experiment.bindings
     if options.shots is None:
-        return Estimate(values)
-    return sample(experiment, values, compiled.readouts, options.shots)
+        return Estimate(engine.values(bindings))
+    size, parts = max(16, _PROBABILITIES_AT_ONCE // engine.outputs), []
+    for start in range(0, max(len(bindings), 1), size):
+        rows = bindings[start : start + size]
+        part = replace(experiment, angles=rows[:, None], first_patch=experiment.first_row + start)
+        parts.append(sample(part, engine.values(rows), compiled.readouts, options.shots))
+    fields = zip(*(vars(part).values() for part in parts), strict=True)
+    return Estimate(*(field[0] if field[0] is None else np.concatenate(field) for field in fields))
 
 
 def pullback(circuit: Circuit, options: BackendOptions, angles: Array, d_means: Array) -> Array:
@@ -33,17 +45,37 @@ def pullback(circuit: Circuit, options: BackendOptions, angles: Array, d_means: 
     return _engine(compile_circuit(circuit, options), False).pullback(angles, d_means)
 
 
-@lru_cache(maxsize=128)
 def _engine(compiled: Compiled, distribution: bool) -> Engine:
+    engine = _smallest_engine(compiled, distribution)
+    if isinstance(engine, Engine):
+        return engine
     qubits = compiled.circuit.num_qubits
-    if not compiled.errors and qubits <= MAX_QUBITS:
-        return state_vector(compiled, distribution)
+    problem = (
+        f"{qubits} qubits and {len(compiled.circuit):,} gates need at least {engine:,} Pauli terms at once, "
+        f"and fast allows {MAX_TERMS:,} terms and {MAX_MULTIPLY_ADDS:,} multiply-adds in all"
+    )
+    choices = ["fewer qubits or gates", "the aer backend"]
+    choices += ["shots=None, which needs only the observables' terms"] * distribution
+    choices += ["noise only at the end and no device"] * (qubits <= MAX_QUBITS)
+    raise InvalidRequest("circuit", problem, f"Use {', or '.join(choices)}.", qubits)
+
+
+def _bytes_held(engine: Engine | int) -> int:
+    """With an allowance for the compiled circuit, which the cache keeps alive."""
+    return 2**19 + (engine.bytes if isinstance(engine, Engine) else 0)
+
+
+@cached(LRUCache(_CACHE_BYTES, _bytes_held), lock=Lock())
+def _smallest_engine(compiled: Compiled, distribution: bool) -> Engine | int:
+    """Or the number of Pauli terms at which the tape was given up, so that a refusal is remembered too."""
+    fallback, limit = None, MAX_MULTIPLY_ADDS
+    if not compiled.errors and compiled.circuit.num_qubits <= MAX_QUBITS:
+        fallback = state_vector(compiled, distribution)
+        # Recording costs as much as hundreds of bindings, so it is tried only for a clear gain.
+        limit = min(limit, fallback.work // 8)
+        if distribution or limit < 64 * len(compiled.circuit):
+            return fallback
     try:
-        return pauli_tape(compiled, distribution, MAX_MULTIPLY_ADDS)
+        return pauli_tape(compiled, distribution, limit)
     except TooLarge as error:
-        problem = (
-            f"{qubits} qubits and {len(compiled.circuit):,} gates need more than the {MAX_MULTIPLY_ADDS:,} "
-            f"multiply-adds that fast allows ({error.args[0]:,} Pauli terms where it stopped)"
-        )
-        remedy = f"Use a smaller circuit, the aer backend, or up to {MAX_QUBITS} qubits without gate noise."
-        raise InvalidRequest("circuit", problem, remedy, qubits) from None
+        return fallback or error.terms

@@ -2,30 +2,29 @@
 
 from typing import Any, TypeAlias
 
-from numba.extending import intrinsic
-
 from quanvo_circuits.arrays import Array
-from quanvo_circuits.engines.engine import read_angles, read_rows, write_rows
-from quanvo_circuits.engines.jit import kernel
-from quanvo_circuits.engines.lanes import Lanes, half_angle, load, spread, store, zeros
+from quanvo_circuits.engines.terms import read_angles, read_rows, write_rows
+from quanvo_circuits.kernels.bits import lower_of_pair, parity
+from quanvo_circuits.kernels.compiler import inner, kernel
+from quanvo_circuits.kernels.functions import cos, sin
+from quanvo_circuits.kernels.lanes import Lanes, load, spread, store, zeros
 
 Four: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]  # a quaternion, or a pair of amplitudes
 
 
 @kernel
 def forward(start: int, stop: int, bindings: Array, values: Array, program: Any) -> None:
-    size = 1 << program.qubits
-    state, weights = zeros(2 * size), zeros(size)
-    angles, halves = zeros(len(program.turns.places)), zeros(2 * len(program.turns.places))
+    size, turns = 1 << program.qubits, len(program.turns.places)
+    state, table, angles = zeros(2 * size, bindings), zeros(size, bindings), zeros(turns, bindings)
     for block in range(start, stop):
         read_angles(bindings, block, program.turns, angles)
-        _prepare(program, angles, halves, state)
+        _prepare(program, angles, state, table)
         for index in range(size):
             real, imaginary = load(state, 2 * index), load(state, 2 * index + 1)
-            store(weights, index, real * real + imaginary * imaginary)
+            store(table, index, real * real + imaginary * imaginary)
         if program.of_parities:
-            _walsh(weights, size)
-        write_rows(values, block, program.outputs, weights)
+            _walsh(table, size)
+        write_rows(values, block, program.outputs, table)
 
 
 @kernel
@@ -33,104 +32,131 @@ def backward(
     start: int, stop: int, bindings: Array, d_values: Array, d_bindings: Array, program: Any
 ) -> None:
     """The adjoint method: the state and its cotangent go back through the gates together."""
-    size = 1 << program.qubits
-    state, adjoint, weights = zeros(2 * size), zeros(2 * size), zeros(size)
-    final = zeros(2 * size) if len(d_values) > 1 else state
-    angles, halves = zeros(len(program.turns.places)), zeros(2 * len(program.turns.places))
-    d_angles = zeros(len(angles))
+    size, turns = 1 << program.qubits, len(program.turns.places)
+    state, table, angles = zeros(2 * size, bindings), zeros(size, bindings), zeros(turns, bindings)
+    adjoint, d_angles = zeros(2 * size, bindings), zeros(turns, bindings)
+    final = zeros(2 * size, bindings) if len(d_values) > 1 else state
     for block in range(start, stop):
         read_angles(bindings, block, program.turns, angles)
-        _prepare(program, angles, halves, final)
+        _prepare(program, angles, final, table)
         for cotangent in range(len(d_values)):
-            for index in range(size):
-                store(weights, index, 0.0)
-            read_rows(d_values[cotangent], block, program.outputs, weights)
+            _clear(table, size)
+            read_rows(d_values[cotangent], block, program.outputs, table)
             if program.of_parities:
-                _walsh(weights, size)
+                _walsh(table, size)
             for part in range(2 * size):
                 store(state, part, load(final, part))
-                store(adjoint, part, load(final, part) * load(weights, part >> 1))
+                store(adjoint, part, load(final, part) * load(table, part >> 1))
             for step in range(len(program.passes) - 1, -1, -1):
-                _undo(program, step, halves, state, adjoint, d_angles)
+                if program.passes[step].multiplexed:
+                    _undo_multiplexed(program, program.passes[step], angles, state, adjoint, d_angles, table)
+                else:
+                    _undo(program, program.passes[step], angles, state, adjoint, d_angles)
             write_rows(d_bindings[cotangent], block, program.turns, d_angles)
 
 
-@kernel
-def _prepare(program: Any, angles: Array, halves: Array, state: Array) -> None:
-    for turn in range(len(angles)):
-        cosine, sine = half_angle(load(angles, turn))
-        store(halves, 2 * turn, cosine)
-        store(halves, 2 * turn + 1, sine)
-    for part in range(len(state)):
-        store(state, part, 0.0 if part else 1.0)
-    for step in range(len(program.passes)):
-        flip, value, size, first, end = _pass(program, step)
-        gate = _gate(program, first, end, halves)
-        for pair in range(size >> 1):
-            zero = _zero_of(pair, flip, value)
-            _put(state, zero, flip, _applied(gate, _get(state, zero, flip)))
+@inner
+def _prepare(program: Any, angles: Array, state: Array, table: Array) -> None:
+    _clear(state, len(state))
+    store(state, 0, 1.0)
+    for step in program.passes:
+        flip, value = step.flip, step.value
+        if step.multiplexed:
+            _tabulate(program, step, angles, table)
+            for pair in range(step.size >> 1):
+                zero = _zero_of(pair, flip, value)
+                _put(state, zero, flip, _applied(_about_y(table, zero), _get(state, zero, flip)))
+        else:
+            gate = _gate(program, step, angles)
+            for pair in range(step.size >> 1):
+                zero = _zero_of(pair, flip, value)
+                _put(state, zero, flip, _applied(gate, _get(state, zero, flip)))
 
 
-@kernel
-def _undo(program: Any, step: int, halves: Array, state: Array, adjoint: Array, d_angles: Array) -> None:
-    flip, value, size, first, end = _pass(program, step)
-    inverse = _inverse(_gate(program, first, end, halves))
-    # Im⟨adjoint|σ|state⟩ is the derivative of a turn about σ that comes after the whole gate.
-    x = y = z = spread(0.0)
-    for pair in range(size >> 1):
+@inner
+def _undo(program: Any, step: Any, angles: Array, state: Array, adjoint: Array, d_angles: Array) -> None:
+    flip, value, inverse = step.flip, step.value, _inverse(_gate(program, step, angles))
+    x = y = z = nothing = spread(state, 0.0)
+    for pair in range(step.size >> 1):
         zero = _zero_of(pair, flip, value)
-        a, b, c, d = ket = _get(state, zero, flip)
-        e, f, g, h = bra = _get(adjoint, zero, flip)
-        x += e * d - f * c + g * b - h * a
-        y += g * a + h * b - e * c - f * d
-        z += e * b - f * a - g * d + h * c
+        ket, bra = _get(state, zero, flip), _get(adjoint, zero, flip)
+        about_x, about_y, about_z = _torques(ket, bra)
+        x, y, z = x + about_x, y + about_y, z + about_z
         _put(state, zero, flip, _applied(inverse, ket))
         _put(adjoint, zero, flip, _applied(inverse, bra))
-    for index in range(end - 1, first - 1, -1):
-        axis, turn = program.factors[index], program.turn_of_factor[index]
-        if turn >= 0:
-            store(d_angles, turn, x * axis[1] + y * axis[2] + z * axis[3])
-        factor = _factor(program, index, halves)
-        _, x, y, z = _product(_inverse(factor), _product((spread(0.0), x, y, z), factor))
+    for index in range(step.end - 1, step.first - 1, -1):
+        factor = program.factors[index]
+        if factor.turn >= 0:
+            store(d_angles, factor.turn, x * factor.x + y * factor.y + z * factor.z)
+        if index > step.first:
+            rotation = _quaternion(factor, angles)
+            _, x, y, z = _product(_inverse(rotation), _product((nothing, x, y, z), rotation))
 
 
-@kernel
+@inner
+def _undo_multiplexed(
+    program: Any, step: Any, angles: Array, state: Array, adjoint: Array, d_angles: Array, table: Array
+) -> None:
+    flip, value = step.flip, step.value
+    _tabulate(program, step, angles, table)
+    for pair in range(step.size >> 1):
+        zero = _zero_of(pair, flip, value)
+        ket, bra, inverse = (
+            _get(state, zero, flip),
+            _get(adjoint, zero, flip),
+            _inverse(_about_y(table, zero)),
+        )
+        store(table, zero, _torques(ket, bra)[1])
+        store(table, zero ^ flip, 0.0)
+        _put(state, zero, flip, _applied(inverse, ket))
+        _put(adjoint, zero, flip, _applied(inverse, bra))
+    _walsh(table, step.size)
+    for factor in program.factors[step.first : step.end]:
+        store(d_angles, factor.turn, load(table, (factor.value ^ value) & step.size - 1))
+
+
+@inner
+def _tabulate(program: Any, step: Any, angles: Array, table: Array) -> None:
+    """The total angle at each index: every turn counts with the sign of its own parity."""
+    _clear(table, step.size)
+    for factor in program.factors[step.first : step.end]:
+        place = (factor.value ^ step.value) & step.size - 1
+        store(table, place, load(table, place) + load(angles, factor.turn))
+    _walsh(table, step.size)
+
+
+@inner
+def _clear(values: Array, size: int) -> None:
+    for index in range(size):
+        store(values, index, 0.0)
+
+
+@inner
 def _walsh(values: Array, size: int) -> None:
     bit = 1
     while bit < size:
         for pair in range(size >> 1):
-            low = pair + (pair & -bit)
+            low = lower_of_pair(pair, bit)
             left, right = load(values, low), load(values, low + bit)
             store(values, low, left + right)
             store(values, low + bit, left - right)
         bit <<= 1
 
 
-@intrinsic
-def _count_bits(_: Any, number: Any) -> Any:
-    return number(number), lambda context, builder, signature, values: builder.ctpop(values[0])
-
-
-@kernel
+@inner
 def _zero_of(pair: int, flip: int, value: int) -> int:
     """The index in a pair at which the qubit is 0."""
-    index = pair + (pair & -(flip & -flip))
-    return index ^ flip & -(_count_bits(index & value) & 1)
+    index = lower_of_pair(pair, flip & -flip)
+    return index ^ flip & -parity(index & value)
 
 
-@kernel
-def _pass(program: Any, step: int) -> tuple[int, int, int, int, int]:
-    row = program.passes[step]
-    return row[0], row[1], row[2], row[3], row[4]
-
-
-@kernel
+@inner
 def _get(state: Array, zero: int, flip: int) -> Four:
     one = zero ^ flip
     return load(state, 2 * zero), load(state, 2 * zero + 1), load(state, 2 * one), load(state, 2 * one + 1)
 
 
-@kernel
+@inner
 def _put(state: Array, zero: int, flip: int, pair: Four) -> None:
     store(state, 2 * zero, pair[0])
     store(state, 2 * zero + 1, pair[1])
@@ -138,7 +164,7 @@ def _put(state: Array, zero: int, flip: int, pair: Four) -> None:
     store(state, 2 * (zero ^ flip) + 1, pair[3])
 
 
-@kernel
+@inner
 def _applied(gate: Four, pair: Four) -> Four:
     (w, x, y, z), (a, b, c, d) = gate, pair
     return (
@@ -149,25 +175,37 @@ def _applied(gate: Four, pair: Four) -> Four:
     )
 
 
-@kernel
-def _gate(program: Any, first: int, end: int, halves: Array) -> Four:
-    gate = _factor(program, first, halves)
-    for index in range(first + 1, end):
-        gate = _product(_factor(program, index, halves), gate)
+@inner
+def _torques(ket: Four, bra: Four) -> tuple[Lanes, Lanes, Lanes]:
+    """Im⟨bra|σ|ket⟩ for X, Y and Z: the derivatives of turns about them, were they to come next."""
+    (a, b, c, d), (e, f, g, h) = ket, bra
+    return e * d - f * c + g * b - h * a, g * a + h * b - e * c - f * d, e * b - f * a - g * d + h * c
+
+
+@inner
+def _gate(program: Any, step: Any, angles: Array) -> Four:
+    gate = _quaternion(program.factors[step.first], angles)
+    for factor in program.factors[step.first + 1 : step.end]:
+        gate = _product(_quaternion(factor, angles), gate)
     return gate
 
 
-@kernel
-def _factor(program: Any, index: int, halves: Array) -> Four:
-    fixed, turn = program.factors[index], program.turn_of_factor[index]
-    if turn < 0:
-        cosine, sine = spread(fixed[0]), spread(1.0)
+@inner
+def _quaternion(factor: Any, angles: Array) -> Four:
+    if factor.turn < 0:
+        cosine, sine = spread(angles, factor.w), spread(angles, 1.0)
     else:
-        cosine, sine = load(halves, 2 * turn), load(halves, 2 * turn + 1)
-    return cosine, sine * fixed[1], sine * fixed[2], sine * fixed[3]
+        cosine, _, sine, _ = _about_y(angles, factor.turn)
+    return cosine, sine * factor.x, sine * factor.y, sine * factor.z
 
 
-@kernel
+@inner
+def _about_y(angles: Array, index: int) -> Four:
+    half = 0.5 * load(angles, index)
+    return cos(half), spread(angles, 0.0), sin(half), spread(angles, 0.0)
+
+
+@inner
 def _product(later: Four, earlier: Four) -> Four:
     (w, x, y, z), (a, b, c, d) = later, earlier
     return (
@@ -178,6 +216,6 @@ def _product(later: Four, earlier: Four) -> Four:
     )
 
 
-@kernel
+@inner
 def _inverse(gate: Four) -> Four:
     return gate[0], gate[1] * -1.0, gate[2] * -1.0, gate[3] * -1.0

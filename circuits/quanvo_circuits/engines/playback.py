@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from quanvo_circuits.arrays import Array
-from quanvo_circuits.engines.engine import read_angles, read_rows, write_rows
-from quanvo_circuits.engines.jit import kernel
-from quanvo_circuits.engines.lanes import Lanes, half_angle, load, spread, store, zeros
+from quanvo_circuits.engines.terms import read_angles, read_rows, write_rows
+from quanvo_circuits.kernels.compiler import inner, kernel
+from quanvo_circuits.kernels.functions import cos, sin
+from quanvo_circuits.kernels.lanes import Lanes, load, spread, store, zeros
 
 ZERO, ONE = 0, 1  # the registers of these constants
 
@@ -42,7 +43,7 @@ def allocate(operands: Array, results: Array) -> int:
 
 @kernel
 def forward(start: int, stop: int, bindings: Array, values: Array, program: Any) -> None:
-    registers, angles = zeros(program.registers), zeros(len(program.turns.places))
+    registers, angles = zeros(program.registers, bindings), zeros(len(program.turns.places), bindings)
     for block in range(start, stop):
         read_angles(bindings, block, program.turns, angles)
         _play(program, angles, registers, registers[:0])
@@ -54,8 +55,9 @@ def backward(
     start: int, stop: int, bindings: Array, d_values: Array, d_bindings: Array, program: Any
 ) -> None:
     """Noise cannot be undone, so the way forward keeps each result's slope in its own turn's angle."""
-    registers, adjoints, slopes = zeros(program.registers), zeros(program.registers), zeros(program.turned)
-    angles, d_angles = zeros(len(program.turns.places)), zeros(len(program.turns.places))
+    registers, angles = zeros(program.registers, bindings), zeros(len(program.turns.places), bindings)
+    adjoints, d_angles = zeros(len(registers), bindings), zeros(len(angles), bindings)
+    slopes = zeros(program.turned, bindings)
     for block in range(start, stop):
         read_angles(bindings, block, program.turns, angles)
         _play(program, angles, registers, slopes)
@@ -65,7 +67,7 @@ def backward(
             write_rows(d_bindings[cotangent], block, program.turns, d_angles)
 
 
-@kernel
+@inner
 def _play(program: Any, angles: Array, registers: Array, slopes: Array) -> None:
     operands, weights, kept = program.operands, program.weights, 0
     store(registers, ONE, 1.0)
@@ -82,13 +84,13 @@ def _play(program: Any, angles: Array, registers: Array, slopes: Array) -> None:
                 kept += 1
 
 
-@kernel
+@inner
 def _rewind(program: Any, angles: Array, adjoints: Array, slopes: Array, d_angles: Array) -> None:
     """Leaves every adjoint that is ever read at 0, ready for the next cotangent."""
     operands, weights, kept = program.operands, program.weights, len(slopes)
     for run in range(len(program.runs) - 1, -1, -1):
         first, end, turn = program.runs[run, 0], program.runs[run, 1], program.runs[run, 2]
-        (cosine, sine), d_angle = _factors(angles, turn), spread(0.0)
+        (cosine, sine), d_angle = _factors(angles, turn), spread(angles, 0.0)
         for back in range(end - first):
             index = np.uint64(end - 1 - back)
             out, left, right = operands[index, 0], operands[index, 1], operands[index, 2]
@@ -103,9 +105,8 @@ def _rewind(program: Any, angles: Array, adjoints: Array, slopes: Array, d_angle
             store(d_angles, turn, d_angle)
 
 
-@kernel
+@inner
 def _factors(angles: Array, turn: int) -> tuple[Lanes, Lanes]:
     if turn < 0:
-        return spread(1.0), spread(1.0)
-    cosine, sine = half_angle(load(angles, turn))
-    return cosine * cosine - sine * sine, 2.0 * cosine * sine
+        return spread(angles, 1.0), spread(angles, 1.0)
+    return cos(load(angles, turn)), sin(load(angles, turn))

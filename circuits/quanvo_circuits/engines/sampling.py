@@ -1,179 +1,125 @@
-"""Shots drawn from the whole distribution of outcomes. A row's draws depend only on the seed and its number."""
+"""Shots drawn from the whole distribution of outcomes. A row's depend only on the seed and its number."""
 
-import math
 from functools import lru_cache
 
 import numpy as np
 
 from quanvo_circuits.arrays import Array
 from quanvo_circuits.circuit import Circuit
-from quanvo_circuits.engines.draws import binomial, next_bits, stream
-from quanvo_circuits.engines.jit import kernel, launch
-from quanvo_circuits.experiment import Estimate, Experiment, eigenvalues, estimate_from_samples
+from quanvo_circuits.engines.draws import (
+    CHUNK,
+    SHOTS_PER_BINOMIAL,
+    alias_table,
+    draw_counts,
+    draw_outcomes,
+    stream,
+)
+from quanvo_circuits.engines.terms import flat_terms
+from quanvo_circuits.experiment import Estimate, Experiment
+from quanvo_circuits.kernels.bits import lower_of_pair, parity
+from quanvo_circuits.kernels.compiler import inner, kernel
+from quanvo_circuits.kernels.threads import launch
 from quanvo_circuits.readout import Readout
-
-_CHUNK = 256  # shots drawn in one vectorised pass
-_SHOTS_PER_BINOMIAL = 32  # single shots that cost as much as one binomial draw
-_LARGEST_TABLE = 2**22
 
 
 def sample(
     experiment: Experiment, probabilities: Array, readouts: tuple[Readout, ...], shots: int
 ) -> Estimate:
     """Measure each row of `probabilities` (bindings, 2**wires), which is overwritten, `shots` times."""
-    circuit, (rows, outcomes) = experiment.circuit, probabilities.shape
-    flips = np.array([readout.flips for readout in readouts]).reshape(-1, 2)
-    arguments = probabilities, flips, shots, experiment.seed, experiment.first_row
-    if experiment.keep_samples or outcomes * len(circuit.observables) > _LARGEST_TABLE:
-        samples = np.empty((rows, shots), dtype=np.int64)
-        launch(_sample_rows, rows, 1e-9 * rows * (shots + 10 * outcomes), samples, *arguments)
-        return estimate_from_samples(experiment, samples)
-    values = _eigenvalues(circuit)
-    moments = np.empty((2, rows, len(values)))
-    seconds = 1e-9 * rows * (min(shots, _SHOTS_PER_BINOMIAL * outcomes) + 10 * outcomes)
-    launch(_estimate_rows, rows, seconds, moments, values, *arguments)
-    return Estimate(moments[0], moments[1])
+    (rows, outcomes), keep = probabilities.shape, experiment.keep_samples
+    flips = np.array([readout.flips for readout in readouts], np.float64).reshape(-1, 2)
+    moments = np.empty((2, rows, len(experiment.circuit.observables)))
+    samples = np.empty((rows, shots if keep else 0), np.int64)
+    seconds = rows * sampling_seconds(outcomes, shots)
+    run = shots, experiment.seed, experiment.first_row
+    launch(
+        _measure, rows, seconds, probabilities, flips, *run, *_products(experiment.circuit), moments, samples
+    )
+    return Estimate(moments[0], moments[1], samples if keep else None)
 
 
-@lru_cache(maxsize=16)
-def _eigenvalues(circuit: Circuit) -> Array:
-    return eigenvalues(circuit.observables, np.arange(2**circuit.wires)).T.copy()
+def sampling_seconds(outcomes: int, shots: int) -> float:
+    """A rough time for one row on one core."""
+    return 1e-9 * (min(shots, SHOTS_PER_BINOMIAL * outcomes) + 10 * outcomes)
 
 
-@kernel
-def workspace(outcomes: int) -> Array:
-    """Scratch memory for `draw_counts`."""
-    return np.empty((3, max(outcomes, _CHUNK)), dtype=np.int64)
-
-
-@kernel
-def read_out(probabilities: Array, flips: Array) -> None:
-    """Apply each wire's chances of reading 0 as 1 and 1 as 0, in place."""
-    for wire in range(len(flips)):
-        up, down, bit = flips[wire, 0], flips[wire, 1], 1 << wire
-        if up or down:
-            for pair in range(len(probabilities) // 2):
-                zero = np.uint64(pair + (pair & -bit))
-                one = zero + np.uint64(bit)
-                moved = up * probabilities[zero] - down * probabilities[one]
-                probabilities[zero] -= moved
-                probabilities[one] += moved
+@lru_cache(maxsize=256)
+def _products(circuit: Circuit) -> tuple[Array, Array, Array]:
+    """The observables' masks and coefficients, and where each observable's start."""
+    masks, columns, weights = flat_terms(circuit.observables)
+    return masks, weights, np.searchsorted(columns, np.arange(len(circuit.observables) + 1))
 
 
 @kernel
-def draw_counts(probabilities: Array, shots: int, seed: int, row: int, counts: Array, work: Array) -> None:
-    """One multinomial draw into the floats `counts`. The probabilities need not sum to 1."""
-    outcomes, state = len(probabilities), stream(seed, row)
-    if shots > _SHOTS_PER_BINOMIAL * (outcomes - 1):
-        rest = 0.0
-        for outcome in range(outcomes - 1, -1, -1):
-            share = max(probabilities[outcome], 0.0)
-            rest += share
-            counts[outcome] = share / rest if share else 0.0
-        for outcome in range(outcomes):
-            count, state = binomial(shots, counts[outcome], state)
-            counts[outcome] = count
-            shots -= count
-        return
-    _build_aliases(probabilities, work)
-    tally, drawn = counts.view(np.int64), work[2]
-    tally[:] = 0
-    for done in range(0, shots, _CHUNK):
-        size = min(_CHUNK, shots - done)
-        state = _draw_outcomes(work, outcomes, state, drawn[:size])
-        for shot in range(size):
-            tally[np.uint64(drawn[shot])] += 1
-    for outcome in range(outcomes):
-        counts[outcome] = tally[outcome]
-
-
-@kernel
-def _build_aliases(probabilities: Array, work: Array) -> None:
-    """Walker's table, in whole numbers: `work[0, i]` holds column i's alias above its own share."""
-    outcomes, table, queue = len(probabilities), work[0], work[1]
-    bits = _share_bits(outcomes)
-    full, total = 1 << bits, 0.0
-    for outcome in range(outcomes):
-        total += max(probabilities[outcome], 0.0)
-    # Rounding up leaves a surplus, so a column with no share of its own always finds an alias.
-    scale = outcomes * full / total * (1 + 2.0**-50 * outcomes)
-    short, tall = 0, outcomes - 1
-    for outcome in range(outcomes):
-        table[outcome] = share = math.ceil(max(probabilities[outcome], 0.0) * scale)
-        queue[short] = queue[tall] = outcome
-        short += share < full
-        tall -= share >= full
-    # The short columns come first, and a donor that turns short is next in line after them.
-    donor = short
-    for place in range(outcomes):
-        column = queue[place]
-        if place < donor:
-            alias = queue[donor]
-            table[alias] -= full - table[column]
-            table[column] |= alias << bits
-            donor += (table[alias] < full) & (donor < outcomes - 1)
-        else:
-            table[column] = column << bits
-
-
-@kernel
-def _share_bits(outcomes: int) -> int:
-    return 63 - math.frexp(outcomes)[1]
-
-
-@kernel
-def _draw_outcomes(work: Array, outcomes: int, state: np.uint64, drawn: Array) -> np.uint64:
-    table, bits = work[0], _share_bits(outcomes)
-    low = (1 << bits) - 1
-    for shot in range(len(drawn)):
-        random, state = next_bits(state)
-        column = np.int64(random >> np.uint64(bits)) & outcomes - 1
-        entry = table[np.uint64(column)]
-        drawn[shot] = column if np.int64(random) & low < entry & low else entry >> bits
-    return state
-
-
-@kernel
-def _sample_rows(
+def _measure(
     start: int,
     stop: int,
-    samples: Array,
-    probabilities: Array,
-    flips: Array,
-    _: int,
-    seed: int,
-    first_row: int,
-) -> None:
-    outcomes = probabilities.shape[1]
-    work = workspace(outcomes)
-    for row in range(start, stop):
-        read_out(probabilities[row], flips)
-        _build_aliases(probabilities[row], work)
-        _draw_outcomes(work, outcomes, stream(seed, first_row + row), samples[row])
-
-
-@kernel
-def _estimate_rows(
-    start: int,
-    stop: int,
-    moments: Array,
-    values: Array,
     probabilities: Array,
     flips: Array,
     shots: int,
     seed: int,
     first_row: int,
+    masks: Array,
+    weights: Array,
+    starts: Array,
+    moments: Array,
+    samples: Array,
 ) -> None:
     outcomes = probabilities.shape[1]
-    counts, work = np.empty(outcomes), workspace(outcomes)
+    counts, table = np.empty(outcomes, np.int64), np.empty(outcomes, np.int64)
+    scratch, values = np.empty(max(outcomes, CHUNK), np.int64), np.empty(outcomes)
     for row in range(start, stop):
-        read_out(probabilities[row], flips)
-        draw_counts(probabilities[row], shots, seed, first_row + row, counts, work)
-        for observable in range(len(values)):
-            total = squares = 0.0
-            for outcome in range(outcomes):
-                term = counts[outcome] * values[observable, outcome]
-                total += term
-                squares += term * values[observable, outcome]
-            moments[0, row, observable] = mean = total / shots
-            moments[1, row, observable] = max(squares / shots - mean * mean, 0.0) / max(shots - 1, 1)
+        chances, state = probabilities[row], stream(seed, first_row + row)
+        _read_out(chances, flips)
+        if samples.shape[1]:
+            alias_table(chances, table, scratch)
+            draw_outcomes(table, state, samples[row])
+            counts[:] = 0
+            for outcome in samples[row]:
+                counts[outcome] += 1
+        else:
+            draw_counts(chances, shots, state, counts, table, scratch)
+        seen = _drop_zeros(counts, scratch)
+        for observable in range(len(starts) - 1):
+            values[:seen] = 0.0
+            for term in range(starts[observable], starts[observable + 1]):
+                mask, weight = masks[term], weights[term]
+                for place in range(seen):
+                    values[place] += -weight if parity(scratch[place] & mask) else weight
+            moments[0, row, observable], moments[1, row, observable] = _moments(values[:seen], counts, shots)
+
+
+@inner
+def _read_out(chances: Array, flips: Array) -> None:
+    """Apply each wire's chances of reading 0 as 1 and 1 as 0."""
+    for wire in range(len(flips)):
+        up, down, bit = flips[wire, 0], flips[wire, 1], 1 << wire
+        if up or down:
+            for pair in range(len(chances) >> 1):
+                zero = np.uint64(lower_of_pair(pair, bit))
+                one = zero + np.uint64(bit)
+                moved = up * chances[zero] - down * chances[one]
+                chances[zero] -= moved
+                chances[one] += moved
+
+
+@inner
+def _drop_zeros(counts: Array, outcomes: Array) -> int:
+    """Move the counts that are not 0 to the front, note their outcomes, and say how many they are."""
+    seen = np.uint64(0)
+    for outcome in range(len(counts)):
+        count = counts[outcome]
+        counts[seen], outcomes[seen] = count, outcome
+        seen += np.uint64(count != 0)
+    return np.int64(seen)
+
+
+@inner
+def _moments(values: Array, counts: Array, shots: int) -> tuple[float, float]:
+    """The mean, and its variance. Counting from one of the values keeps a large offset from cancelling."""
+    total = squares = 0.0
+    for place in range(len(values)):
+        distance = values[place] - values[0]
+        total += counts[place] * distance
+        squares += counts[place] * distance * distance
+    return values[0] + total / shots, max(squares - total * total / shots, 0.0) / (shots * max(shots - 1, 1))

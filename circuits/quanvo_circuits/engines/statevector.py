@@ -2,9 +2,11 @@
 
 CX moves no amplitude. It only changes which bits of the index stand for a qubit: the qubit's value is the
 parity of the index under its `value` mask, and XOR with its `flip` mask changes that qubit alone. All the
-one-qubit gates between two CX are multiplied into one unit quaternion w − i(xX + yY + zZ), per binding.
+one-qubit gates between two CX are multiplied into one unit quaternion w − i(xX + yY + zZ) per binding, and
+take one pass over the state. So does a multiplexed rotation: RY gates on one qubit with CX onto it between.
 """
 
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -12,19 +14,28 @@ import numpy as np
 from quanvo_circuits.arrays import Array
 from quanvo_circuits.compiling import Compiled
 from quanvo_circuits.engines import amplitudes
-from quanvo_circuits.engines.engine import Engine, Terms, angle_terms, observable_terms, terms
-from quanvo_circuits.engines.steps import Fixed, Turn, parts, steps
+from quanvo_circuits.engines.engine import Engine, angle_terms
+from quanvo_circuits.engines.steps import Fixed, Turn, X, Y, Z, parts, steps
+from quanvo_circuits.engines.terms import Terms, flat_terms, terms
 
 MAX_QUBITS = 20
 
-_SECONDS_PER_AMPLITUDE = 2e-10
-_SECONDS_PER_FACTOR = 2e-9
+_PASSES_PER_MULTIPLEXED = 6  # what one costs
+_FACTOR = np.dtype([("w", float), ("x", float), ("y", float), ("z", float), ("turn", int), ("value", int)])
+
+
+class _Pass(NamedTuple):
+    flip: int
+    value: int
+    size: int  # every amplitude past these is still 0
+    first: int  # factor
+    end: int
+    multiplexed: int = False
 
 
 class Program(NamedTuple):
-    passes: Array  # rows of (flip mask, value mask, amplitudes in use, first factor, end of factors)
-    factors: Array  # a fixed quaternion, or a turn's axis
-    turn_of_factor: Array  # −1 for a fixed one
+    passes: Array  # records with the fields of `_Pass`
+    factors: Array  # records: a turn's axis, or a fixed quaternion where `turn` is −1
     turns: Terms
     outputs: Terms
     qubits: int
@@ -37,8 +48,7 @@ def state_vector(compiled: Compiled, distribution: bool) -> Engine:
     builder = _Builder(qubits)
     for step in steps(compiled):
         builder.add(step)  # type: ignore[arg-type]
-    for qubit in range(qubits):
-        builder.flush(qubit)
+    passes = np.array(builder.finish(), [(field, int) for field in _Pass._fields])
 
     if distribution:
         indices, count = np.arange(2**qubits), 2 ** len(compiled.measured)
@@ -47,72 +57,72 @@ def state_vector(compiled: Compiled, distribution: bool) -> Engine:
             outcomes[np.bitwise_count(indices & builder.values[qubit]) % 2 == 1] += 1 << wire
         outputs = terms(indices, outcomes, np.ones(len(indices)))
     else:
-        masks, columns, weights = observable_terms(compiled)
-        places, count = np.zeros(len(masks), np.int64), len(compiled.exact_observables)
+        masks, columns, weights = flat_terms(compiled.exact_observables)
+        places, count = np.zeros_like(masks), len(compiled.exact_observables)
         for qubit, value in enumerate(builder.values):
-            places ^= (np.array(masks, np.int64) >> qubit & 1) * value
+            places ^= (masks >> qubit & 1) * value
         outputs = terms(places, columns, weights)
 
-    program = Program(
-        np.array(builder.passes, np.int64).reshape(-1, 5),
-        np.array(builder.factors, np.float64).reshape(-1, 4),
-        np.array(builder.turn_of_factor, np.int64),
-        angle_terms(builder.turns),
-        outputs,
-        qubits,
-        not distribution,
-    )
-    seconds = _SECONDS_PER_AMPLITUDE * (program.passes[:, 2].sum() + qubits * 2**qubits)
-    seconds += _SECONDS_PER_FACTOR * (len(program.factors) + len(outputs.places) + 1)
-    return Engine(program, amplitudes.forward, amplitudes.backward, count, float(seconds))
+    factors = np.array(builder.factors, _FACTOR)
+    program = Program(passes, factors, angle_terms(builder.turns), outputs, qubits, not distribution)
+    work = passes["size"] @ np.where(passes["multiplexed"], _PASSES_PER_MULTIPLEXED, 1)
+    work += qubits * 2**qubits // 2 + 16 * len(factors) + 4 * len(outputs.places)
+    return Engine(program, amplitudes.forward, amplitudes.backward, count, int(work))
 
 
 class _Builder:
     def __init__(self, qubits: int) -> None:
         self.flips = [1 << qubit for qubit in range(qubits)]
         self.values = self.flips.copy()
-        self.passes: list[tuple[int, ...]] = []
-        self.factors: list[Array] = []
-        self.turn_of_factor: list[int] = []
+        self.factors: list[tuple[float, ...]] = []
         self.turns: list[Turn] = []
+        self._passes: list[_Pass] = []
         self._waiting: list[list[Turn | Array]] = [[] for _ in range(qubits)]
-        self._in_use = 1  # every amplitude past these is still 0
 
     def add(self, step: Turn | Fixed) -> None:
         if isinstance(step, Turn):
             self._waiting[step.qubit].append(step)
         elif len(step.qubits) == 1:
             waiting, matrix = self._waiting[step.qubits[0]], step.gate.to_matrix()
-            waiting.append(
-                matrix @ waiting.pop() if waiting and not isinstance(waiting[-1], Turn) else matrix
-            )
+            if waiting and not isinstance(waiting[-1], Turn):
+                matrix = matrix @ waiting.pop()
+            if not np.allclose(matrix, matrix[0, 0] * np.eye(2), rtol=0, atol=1e-15):
+                waiting.append(matrix)
         elif step.gate.name == "cx":
             control, target = step.qubits
-            self.flush(control)
-            self.flush(target)
+            self._flush(control)
+            self._flush(target)
             self.flips[control] ^= self.flips[target]
             self.values[target] ^= self.values[control]
         else:
             for part in parts(*step):
                 self.add(part)
 
-    def flush(self, qubit: int) -> None:
-        if not self._waiting[qubit]:
+    def finish(self) -> list[_Pass]:
+        for qubit in range(len(self.flips)):
+            self._flush(qubit)
+        passes = []
+        for flip, group in groupby(self._passes, key=lambda step: step.multiplexed and step.flip):
+            run = list(group)
+            if flip and len(run) > _PASSES_PER_MULTIPLEXED:
+                passes.append(run[0]._replace(end=run[-1].end))
+            else:
+                passes += [step._replace(multiplexed=False) for step in run]
+        return passes
+
+    def _flush(self, qubit: int) -> None:
+        waiting, flip, value = self._waiting[qubit], self.flips[qubit], self.values[qubit]
+        if not waiting:
             return
         first = len(self.factors)
-        for factor in self._waiting[qubit]:
+        for factor in waiting:
             if isinstance(factor, Turn):
-                self.factors.append(np.eye(4)[factor.axis])
-                self.turn_of_factor.append(len(self.turns))
+                self.factors.append((0, *(factor.axis == axis for axis in (X, Y, Z)), len(self.turns), value))
                 self.turns.append(factor)
             else:
-                self.factors.append(_quaternion(factor))
-                self.turn_of_factor.append(-1)
-        self._waiting[qubit] = []
-        self._in_use = max(self._in_use, 1 << self.flips[qubit].bit_length())
-        self.passes.append((self.flips[qubit], self.values[qubit], self._in_use, first, len(self.factors)))
-
-
-def _quaternion(unitary: Array) -> Array:
-    top, bottom = unitary[:, 0] / np.sqrt(np.linalg.det(unitary))
-    return np.array([top.real, -bottom.imag, bottom.real, -top.imag])
+                top, bottom = factor[:, 0] / np.sqrt(np.linalg.det(factor))
+                self.factors.append((top.real, -bottom.imag, bottom.real, -top.imag, -1, value))
+        size = max(self._passes[-1].size if self._passes else 1, 1 << flip.bit_length())
+        about_y = all(isinstance(factor, Turn) and factor.axis == Y for factor in waiting)
+        self._passes.append(_Pass(flip, value, size, first, len(self.factors), about_y))
+        waiting.clear()

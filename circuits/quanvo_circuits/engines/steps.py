@@ -37,7 +37,7 @@ class Channel(NamedTuple):
 
 def steps(compiled: Compiled) -> Iterator[Turn | Fixed | Channel]:
     circuit = compiled.circuit
-    for gate, qubits in _gates(circuit, tuple(range(circuit.num_qubits))):
+    for gate, qubits in operations(circuit, tuple(range(circuit.num_qubits))):
         yield from _lowered(gate, qubits)
         if (error := compiled.errors.get((gate.name, qubits))) is not None:
             yield Channel(error, qubits)
@@ -45,11 +45,14 @@ def steps(compiled: Compiled) -> Iterator[Turn | Fixed | Channel]:
 
 def parts(gate: Instruction, qubits: tuple[int, ...]) -> Iterator[Turn | Fixed]:
     """The steps of Qiskit's definition of a gate."""
-    for part, own in _gates(gate.definition, qubits):
+    for part, own in operations(gate.definition, qubits):
         yield from _lowered(part, own)
 
 
-def _gates(circuit: QuantumCircuit, qubits: tuple[int, ...]) -> Iterator[tuple[Instruction, tuple[int, ...]]]:
+def operations(
+    circuit: QuantumCircuit, qubits: tuple[int, ...]
+) -> Iterator[tuple[Instruction, tuple[int, ...]]]:
+    """Each of a circuit's operations, where its qubits stand for these."""
     place = dict(zip(circuit.qubits, qubits, strict=True))
     for step in circuit:
         if step.qubits and not step.is_directive():

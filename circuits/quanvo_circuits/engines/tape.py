@@ -5,6 +5,7 @@ arithmetic of those that can be nonzero. Every instruction is `out = α·cos·le
 and sin of its block's turn, or 1 and 1 in a fixed block.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +13,19 @@ import numpy as np
 from quanvo_circuits.arrays import Array
 from quanvo_circuits.compiling import Compiled
 from quanvo_circuits.engines import playback
-from quanvo_circuits.engines.engine import Engine, Terms, angle_terms, observable_terms, terms
+from quanvo_circuits.engines.engine import Engine, angle_terms
 from quanvo_circuits.engines.playback import ONE, ZERO
+from quanvo_circuits.engines.steps import Turn
+from quanvo_circuits.engines.terms import Terms, flat_terms, terms
 from quanvo_circuits.engines.transfer import Block, split, transfer_blocks
 
-_SECONDS_PER_INSTRUCTION = 2e-10
-_SECONDS_PER_TERM = 2e-9
+MAX_TERMS = 2**20
+MAX_MULTIPLY_ADDS = 2**25
 
 
+@dataclass
 class TooLarge(Exception):
-    """The tape passed its limit at a point with this many Pauli terms."""
+    terms: int  # at the point where a limit was passed
 
 
 class Program(NamedTuple):
@@ -73,14 +77,17 @@ def pauli_tape(compiled: Compiled, distribution: bool, limit: int) -> Engine:
     dtype = np.int64 if qubits < 32 else object
     if distribution:
         count = 2 ** len(compiled.measured)
-        if count > limit // 16:
+        if count > MAX_TERMS:
             raise TooLarge(count)
         strings, columns, weights = np.zeros(1, dtype), np.arange(count), np.ones(count)
         for qubit in compiled.measured:
             strings = np.concatenate([strings, strings | 3 << 2 * qubit])
     else:
-        count, (masks, columns, weights) = len(compiled.exact_observables), observable_terms(compiled)
-        strings = np.array([3 * int(f"{mask:b}", 4) for mask in masks], dtype)
+        count, (masks, columns, weights) = (
+            len(compiled.exact_observables),
+            flat_terms(compiled.exact_observables),
+        )
+        strings = np.array([3 * int(f"{mask:b}", 4) for mask in masks.tolist()], dtype)
     strings, positions = np.unique(strings, return_inverse=True)
     links = _reach_back(transfer_blocks(compiled, distribution), strings, limit)
 
@@ -100,8 +107,8 @@ def pauli_tape(compiled: Compiled, distribution: bool, limit: int) -> Engine:
         registers,
         int((runs[:, 1] - runs[:, 0]) @ (runs[:, 2] >= 0)),
     )
-    seconds = _SECONDS_PER_INSTRUCTION * len(operands) + _SECONDS_PER_TERM * (len(runs) + len(results) + 1)
-    return Engine(program, playback.forward, playback.backward, count, seconds)
+    work = len(operands) + 16 * len(runs) + 4 * len(results)
+    return Engine(program, playback.forward, playback.backward, count, work)
 
 
 def _reach_back(blocks: list[Block], strings: Array, limit: int) -> list[_Link]:
@@ -110,7 +117,7 @@ def _reach_back(blocks: list[Block], strings: Array, limit: int) -> list[_Link]:
     for block in reversed(blocks):
         entries, (rows, rest) = _Entries.of(block), split(strings, block.qubits)
         limit -= entries.counts[rows].sum() * (16 if strings.dtype == object else 1)
-        if limit < 0:
+        if limit < 0 or len(strings) > MAX_TERMS:
             raise TooLarge(len(strings))
         columns = entries.columns.astype(strings.dtype)
         spread = sum((columns >> 2 * place & 3) << 2 * qubit for place, qubit in enumerate(block.qubits))
@@ -127,7 +134,7 @@ class _Recorder:
         self.values, self.scales = np.array([ONE]), np.ones(1)
         self.operands, self.weights = [np.empty((0, 3), np.uint32)], [np.empty((0, 2))]
         self.runs: list[tuple[int, int, int]] = []
-        self.turns: list = []
+        self.turns: list[Turn] = []
         self._length = 0
 
     def add(self, link: _Link) -> None:
