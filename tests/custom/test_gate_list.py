@@ -33,7 +33,8 @@ PAIR = circuit(2, gate("ry", [0], "2*x[0]"), gate("cry", [0, 1], "w[0]"), weight
 
 def test_a_hand_written_job_runs_over_rest(service_url):
     job = {"circuit": PAIR | {"observables": ["IZ", {"ZI": 2, "II": 1}]}, "patches": [[0.4]]}
-    reply = urllib3.request("POST", f"{service_url}/v1/jobs?wait=60", json=job | {"gradients": ["weights"]})
+    job["gradients"] = ["weights"]
+    reply = urllib3.request("POST", f"{service_url}/v1/jobs?wait=60", json=job, timeout=90)
     result, on = reply.json()["result"], np.sin(0.4) ** 2
     assert_allclose(result["expectations"], [[np.cos(0.8), 2 * (1 - on + on * np.cos(0.7)) + 1]])
     assert_allclose(result["gradients"]["weights"], [[[0], [-2 * on * np.sin(0.7)]]], atol=1e-12)

@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Annotated, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -117,11 +117,14 @@ class CustomSpec(Value):
     temperature: float = Field(1.0, gt=0, description="Of the amplitude encoding")
     inputs: int | None = Field(None, ge=0, description="The patch length, where the gates do not tell it")
 
-    @cached_property
+    _structure: Structure | None = None  # `replace` hands it on, so new weights cost no second reading
+
+    @property
     def structure(self) -> Structure:
-        """`replace` hands it on, so that new weights cost no second reading of the gates."""
-        observables = self.observables and tuple(tuple(terms.items()) for terms in self.observables)
-        return _structure(self.qubits, self.gates, observables, self.measure)
+        if self._structure is None:
+            observables = self.observables and tuple(tuple(terms.items()) for terms in self.observables)
+            self._structure = _read(self.qubits, self.gates, observables, self.measure)
+        return self._structure
 
     @model_validator(mode="after")
     def _vectors_are_long_enough(self) -> Self:
@@ -169,7 +172,7 @@ class CustomSpec(Value):
 
 
 @lru_cache(maxsize=64)
-def _structure(
+def _read(
     qubits: int,
     gates: tuple[GateSpec, ...],
     observables: tuple[tuple[tuple[str, float], ...], ...] | None,
