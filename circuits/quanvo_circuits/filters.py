@@ -10,39 +10,25 @@ from quanvo_circuits.arrays import Array
 from quanvo_circuits.specs import Quanv1dSpec
 
 
-def _turn(vector: Array, first: int, second: int, angle: Array) -> None:
-    cos, sin = np.cos(angle), np.sin(angle)
-    vector[[first, second]] = (
-        cos * vector[first] + sin * vector[second],
-        cos * vector[second] - sin * vector[first],
-    )
-
-
-def _coefficients(theta: Array, phi: Array, lam: Array) -> Array:
-    """Z carried back through the layers: (…, filters, layers, wires) → (2, …, filters, wires)."""
-    vector = np.zeros((3, *theta[..., 0, :].shape))
-    vector[2] = 1
-    for layer in range(theta.shape[-2]):
-        _turn(vector, 0, 1, phi[..., layer, :])
-        _turn(vector, 2, 0, np.pi * theta[..., layer, :])
-        _turn(vector, 0, 1, lam[..., layer, :])
-    return vector[::2]
+def _weights(spec: Quanv1dSpec) -> list[Array]:
+    return [np.array(weights, np.float64, order="C") for weights in (spec.theta, spec.phi, spec.lam)]
 
 
 def coefficients(spec: Quanv1dSpec) -> Array:
     """(a, b) of every filter and wire: shape (2, filters, wires)."""
-    return _coefficients(*(w.astype(np.float64) for w in (spec.theta, spec.phi, spec.lam)))
+    from quanvo_circuits.kernels import rotations
+
+    return rotations.observables(*_weights(spec))[:2].reshape(2, -1, spec.wires)
 
 
-def coefficient_slopes(spec: Quanv1dSpec) -> dict[str, Array]:
-    """The derivatives of (a, b) by the shift rule: shape (2, filters, layers, wires) for each weight."""
-    theta, phi, lam = (w.astype(np.float64) for w in (spec.theta, spec.phi, spec.lam))
-    shifts = np.stack([np.eye(theta.shape[1]), -np.eye(theta.shape[1])])[:, :, None, :, None]
-    shifted = {
-        "theta": np.pi * _coefficients(theta + shifts / 2, phi, lam),
-        "lam": _coefficients(theta + 0 * shifts, phi, lam + shifts * np.pi / 2),
-    }
-    return {name: (pair[:, 0] - pair[:, 1]).swapaxes(1, 2) / 2 for name, pair in shifted.items()}
+def _slopes(spec: Quanv1dSpec) -> Array:
+    """The derivatives of (a, b) by theta and by lam: shape (2, 2, filters, layers, wires)."""
+    from quanvo_circuits.kernels import rotations
+
+    weights = _weights(spec)
+    parts = rotations.observables(*weights)
+    units = np.repeat(np.eye(2)[:, :, None], parts.shape[1], axis=2)
+    return np.stack([rotations.pullback(*weights, parts, unit) for unit in units], axis=1)
 
 
 def filter_outputs(spec: Quanv1dSpec, moments: Array, weights: Array | None = None) -> Array:
@@ -65,5 +51,5 @@ def weight_gradients(spec: Quanv1dSpec, moments: Array, cotangent: Array | None)
         d_coefficients = np.einsum("pmw,ofw->pomfw", moments, by_filter(spec, np.eye(spec.out_channels)))
     else:
         d_coefficients = np.einsum("pmw,pfw->mfw", moments, by_filter(spec, cotangent))
-    slopes = coefficient_slopes(spec)
-    return {name: np.einsum("...mfw,mflw->...flw", d_coefficients, slope) for name, slope in slopes.items()}
+    slopes = zip(("theta", "lam"), _slopes(spec), strict=True)
+    return {name: np.einsum("...mfw,mflw->...flw", d_coefficients, slope) for name, slope in slopes}

@@ -1,36 +1,73 @@
 """Where a model's quantum layers run."""
 
+import multiprocessing
+import os
 import secrets
+import sys
+import threading
 import uuid
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from quanvo._transport import transport_to
 from quanvo_circuits.arrays import Array
 from quanvo_circuits.options import BackendOptions
+from quanvo_circuits.readout import Readout, end_noise
 from quanvo_circuits.request import CircuitSpec, Request, Target
 from quanvo_circuits.result import Result, Usage
+from quanvo_circuits.seeds import derive_seed
+
+_counting = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_counting.acquire, after_in_parent=_counting.release, after_in_child=_counting.release
+    )
 
 
 @dataclass
 class TotalUsage:
+    """What a backend has run so far, in this process."""
+
     jobs: int = 0
     circuits: int = 0
     shots: int = 0
     qpu_seconds: float = 0.0
 
-    def add(self, job: Usage) -> None:
-        self.jobs += 1
-        self.circuits += job.circuits
-        self.shots += job.shots
-        self.qpu_seconds += job.qpu_seconds
+    def add_job(self, circuits: int, shots: int = 0, qpu_seconds: float = 0.0) -> None:
+        with _counting:
+            self.jobs += 1
+            self.circuits += circuits
+            self.shots += shots
+            self.qpu_seconds += qpu_seconds
 
 
 class Backend:
-    """A backend with its options, in this process or behind the service at `url`."""
+    """A backend with its options, in this process or behind the service at `url`.
+
+    `name` is `fast`, `aer`, `fast:DEVICE`, `aer:DEVICE` or `ibm:DEVICE`. The usual `options`:
+
+    - `shots`: for each circuit. None, the default, gives exact expectations.
+    - `noise`: `{"channel": "depolarizing", "p": 0.01, "at": "end"}`, or a list of such.
+    - `plan`: "shared" or "literal". `input_gradient`: "parameter-shift", "spsa" or "ideal".
+    - `mitigation`: "none", "readout" or "response". `packing` and `qubits` place circuits on a device.
+    - `seed`: makes a run repeat. `max_qpu_seconds`: the cap on the whole run, which a QPU needs.
+
+    docs/backends.md lists them all. Backends with the same `run_id`, such as those of distributed ranks,
+    share one cap. Threads may share a backend, and copies of a model do. A pickle drops `url` and `api_key`.
+
+    >>> Backend("aer", shots=1000, seed=1)
+    Backend('aer', shots=1000, seed=1)
+    """
 
     def __init__(
-        self, name: str = "fast", *, url: str | None = None, api_key: str | None = None, **options: Any
+        self,
+        name: str = "fast",
+        *,
+        url: str | None = None,
+        api_key: str | None = None,
+        run_id: str | None = None,
+        **options: Any,
     ) -> None:
         self.options = BackendOptions.parse({"name": name, **options}, within="backend")
         if self.options.seed is None:
@@ -38,13 +75,47 @@ class Backend:
         self.url = url
         self.usage = TotalUsage()
         self._transport = transport_to(url, api_key)
-        self._run_id = uuid.uuid4().hex
-        self._calls = 0
+        self._run_id = run_id or uuid.uuid4().hex
+        self._calls, self._home = 0, os.getpid()
+
+    def __repr__(self) -> str:
+        shown = self.options.model_dump(mode="json", exclude={"name"}, exclude_defaults=True)
+        shown |= {"url": self.url} if self.url else {}
+        return f"Backend({', '.join([repr(self.options.name), *(f'{k}={v!r}' for k, v in shown.items())])})"
 
     def next_stream(self) -> int:
-        """A number for one forward job and its backward job, which keeps their noise apart from all others."""
-        self._calls += 1
-        return self._calls
+        """A number for one forward job and its backward job, which keeps their noise apart from others'."""
+        with _counting:
+            self._calls = call = self._calls + 1
+        place = self._place()
+        return derive_seed(*place, call) if any(place) else call
+
+    def _place(self) -> tuple[int, int | str | None]:
+        """What tells this process from others that hold a copy of the backend, or one with its seed."""
+        rank, child = 0, None
+        if os.getpid() != self._home and multiprocessing.parent_process():
+            child = multiprocessing.current_process().name
+        if torch := sys.modules.get("torch"):
+            if torch.distributed.is_available() and torch.distributed.is_initialized():
+                rank = torch.distributed.get_rank()
+            if worker := torch.utils.data.get_worker_info():
+                return rank, worker.seed  # new in each epoch, and repeatable through torch's seed
+        return rank, child
+
+    @cached_property
+    def direct_readout(self) -> Readout | None:
+        """The noise at the end, if results and gradients are otherwise those of the noiseless formulas.
+
+        A built-in layer then computes them itself. None if it has to send jobs.
+        """
+        options = self.options
+        plain = BackendOptions().replace(
+            noise=options.noise, seed=options.seed, max_qpu_seconds=options.max_qpu_seconds
+        )
+        if options.input_gradient == "ideal" and not options.noise:
+            plain = plain.replace(input_gradient="ideal")
+        direct = self.url is None and options.has_ideal_gates and vars(options) == vars(plain)
+        return end_noise(options.noise) if direct else None
 
     def _request(self, circuit: CircuitSpec | dict[str, Any], patches: Array, **fields: Any) -> Request:
         job = {"circuit": circuit, "patches": patches, "backend": self.options, "run": self._run_id}
@@ -61,7 +132,7 @@ class Backend:
         """Run one job. `fields` are a REST job's other fields, such as `gradients` and `cotangent`."""
         stream = self.next_stream() if stream is None else stream
         outcome = self._transport.run(self._request(circuit, patches, stream=stream, **fields))
-        self.usage.add(outcome.usage)
+        self.usage.add_job(outcome.usage.circuits, outcome.usage.shots, outcome.usage.qpu_seconds)
         return outcome.result
 
     def quote(self, circuit: CircuitSpec | dict[str, Any], patches: Array, **fields: Any) -> Usage:
@@ -76,6 +147,11 @@ class Backend:
     def __deepcopy__(self, memo: dict[int, Any]) -> "Backend":
         """Copies of a model share their backend, and with it the run's cap, usage and fresh noise."""
         return self
+
+    def __copy__(self) -> "Backend":
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"url": None, "_transport": transport_to(None, None)}

@@ -41,10 +41,14 @@ class _Arithmetic:
         large = self.constant(1.5 * 2**self.mantissa)
         moved = self.builder.fadd(x, large)
         bits = self.builder.bitcast(moved, self.integers)
-        return self.builder.fsub(moved, large), self.builder.shl(bits, self.integers([shift] * self.vector.count))
+        return self.builder.fsub(moved, large), self.builder.shl(
+            bits, self.integers([shift] * self.vector.count)
+        )
 
     def add_bits(self, x: Any, bits: Any) -> Any:
-        return self.builder.bitcast(self.builder.add(self.builder.bitcast(x, self.integers), bits), self.vector)
+        return self.builder.bitcast(
+            self.builder.add(self.builder.bitcast(x, self.integers), bits), self.vector
+        )
 
 
 def _power_series(degree: int) -> list[float]:
@@ -61,7 +65,9 @@ def exp2(_: Any, lanes: Any) -> Any:
         x, on = values[0], _Arithmetic(builder, lanes)
         whole, exponent = on.rounded(x, on.mantissa)
         series = _power_series(5) if on.single else [math.log(2) ** k / math.factorial(k) for k in range(13)]
-        power = builder.fmul(on.polynomial(builder.fsub(x, whole), series), on.add_bits(on.constant(1), exponent))
+        power = builder.fmul(
+            on.polynomial(builder.fsub(x, whole), series), on.add_bits(on.constant(1), exponent)
+        )
         tiny = builder.fcmp_ordered("<", x, on.constant(-60 if on.single else -500))
         return builder.select(tiny, on.constant(0), power)
 

@@ -40,7 +40,9 @@ def call_llvm(builder: Any, name: str, returns: Any, *values: Any) -> Any:
     """Call one of LLVM's own functions. It completes the name with the types."""
     signature = ir.FunctionType(returns, [value.type for value in values])
     label = "".join(filter(str.isalnum, str(signature)))
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{label}"), values)
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{label}"), values
+    )
 
 
 def _shuffled(builder: Any, value: Any, places: list[int]) -> Any:
@@ -65,7 +67,9 @@ def _define(generate: Callable[..., Any], *functions: Callable[..., Any]) -> Non
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pairs = zip(values, signature.args, strict=True)
-        return generate(builder, *(_as_lanes(context, builder, *pair, signature.return_type) for pair in pairs))
+        return generate(
+            builder, *(_as_lanes(context, builder, *pair, signature.return_type) for pair in pairs)
+        )
 
     for function in functions:
         type_callable(function)(lambda context: typer)

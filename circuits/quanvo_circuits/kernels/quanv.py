@@ -14,7 +14,7 @@ from quanvo_circuits.kernels.compiler import inner, kernel
 from quanvo_circuits.kernels.functions import exp2, sqrt
 from quanvo_circuits.kernels.lanes import Lanes, load, spread, store, total, width, zeros
 from quanvo_circuits.kernels.threads import launch
-from quanvo_circuits.kernels.tiles import Grid, move_outputs, move_patches
+from quanvo_circuits.kernels.tiles import Grid, add_patches, read_outputs, read_patches, write_outputs
 from quanvo_circuits.specs import wires_for
 
 _BITS = 16  # a tile of moments holds ⟨X⟩ of the amplitude index's bit b at b, and its ⟨Z⟩ at _BITS + b
@@ -30,28 +30,55 @@ def _seconds(grid: Grid, x: Array, outputs: int) -> float:
 
 
 def forward(
-    x: Array, grid: Grid, temperature: float, parts: Array, bias: Array, y: Array, moments: Array, shots: int = 0
+    grid: Grid,
+    x: Array,
+    temperature: float,
+    parts: Array,
+    bias: Array,
+    y: Array,
+    moments: Array,
+    noise: float = 0.0,
 ) -> bool:
-    """Fill `y` (samples, outputs, places) and `moments` (2, wires, patches). False if a patch holds NaN.
+    """Fill `y` (samples, outputs, places) and `moments` (2, wires, patches). False if an output is not finite.
 
-    With `shots`, `moments` holds standard normal draws, which give the moments that much Gaussian noise.
+    With `noise`, `moments` holds standard normal draws, which stand in for sampling with 1 / noise shots.
     """
-    seconds, noise = _seconds(grid, x, parts.shape[1]), 1 / shots if shots else 0.0
-    return all(launch(_forward, grid.patches, seconds, x, *_shape(grid, temperature), parts, bias, y, moments, noise))
+    seconds = _seconds(grid, x, parts.shape[1])
+    return all(
+        launch(_forward, grid.patches, seconds, x, *_shape(grid, temperature), parts, bias, y, moments, noise)
+    )
 
 
 def backward(
-    x: Array, grid: Grid, temperature: float, parts: Array, d_y: Array, moments: Array, d_x: Array
+    grid: Grid, x: Array, temperature: float, parts: Array, d_y: Array, moments: Array, d_x: Array
 ) -> Array:
     """Add to `d_x`, and return the gradients of the X parts, the Z parts and the bias, shaped like `parts`."""
     step = grid.indivisible if len(d_x) else 1
     arguments = step, grid.patches, x, *_shape(grid, temperature), parts, d_y, moments, d_x
-    first, *others = launch(_backward, grid.patches // step, 2 * _seconds(grid, x, parts.shape[1]), *arguments)
+    first, *others = launch(
+        _backward, grid.patches // step, 2 * _seconds(grid, x, parts.shape[1]), *arguments
+    )
     return sum(others, first)
 
 
+def probabilities(patches: Array, temperature: float) -> Array:
+    """Of each outcome in all-X and in all-Z, with wire 0 as the highest bit: shape (2, patches, 2**wires)."""
+    grid = Grid.of_rows(*patches.shape)
+    chances = np.zeros((2, len(patches), 2 ** wires_for(grid.patch_length)))
+    arguments = (
+        patches.ravel(),
+        *_shape(grid, temperature),
+        *chances.reshape(2, -1),
+        Grid.of_rows(*chances.shape[1:]),
+    )
+    launch(_probabilities, grid.patches, 5e-9 * chances[0].size, *arguments)
+    return chances
+
+
 @inner
-def _encode(amplitudes: Array, length: int, wires: int, sharpness: float, sums: Array, moments: Array) -> Lanes:
+def _encode(
+    amplitudes: Array, length: int, wires: int, sharpness: float, sums: Array, moments: Array
+) -> Lanes:
     """Turn a tile of patches into amplitudes, and fill their moments. Returns 1 / their squared norm."""
     zero = spread(amplitudes, 0)
     for slot in range(length, len(amplitudes)):
@@ -108,8 +135,16 @@ def _encode_backward(
     for slot in range(2 * wires):
         store(d_moments, slot, load(d_moments, slot) * scale)
         level -= load(d_moments, slot) * load(moments, slot)
-    low_x = load(d_moments, wires - 1), load(d_moments, wires - 2) if wires > 1 else zero, load(d_moments, wires - 3) if wires > 2 else zero
-    low_z = load(d_moments, 2*wires - 1), load(d_moments, 2*wires - 2) if wires > 1 else zero, load(d_moments, 2*wires - 3) if wires > 2 else zero
+    low_x = (
+        load(d_moments, wires - 1),
+        load(d_moments, wires - 2) if wires > 1 else zero,
+        load(d_moments, wires - 3) if wires > 2 else zero,
+    )
+    low_z = (
+        load(d_moments, 2 * wires - 1),
+        load(d_moments, 2 * wires - 2) if wires > 1 else zero,
+        load(d_moments, 2 * wires - 3) if wires > 2 else zero,
+    )
     for block in range(0, len(amplitudes), 8):
         own = level
         for bit in range(3, wires):
@@ -124,7 +159,11 @@ def _encode_backward(
             partner, d_x = block ^ 1 << bit, load(d_moments, wires - 1 - bit)
             if partner < len(amplitudes):
                 for slot in range(8):
-                    store(d_patches, block + slot, load(d_patches, block + slot) + d_x * load(amplitudes, partner + slot))
+                    store(
+                        d_patches,
+                        block + slot,
+                        load(d_patches, block + slot) + d_x * load(amplitudes, partner + slot),
+                    )
         for slot in range(8):
             store(d_patches, block + slot, load(d_patches, block + slot) * load(amplitudes, block + slot))
 
@@ -150,21 +189,22 @@ def _forward(
     amplitudes, sums, moments = zeros(-length // 8 * -8, x), zeros(2 * _BITS, x), zeros(2 * wires, x)
     tile, check = zeros(max(outputs, 2 * wires), x), spread(x, 0)
     for first in range(start, stop, width(x)):
-        move_patches(x, grid, first, stop, amplitudes, np.bool_(False))
-        check += _encode(amplitudes, length, wires, sharpness, sums, moments)
+        read_patches(x, grid, first, stop, amplitudes)
+        _encode(amplitudes, length, wires, sharpness, sums, moments)
         if noise:
-            move_outputs(kept, 2 * wires, patches, first, stop, tile, np.bool_(False))
+            read_outputs(kept, 2 * wires, patches, first, stop, tile)
             for slot in range(2 * wires):
                 mean = load(moments, slot)
                 store(moments, slot, mean + sqrt(max(1 - mean * mean, 0) * noise) * load(tile, slot))
         if len(kept):
-            move_outputs(kept, 2 * wires, patches, first, stop, moments, np.bool_(True))
+            write_outputs(kept, 2 * wires, patches, first, stop, moments)
         wire = 0
         for output in range(outputs):
             value = parts[0, output] * load(moments, wire) + parts[1, output] * load(moments, wires + wire)
+            check += value
             store(tile, output, value + bias[output] if len(bias) else value)
             wire = wire + 1 if wire + 1 < wires else 0
-        move_outputs(y, outputs, places, first, stop, tile, np.bool_(True))
+        write_outputs(y, outputs, places, first, stop, tile)
     return math.isfinite(total(check))
 
 
@@ -189,11 +229,11 @@ def _backward(
     d_patches, d_moments, tile = zeros(len(amplitudes), x), zeros(2 * wires, x), zeros(outputs, x)
     used, d_parts, scale = zeros(2 * wires, x) if len(kept) else moments, zeros(3 * outputs, x), spread(x, 0)
     for first in range(start * step, stop, width(x)):
-        move_outputs(d_y, outputs, places, first, stop, tile, np.bool_(False))
+        read_outputs(d_y, outputs, places, first, stop, tile)
         if len(kept):
-            move_outputs(kept, 2 * wires, patches, first, stop, used, np.bool_(False))
+            read_outputs(kept, 2 * wires, patches, first, stop, used)
         if len(d_x) or not len(kept):
-            move_patches(x, grid, first, stop, amplitudes, np.bool_(False))
+            read_patches(x, grid, first, stop, amplitudes)
             scale = _encode(amplitudes, length, wires, sharpness, sums, moments)
         for wire in range(wires):
             d_mean_x = d_mean_z = spread(x, 0)
@@ -209,8 +249,41 @@ def _backward(
             store(d_moments, wires + wire, d_mean_z)
         if len(d_x):
             _encode_backward(amplitudes, wires, scale * sharpness, moments, d_moments, d_patches)
-            move_patches(d_x, grid, first, stop, d_patches, np.bool_(True))
+            add_patches(d_x, grid, first, stop, d_patches)
     gradients = np.zeros((3, parts.shape[1]), x.dtype)
     for slot in range(3 * outputs):
         gradients[slot % 3, slot // 3] = total(load(d_parts, slot))
     return gradients
+
+
+@kernel
+def _probabilities(
+    start: int,
+    stop: int,
+    x: Array,
+    grid: Grid,
+    length: int,
+    wires: int,
+    sharpness: float,
+    in_x: Array,
+    in_z: Array,
+    rows: Grid,
+) -> None:
+    size = 1 << wires
+    amplitudes, sums, moments = zeros(max(size, 8), x), zeros(2 * _BITS, x), zeros(2 * wires, x)
+    squares = zeros(size, x)
+    for first in range(start, stop, width(x)):
+        read_patches(x, grid, first, stop, amplitudes)
+        scale = _encode(amplitudes, length, wires, sharpness, sums, moments)
+        for index in range(size):
+            store(squares, index, load(amplitudes, index) * load(amplitudes, index) * scale)
+        add_patches(in_z, rows, first, stop, squares)
+        for bit in range(wires):  # a Hadamard gate on every wire
+            for pair in range(size // 2):
+                index = pair + (pair & -(1 << bit))
+                zero, one = load(amplitudes, index), load(amplitudes, index + (1 << bit))
+                store(amplitudes, index, zero + one)
+                store(amplitudes, index + (1 << bit), zero - one)
+        for index in range(size):
+            store(squares, index, load(amplitudes, index) * load(amplitudes, index) * (scale / size))
+        add_patches(in_x, rows, first, stop, squares)

@@ -41,7 +41,11 @@ def pullback(theta: Array, phi: Array, lam: Array, parts: Array, d_parts: Array)
     for output in range(filters * wires):
         row, wire = divmod(output, wires)
         d_x, d_z = np.float64(d_parts[0, output]), np.float64(d_parts[1, output])
-        x, y, z = -d_z * parts[2, output], d_z * parts[0, output] - d_x * parts[1, output], d_x * parts[2, output]
+        x, y, z = (
+            -d_z * parts[2, output],
+            d_z * parts[0, output] - d_x * parts[1, output],
+            d_x * parts[2, output],
+        )
         for layer in range(layers - 1, -1, -1):
             gradients[1, row, layer, wire] = z
             y, x = _turned(y, x, np.float64(lam[row, layer, wire]))

@@ -1,6 +1,9 @@
 """Move patches between a flat array and a tile, which holds consecutive patches, one in each lane."""
 
+from collections.abc import Callable
 from typing import NamedTuple
+
+import numpy as np
 
 from quanvo_circuits.arrays import Array
 from quanvo_circuits.kernels.compiler import inner
@@ -25,6 +28,10 @@ class Grid(NamedTuple):
     columns: Axis
 
     @classmethod
+    def of(cls, *sizes: int) -> "Grid":
+        return cls(sizes[0], sizes[1], Axis(*sizes[2:8]), Axis(*sizes[8:]))
+
+    @classmethod
     def of_rows(cls, patches: int, length: int) -> "Grid":
         """For an array (patches, length)."""
         return cls(1, 1, Axis(), Axis(patches * length, patches, length, length))
@@ -44,53 +51,67 @@ class Grid(NamedTuple):
         return self.rows.windows * self.columns.windows if overlap else 1
 
 
-@inner
-def move_patches(array: Array, grid: Grid, first: int, stop: int, tile: Array, back: bool) -> None:
-    """Read the patches from `first` into the tile, or with `back` add the tile to them.
-
-    Padding reads as 0, and so do the lanes from patch `stop` on.
-    """
-    rows, columns = grid.rows, grid.columns
-    taps, plane, step = rows.kernel * columns.kernel, rows.size * columns.size, columns.stride
-    count, zero = min(stop - first, width(array)), spread(array, 0)
-    line, column = divmod(first, columns.windows)
-    sample, row = divmod(line, rows.windows)
-    lane = 0
-    while lane < count:  # once for each row of windows that the tile touches
-        end = min(count, lane + columns.windows - column)
-        for tap_row in range(rows.kernel):
-            y = row * rows.stride + tap_row * rows.dilation - rows.padding
-            own = (1 << end) - (1 << lane) if 0 <= y < rows.size else 0
-            for tap_column in range(columns.kernel):
-                x = (column - lane) * step + tap_column * columns.dilation - columns.padding
-                mask = own & within(array, x, step, columns.size)
-                start = sample * grid.channels * plane + y * columns.size + x
-                slot = tap_row * columns.kernel + tap_column
-                for _ in range(grid.channels):
-                    if back:
-                        scatter(array, start, step, mask, gather(array, start, step, mask, zero) + load(tile, slot))
-                    else:
-                        store(tile, slot, gather(array, start, step, mask, load(tile, slot) if lane else zero))
-                    start, slot = start + plane, slot + taps
-        lane, column, row = end, 0, row + 1
-        if row == rows.windows:
-            sample, row = sample + 1, 0
+def as_input(array: Array) -> Array:
+    """Contiguous, writable float64. Numba would compile each kernel again for any other kind of array."""
+    return np.require(array, np.float64, "CAW")
 
 
-@inner
-def move_outputs(
-    array: Array, channels: int, places: int, first: int, stop: int, tile: Array, back: bool
-) -> None:
-    """Read the same patches' values in an array (samples, channels, places), or with `back` write them."""
-    count, zero = min(stop - first, width(array)), spread(array, 0)
-    sample, place = divmod(first, places)
-    lane = 0
-    while lane < count:
-        end = min(count, lane + places - place)
-        mask, start = (1 << end) - (1 << lane), sample * channels * places + place - lane
-        for slot in range(channels):
-            if back:
-                scatter(array, start + slot * places, 1, mask, load(tile, slot))
-            else:
-                store(tile, slot, gather(array, start + slot * places, 1, mask, load(tile, slot) if lane else zero))
-        lane, place, sample = end, 0, sample + 1
+def _patch_mover(adds: bool) -> Callable[..., None]:
+    @inner
+    def move(array: Array, grid: Grid, first: int, stop: int, tile: Array) -> None:
+        rows, columns = grid.rows, grid.columns
+        taps, plane, step = rows.kernel * columns.kernel, rows.size * columns.size, columns.stride
+        count, zero = min(stop - first, width(array)), spread(array, 0)
+        line, column = divmod(first, columns.windows)
+        sample, row = divmod(line, rows.windows)
+        lane = 0
+        while lane < count:  # once for each row of windows that the tile touches
+            end = min(count, lane + columns.windows - column)
+            for tap_row in range(rows.kernel):
+                y = row * rows.stride + tap_row * rows.dilation - rows.padding
+                own = (1 << end) - (1 << lane) if 0 <= y < rows.size else 0
+                for tap_column in range(columns.kernel):
+                    x = (column - lane) * step + tap_column * columns.dilation - columns.padding
+                    mask = own & within(array, x, step, columns.size)
+                    start = sample * grid.channels * plane + y * columns.size + x
+                    slot = tap_row * columns.kernel + tap_column
+                    for _ in range(grid.channels):
+                        values = gather(
+                            array, start, step, mask, zero if adds or not lane else load(tile, slot)
+                        )
+                        if adds:
+                            scatter(array, start, step, mask, values + load(tile, slot))
+                        else:
+                            store(tile, slot, values)
+                        start, slot = start + plane, slot + taps
+            lane, column, row = end, 0, row + 1
+            if row == rows.windows:
+                sample, row = sample + 1, 0
+
+    return move
+
+
+def _output_mover(writes: bool) -> Callable[..., None]:
+    @inner
+    def move(array: Array, channels: int, places: int, first: int, stop: int, tile: Array) -> None:
+        count, zero = min(stop - first, width(array)), spread(array, 0)
+        sample, place = divmod(first, places)
+        lane = 0
+        while lane < count:
+            end = min(count, lane + places - place)
+            mask, start = (1 << end) - (1 << lane), sample * channels * places + place - lane
+            for slot in range(channels):
+                if writes:
+                    scatter(array, start, 1, mask, load(tile, slot))
+                else:
+                    store(tile, slot, gather(array, start, 1, mask, load(tile, slot) if lane else zero))
+                start += places
+            lane, place, sample = end, 0, sample + 1
+
+    return move
+
+
+# Each moves the tile of patches from `first` on. Padding reads as 0, and so do patches from `stop` on.
+read_patches, add_patches = _patch_mover(adds=False), _patch_mover(adds=True)
+# The same for an array (samples, channels, places) with one place for each patch.
+read_outputs, write_outputs = _output_mover(writes=False), _output_mover(writes=True)

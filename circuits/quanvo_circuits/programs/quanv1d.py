@@ -1,5 +1,6 @@
 """Quanv1D under its two plans."""
 
+from collections.abc import Collection
 from functools import lru_cache
 
 import numpy as np
@@ -7,13 +8,17 @@ import numpy as np
 from quanvo_circuits import filters
 from quanvo_circuits.arrays import Array
 from quanvo_circuits.circuit import Circuit, Gate, z_on_each
+from quanvo_circuits.experiment import Estimate, Experiment
 from quanvo_circuits.options import BackendOptions
 from quanvo_circuits.programs.base import Program
 from quanvo_circuits.programs.encoding import Encoding, encoding_for
-from quanvo_circuits.readout import end_noise
+from quanvo_circuits.readout import Readout, end_noise
 from quanvo_circuits.request import Target
 from quanvo_circuits.result import Result
+from quanvo_circuits.seeds import derive_seed
 from quanvo_circuits.specs import Quanv1dSpec
+
+_NONE = np.empty(0)
 
 
 @lru_cache(maxsize=64)
@@ -39,6 +44,53 @@ def filter_circuit(encoding: Encoding, layers: int) -> Circuit:
     return Circuit(wires, encoding.slots + 3 * size, (*encoding.gates, *gates), z_on_each(range(wires)))
 
 
+class _Moments:
+    """The two moment circuits in closed form. Numba is imported only if they run."""
+
+    def __init__(self, spec: Quanv1dSpec, circuit: Circuit) -> None:
+        self._temperature, self._wires, self._circuit = spec.temperature, spec.wires, circuit
+
+    @property
+    def _identity(self) -> Array:
+        """Filters whose outputs are the moments themselves."""
+        return np.repeat(np.eye(2), self._wires, axis=1)
+
+    def estimate(
+        self, patches: Array, readout: Readout, shots: int | None, seed: int, first_patch: int
+    ) -> Estimate:
+        from quanvo_circuits.engines.sampling import sample
+        from quanvo_circuits.kernels import quanv, tiles
+
+        patches = tiles.as_input(patches)
+        if shots is None:
+            means, grid = np.empty((2 * self._wires, len(patches))), tiles.Grid.of_rows(*patches.shape)
+            quanv.forward(
+                grid, patches.ravel(), self._temperature, self._identity, _NONE, means.ravel(), _NONE
+            )
+            return Estimate(readout.scale * means.T + readout.offset)
+        settings = []
+        for index, chances in enumerate(quanv.probabilities(patches, self._temperature)):
+            experiment = Experiment(
+                self._circuit, patches[:, None, :0], derive_seed(seed, index), first_patch
+            )
+            estimate = sample(experiment, chances, (readout,) * self._wires, shots)
+            settings.append(
+                np.array([estimate.means, estimate.variances])[..., ::-1]
+            )  # wire 0 is the highest bit
+        return Estimate(*np.concatenate(settings, axis=-1))
+
+    def pullback(self, patches: Array, d_means: Array, targets: Collection[Target]) -> dict[str, Array]:
+        from quanvo_circuits.kernels import quanv, tiles
+
+        patches = tiles.as_input(patches)
+        grid, d_patches = tiles.Grid.of_rows(*patches.shape), np.zeros((d_means.shape[1], *patches.shape))
+        for d_own, d_x in zip(tiles.as_input(d_means.transpose(1, 2, 0)), d_patches, strict=True):
+            quanv.backward(
+                grid, patches.ravel(), self._temperature, self._identity, d_own.ravel(), _NONE, d_x.ravel()
+            )
+        return {"inputs": d_patches.swapaxes(0, 1)}
+
+
 class SharedQuanv1d(Program):
     """Two circuits a patch give its moments, and those give every filter's output and weight gradient."""
 
@@ -48,9 +100,10 @@ class SharedQuanv1d(Program):
         self._spec = spec
         self._encoding = encoding_for(spec.wires, options)
         # Noise at the end is defined on the literal circuit, which adds its offset once, after the filter.
-        self._offset = end_noise(options.noise).offset
+        self._offset = end_noise(options.unmitigated_noise).offset
         self.circuits = moment_circuits(self._encoding)
         self.slots = {"inputs": range(self._encoding.slots), "weights": ()}
+        self.closed_form = _Moments(spec, self.circuits[0])
 
     def angles(self, patches: Array) -> Array:
         return self._encoding.angles(patches, self._spec.temperature)[:, None]

@@ -16,6 +16,12 @@ class QuantumLayer(nn.Module):
     """A layer that runs a circuit on `backend`. While that is None, it runs on `fast`, exactly."""
 
     backend: Backend | None = None
+    _path = ""
+
+    @property
+    def label(self) -> str:
+        """How messages name the layer."""
+        return f"{self._path} {type(self).__name__}({self.extra_repr()})".lstrip()
 
     def circuit(self) -> "QuantumCircuit":
         """The layer's parameterised Qiskit circuit."""
@@ -28,7 +34,7 @@ def set_backend(model: Model, backend: Backend | str | None) -> Model:
         backend = Backend(backend)
     if not isinstance(backend, Backend | None):
         raise TypeError(f"backend: expected a quanvo.Backend, its name or None, got {type(backend).__name__}")
-    for module in model.modules():
+    for path, module in model.named_modules():
         if isinstance(module, QuantumLayer):
-            module.backend = backend
+            module.backend, module._path = backend, path
     return model

@@ -75,9 +75,7 @@ class CircuitLayer(QuantumLayer):
         return self._expectations(x.reshape(leading.numel(), x.shape[-1])).view(*leading, self.out_features)
 
     def _expectations(self, patches: Tensor) -> Tensor:
-        return run_circuit(
-            self.backend, self._spec.with_weights, patches, self.out_features, weights=self.weight
-        )
+        return run_circuit(self, self._spec.with_weights, patches, self.out_features, weights=self.weight)
 
     def extra_repr(self) -> str:
         sizes = f"qubits={self._spec.qubits}, weights={len(self.weight)}, out_features={self.out_features}"

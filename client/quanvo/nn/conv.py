@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 
-from quanvo.nn import tensor_forms
+from quanvo.nn import fused, tensor_forms
 from quanvo.nn.base import QuantumLayer
-from quanvo.nn.jobs import run_circuit
+from quanvo.nn.jobs import count_as_jobs, run_circuit
+from quanvo.nn.tensor_forms import precise
 from quanvo.nn.windows import Size, Windows, whole_number
+from quanvo_circuits.readout import PERFECT
 from quanvo_circuits.specs import MAX_ENCODED_WIRES, wires_for
 
 if TYPE_CHECKING:
@@ -92,19 +94,52 @@ class _Quanv(QuantumLayer):
     def _convolve(
         self, windows: Windows, x: Tensor, theta: Tensor, phi: Tensor, lam: Tensor, bias: Tensor | None
     ) -> Tensor:
-        outputs, backend = self.out_channels // self.groups, self.backend
-        describe = partial(dict, kind="quanv1d", out_channels=outputs, temperature=self.temperature)
+        backend, draws = self.backend, None
+        shots = self.training_shots if self.training and not (backend and backend.options.shots) else None
+        if shots:
+            patches = x.shape[0] * math.prod(count for count, _, _ in windows.fit(x.shape[2:]))
+            draws = torch.randn(2, self.wires, patches, dtype=precise(x.dtype), device=x.device)
+        tensors = x, theta, phi, lam, bias, draws
+        by_patch = partial(self._by_patch, windows, shots or 0)
+        if backend is None or backend.direct_readout == PERFECT:
+            form, outputs = partial(by_patch, False), self.out_channels // self.groups
+            try:
+                y = (
+                    fused.quanv(form, windows, outputs, self.temperature, shots or 0, *tensors)
+                    if fused.suits(x)
+                    else form(*tensors)
+                )
+            except fused.NotFinite:
+                return by_patch(True, *tensors)  # a job says which value is at fault
+            if backend is not None:
+                count_as_jobs(backend, "quanv1d", self.wires, y, y.numel() // outputs, x.requires_grad, False)
+            return y
+        return by_patch(True, *tensors)
+
+    def _by_patch(
+        self,
+        windows: Windows,
+        shots: int,
+        as_job: bool,
+        x: Tensor,
+        theta: Tensor,
+        phi: Tensor,
+        lam: Tensor,
+        bias: Tensor | None,
+        draws: Tensor | None,
+    ) -> Tensor:
+        outputs, temperature = self.out_channels // self.groups, self.temperature
 
         def filtered(patches: Tensor) -> Tensor:
-            if backend is None:
-                moments = tensor_forms.moments(patches, self.wires, self.temperature)
-                values = tensor_forms.filter_outputs(moments, theta, phi, lam, outputs)
+            if as_job:
+                describe = partial(dict, kind="quanv1d", out_channels=outputs, temperature=temperature)
+                values = run_circuit(self, describe, patches, outputs, theta=theta, phi=phi, lam=lam)
             else:
-                values = run_circuit(backend, describe, patches, outputs, theta=theta, phi=phi, lam=lam)
-            if self.training and self.training_shots and (backend is None or backend.options.shots is None):
-                moments = tensor_forms.moments(patches.detach(), self.wires, self.temperature)
-                draws = torch.randn(2, self.wires, len(patches), dtype=moments.dtype, device=x.device)
-                noise = ((1 - moments**2).clamp(min=0) / self.training_shots).sqrt() * draws.movedim(2, 0)
+                moments = tensor_forms.moments(patches, self.wires, temperature)
+                values = tensor_forms.filter_outputs(moments, theta, phi, lam, outputs)
+            if draws is not None:
+                moments = tensor_forms.moments(patches.detach(), self.wires, temperature)
+                noise = ((1 - moments**2).clamp(min=0) / shots).sqrt() * draws.movedim(2, 0)
                 values = values + tensor_forms.filter_outputs(noise, theta, phi, lam, outputs)
             return (values if bias is None else values + bias).to(x.dtype)
 
@@ -124,6 +159,9 @@ class Quanv1d(_Quanv):
     Each patch is encoded as the amplitudes sqrt(softmax(patch / temperature)). A filter applies
     `kernel_size` layers of U(π·theta, phi, lam) to every wire, and each wire's ⟨Z⟩ is an output channel.
     The parameters `theta` and `lam` and the buffer `phi` have shape (filters, kernel_size, wires).
+
+    With the attribute `training_shots` set, training on a backend without shots adds Gaussian noise to the
+    moments, with the variance of that many shots. It is a cheap noise to train under, not a measurement.
 
     >>> Quanv1d(3, 8, kernel_size=5)(torch.randn(2, 3, 20)).shape
     torch.Size([2, 8, 16])

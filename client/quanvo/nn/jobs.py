@@ -1,6 +1,7 @@
 """Any circuit as a differentiable function: one job forward, and at most one backward."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,14 +10,19 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from quanvo._backend import Backend
+from quanvo.nn.base import QuantumLayer
+from quanvo.nn.tensor_forms import precise
+from quanvo_circuits import filters
 from quanvo_circuits.arrays import Array
+from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.request import CircuitSpec
+from quanvo_circuits.specs import HqdSpec, Quanv1dSpec
 
 Describe: TypeAlias = Callable[..., CircuitSpec | dict[str, Any]]
 
 
 def run_circuit(
-    backend: Backend | None, describe: Describe, patches: Tensor, outputs: int, /, **weights: Tensor
+    layer: QuantumLayer, describe: Describe, patches: Tensor, outputs: int, /, **weights: Tensor
 ) -> Tensor:
     """Map (patches, patch length) to (patches, outputs), with the dtype and device of `patches`.
 
@@ -27,12 +33,57 @@ def run_circuit(
         # As in torch's own layers, an empty batch gives each weight a gradient of zero.
         zero = sum(weight.sum() for weight in weights.values()) * 0
         return (patches.sum(1, keepdim=True) + zero).to(patches.dtype).repeat(1, outputs)
-    apply = torch.compiler.disable(_Job.apply) if torch.compiler.is_compiling() else _Job.apply
-    return apply(backend or Backend(), describe, tuple(weights), patches, *weights.values())
+    return _uncompiled(_send)(layer, describe, patches, weights)
 
 
-def as_array(tensor: Tensor) -> Array:
-    return (tensor if tensor.dtype == torch.float64 else tensor.float()).numpy(force=True)
+def _uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    # As a decorator, `disable` would import the compiler, which takes longer than the rest of torch.
+    return torch.compiler.disable(function) if torch.compiler.is_compiling() else function
+
+
+def _send(layer: QuantumLayer, describe: Describe, patches: Tensor, weights: dict[str, Tensor]) -> Tensor:
+    try:
+        return _Job.apply(layer.backend or Backend(), describe, tuple(weights), patches, *weights.values())
+    except InvalidRequest as error:
+        if error.field == "circuit":
+            error.remedy = f"{error.remedy} The layer is {layer.label}.".lstrip()
+        raise
+
+
+def count_as_jobs(
+    backend: Backend, kind: str, wires: int, outputs: Tensor, patches: int, inputs: bool, weights: bool
+) -> None:
+    """Add to `backend.usage` what `run_circuit` would have, now and when `outputs` get their gradient.
+
+    `inputs` and `weights` say which gradients would take circuits.
+    """
+
+    def count(targets: tuple[str, ...]) -> None:
+        backend.usage.add_job(patches * _circuits_per_patch(kind, wires, targets))
+
+    def start() -> None:
+        count(())
+        if outputs.requires_grad and (targets := backend.backward_targets(inputs, weights)):
+            outputs.register_hook(lambda _: count(targets))
+
+    if patches:
+        _uncompiled(start)()
+
+
+@cache
+def _circuits_per_patch(kind: str, wires: int, targets: tuple[str, ...]) -> int:
+    if kind == "hqd":
+        circuit: CircuitSpec = HqdSpec(theta=np.zeros(wires))
+    else:
+        zeros = np.zeros((1, 1, wires))
+        circuit = Quanv1dSpec(theta=zeros, phi=zeros, lam=zeros, out_channels=1)
+    patch = np.zeros((1, wires if kind == "hqd" else 2**wires))
+    backward = {"gradients": targets, "cotangent": [[1]], "expectations": False} if targets else {}
+    return Backend().quote(circuit, patch, **backward).circuits
+
+
+def _as_array(tensor: Tensor) -> Array:
+    return tensor.to(precise(tensor.dtype)).numpy(force=True)
 
 
 def _like(array: Array, tensor: Tensor) -> Tensor:
@@ -50,9 +101,9 @@ class _Job(torch.autograd.Function):
         *weights: Tensor,
     ) -> Tensor:
         ctx.backend, ctx.names, ctx.stream = backend, names, backend.next_stream()
-        ctx.circuit = describe(**{name: as_array(w) for name, w in zip(names, weights, strict=True)})
+        ctx.circuit = describe(**{name: _as_array(w) for name, w in zip(names, weights, strict=True)})
         ctx.save_for_backward(patches, *weights)
-        result = backend.run(ctx.circuit, as_array(patches), stream=ctx.stream)
+        result = backend.run(ctx.circuit, _as_array(patches), stream=ctx.stream)
         ctx.moments = result.moments
         return _like(np.asarray(result.expectations), patches)
 
@@ -60,9 +111,9 @@ class _Job(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, d_outputs: Tensor) -> tuple[Tensor | None, ...]:
         tensors, needed = ctx.saved_tensors, ctx.needs_input_grad[3:]
-        names, cotangent = ("inputs", *ctx.names), as_array(d_outputs)
+        names, cotangent = ("inputs", *ctx.names), _as_array(d_outputs)
         if np.isfinite(cotangent).all():
-            gradients = _gradients(ctx, as_array(tensors[0]), cotangent, needed[0], any(needed[1:]))
+            gradients = _gradients(ctx, _as_array(tensors[0]), cotangent, needed[0], any(needed[1:]))
         else:
             # A loss scaler overflows on purpose, and expects gradients that are not finite in return.
             gradients = {name: np.full(t.shape, np.nan) for name, t in zip(names, tensors, strict=True)}
@@ -77,9 +128,6 @@ def _gradients(ctx: Any, patches: Array, cotangent: Array, inputs: bool, weights
 
     gradients = {}
     if weights and ctx.moments is not None:
-        from quanvo_circuits import filters
-        from quanvo_circuits.specs import Quanv1dSpec
-
         gradients |= filters.weight_gradients(Quanv1dSpec.parse(ctx.circuit), ctx.moments, cotangent)
     if inputs and ctx.backend.options.input_gradient == "ideal":
         gradients |= job(Backend(), ("inputs",))

@@ -1,6 +1,8 @@
 """Hybrid quantum downsampling (HQD)."""
 
 import math
+import warnings
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
@@ -8,10 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from quanvo.nn import tensor_forms
+from quanvo.nn import fused, tensor_forms
 from quanvo.nn.base import QuantumLayer
-from quanvo.nn.jobs import run_circuit
+from quanvo.nn.jobs import count_as_jobs, run_circuit
 from quanvo.nn.windows import Size, Windows, whole_number
+from quanvo_circuits.readout import PERFECT
 from quanvo_circuits.specs import MAX_WINDOW_PIXELS
 
 if TYPE_CHECKING:
@@ -20,12 +23,21 @@ if TYPE_CHECKING:
 _describe = partial(dict, kind="hqd")
 
 
+def _by_window(windows: Windows, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    pixels = windows.view(x)
+    return function(pixels.reshape(-1, windows.taps)).reshape(pixels.shape[:4])
+
+
+def _tensor_form(windows: Windows, x: Tensor, theta: Tensor) -> Tensor:
+    return _by_window(windows, partial(tensor_forms.hqd, theta=theta), x)
+
+
 class QuantumPool2d(QuantumLayer):
     """`torch.nn.MaxPool2d` in which some windows go through a circuit, one pixel a wire.
 
-    With `unit="window"`, windows 0, `every`, 2·`every`, … of each sample are quantum, counted row-major
-    over channel, row and column. With `unit="step"`, training calls 0, `every`, … are wholly quantum, and
-    evaluation is quantum only if `every` is 1. All other windows are max-pooled.
+    With `unit="window"`, each `every`-th window of a sample is quantum, counted row-major over channel, row
+    and column. With `unit="step"`, each `every`-th training call is wholly quantum, and evaluation is
+    quantum only if `every` is 1. All other windows are max-pooled.
 
     `theta` has shape (pixels in a window,). A `circuit` takes the place of HQD's circuit and of `theta`:
     a layer such as `CircuitLayer` that maps (windows, pixels) to (windows, outputs), which are averaged.
@@ -93,14 +105,13 @@ class QuantumPool2d(QuantumLayer):
         if self.unit == "step":
             outputs = self._step(batch)
         else:
-            outputs = self._all_quantum(batch) if self.every == 1 else self._some_quantum(batch)
+            outputs = self._quantum(self.windows, batch) if self.every == 1 else self._some_quantum(batch)
         return outputs if x.ndim == 4 else outputs[0]
 
     def _step(self, x: Tensor) -> Tensor:
-        quantum = self.every == 1 or (self.training and int(self.training_calls) % self.every == 0)
         self.training_calls += self.training
-        if quantum:
-            return self._all_quantum(x)
+        if self.every == 1 or (self.training and int(self.training_calls) % self.every == 0):
+            return self._quantum(self.windows, x)
         if self.training and torch.distributed.is_available() and torch.distributed.is_initialized():
             # DistributedDataParallel waits for a gradient of every parameter.
             return self._max_pooled(x) + 0 * sum(weights.sum() for weights in self.parameters())
@@ -113,28 +124,41 @@ class QuantumPool2d(QuantumLayer):
             )
         return functional.max_pool2d(x, self.kernel_size, self.stride, self.padding, ceil_mode=self.ceil_mode)
 
-    def _all_quantum(self, x: Tensor) -> Tensor:
-        windows = self.windows.view(x)
-        return self._quantum(windows.reshape(-1, self.windows.taps)).reshape(windows.shape[:4])
-
     def _some_quantum(self, x: Tensor) -> Tensor:
-        pooled, padded = self._max_pooled(x), self.windows.padded(x)
-        places = torch.arange(math.prod(padded.shape[1:]), device=x.device).view(1, *padded.shape[1:])
-        places = self.windows._replace(padding=(0, 0), ceil_mode=False).view(places)[0]
-        chosen = torch.arange(0, math.prod(pooled.shape[1:]), self.every, device=x.device)
-        rows, columns = pooled.shape[2:]
-        places = places[chosen // (rows * columns), chosen // columns % rows, chosen % columns]
-        windows = padded.flatten(1).index_select(1, places.flatten()).view(-1, self.windows.taps)
-        values = self._quantum(windows).view(len(x), len(chosen))
-        return pooled.flatten(1).index_copy(1, chosen, values).view(pooled.shape)
+        pooled = self._max_pooled(x)
+        channels, rows, columns = pooled.shape[1:]
+        count = channels * rows * columns
+        if count < self.every:
+            problem = f"every={self.every} leaves {self.label} no quantum window: a sample has {count}"
+            warnings.warn(f"{problem}. Use every <= {count}.", stacklevel=2)
+            return pooled
+        chosen = torch.arange(self.every - 1, count, self.every, device=x.device)
+        windows = self.windows.view(x)[
+            :, chosen // (rows * columns), chosen // columns % rows, chosen % columns
+        ]
+        in_a_row = Windows.of(2, (1, self.windows.taps), (1, self.windows.taps))
+        values = self._quantum(in_a_row, windows.flatten(1)[:, None, None])
+        return pooled.flatten(1).index_copy(1, chosen, values.flatten(1)).view(pooled.shape)
 
-    def _quantum(self, windows: Tensor) -> Tensor:
-        """Map (windows, pixels) to (windows, 1)."""
+    def _quantum(self, windows: Windows, x: Tensor) -> Tensor:
+        """Send each of these windows of `x` through the circuit."""
         if self.window_circuit is not None:
-            return self.window_circuit(windows).mean(1, keepdim=True)
-        if self.backend is None:
-            return tensor_forms.hqd(windows, self.theta)
-        return run_circuit(self.backend, _describe, windows, 1, theta=self.theta)
+            return _by_window(windows, lambda pixels: self.window_circuit(pixels).mean(1), x)
+        theta, backend = self.theta, self.backend
+        readout = PERFECT if backend is None else backend.direct_readout
+        if readout is not None:
+            form = partial(_tensor_form, windows)
+            try:
+                y = fused.hqd(form, windows, x, theta) if fused.suits(x) else form(x, theta)
+            except fused.NotFinite:
+                pass  # a job says which value is at fault
+            else:
+                if backend is not None:
+                    count_as_jobs(
+                        backend, "hqd", len(theta), y, y.numel(), x.requires_grad, theta.requires_grad
+                    )
+                return y if readout == PERFECT else readout.scale * y + readout.offset
+        return _by_window(windows, lambda pixels: run_circuit(self, _describe, pixels, 1, theta=theta), x)
 
     def extra_repr(self) -> str:
         names = "kernel_size", "stride", "padding", "ceil_mode", "every", "unit"

@@ -5,8 +5,9 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def _precise(tensor: Tensor) -> Tensor:
-    return tensor if tensor.dtype == torch.float64 else tensor.float()
+def precise(dtype: torch.dtype) -> torch.dtype:
+    """The dtype to compute in. Half precision would drown the small signals of these circuits."""
+    return dtype if dtype == torch.float64 else torch.float32
 
 
 def _turned(first: Tensor, second: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
@@ -16,7 +17,7 @@ def _turned(first: Tensor, second: Tensor, angle: Tensor) -> tuple[Tensor, Tenso
 
 def moments(patches: Tensor, wires: int, temperature: float) -> Tensor:
     """⟨X⟩ and ⟨Z⟩ of the encoded (patches, patch length): shape (patches, 2, wires)."""
-    halves = _precise(patches) / 2  # their differences cannot overflow
+    halves = patches.to(precise(patches.dtype)) / 2  # their differences cannot overflow
     amplitudes = ((halves - halves.detach().amax(1, keepdim=True)) / temperature).exp()
     amplitudes = functional.pad(amplitudes, (0, 2**wires - patches.shape[1]))
     amplitudes = amplitudes * amplitudes.square().sum(1, keepdim=True).rsqrt()
@@ -40,7 +41,7 @@ def filter_outputs(moments: Tensor, theta: Tensor, phi: Tensor, lam: Tensor, out
 
 def hqd(windows: Tensor, theta: Tensor) -> Tensor:
     """Map (windows, pixels) to (windows, 1)."""
-    values = _precise(windows)
+    values = windows.to(precise(windows.dtype))
     theta = theta.to(values.dtype)
     even = torch.arange(len(theta), device=theta.device) % 2 == 0
     factors = torch.where(even, theta.cos(), -theta.sin()) * values.cos()
