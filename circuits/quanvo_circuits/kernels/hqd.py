@@ -119,7 +119,7 @@ def _backward(
 def _count(
     start: int, stop: int, x: Array, grid: Grid, c: Array, up: float, down: float, chances: Array, rows: Grid
 ) -> None:
-    """A wire's bit is the parity of independent bits up to it, so a chain over (parity, ones so far) is exact."""
+    """Each wire holds the parity of independent bits up to it: a chain over (parity, ones so far)."""
     size = rows.columns.kernel
     pixels, even, odd = zeros(len(c), x), zeros(size, x), zeros(size, x)
     for first in range(start, stop, width(x)):

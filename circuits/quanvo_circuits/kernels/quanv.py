@@ -39,7 +39,7 @@ def forward(
     moments: Array,
     noise: float = 0.0,
 ) -> bool:
-    """Fill `y` (samples, outputs, places) and `moments` (2, wires, patches). False if an output is not finite.
+    """Fill `y` (samples, outputs, places) and `moments` (2, wires, patches). False if `y` is not finite.
 
     With `noise`, `moments` holds standard normal draws, which stand in for sampling with 1 / noise shots.
     """
@@ -52,7 +52,7 @@ def forward(
 def backward(
     grid: Grid, x: Array, temperature: float, parts: Array, d_y: Array, moments: Array, d_x: Array
 ) -> Array:
-    """Add to `d_x`, and return the gradients of the X parts, the Z parts and the bias, shaped like `parts`."""
+    """Add to `d_x`, and return the gradients of the X parts, the Z parts and the bias, as three rows."""
     step = grid.indivisible if len(d_x) else 1
     arguments = step, grid.patches, x, *_shape(grid, temperature), parts, d_y, moments, d_x
     first, *others = launch(
@@ -129,7 +129,7 @@ def _encode(
 def _encode_backward(
     amplitudes: Array, wires: int, scale: Lanes, moments: Array, d_moments: Array, d_patches: Array
 ) -> None:
-    """With s = ±1 by the wire's bit, d_patch[j] = scale·a[j]·Σ (dX·a[j's partner] + (dZ·s − dX·X − dZ·Z)·a[j])."""
+    """d_patch[j] = scale·a[j]·Σ (dX·a[j's partner] + (±dZ − dX·X − dZ·Z)·a[j]), summed over the wires."""
     zero = spread(amplitudes, 0)
     level = zero
     for slot in range(2 * wires):

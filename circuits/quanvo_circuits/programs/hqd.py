@@ -32,7 +32,7 @@ def pooling_circuit(pixels: int) -> Circuit:
 
 @lru_cache(maxsize=64)
 def _count_register(pixels: int) -> Circuit:
-    """Wires that hold in binary how many of the pooling circuit's wires read 1, and the mean ⟨Z⟩ from that."""
+    """Wires that hold, in binary, how many of the pooling circuit's wires read 1. That gives the mean Z."""
     bits = pixels.bit_length()
     mean_z = ((0, 1 - (2**bits - 1) / pixels), *((1 << bit, 2**bit / pixels) for bit in range(bits)))
     return Circuit(bits, 0, (), (mean_z,))

@@ -19,7 +19,7 @@ class NotFinite(Exception):
 
 
 def suits(x: Tensor) -> bool:
-    """False where only tensor operations will do: on other devices, and under export, tracing and torch.func."""
+    """False where only tensor operations will do: other devices, export, tracing and torch.func."""
     if not x.is_cpu or not x.numel() or torch.compiler.is_exporting():
         return False
     return not (torch.jit.is_tracing() or torch._C._are_functorch_transforms_active())
