@@ -13,6 +13,7 @@ from .interop.networks import HqdQNN as HqdQNN
 from .interop.networks import Quanv1dQNN as Quanv1dQNN
 from .interop.sampler import Sampler as Sampler
 from .nn import set_backend as set_backend
+from .quoting import quote as quote
 from .training import TrainedModel as TrainedModel
 from .training import evaluate as evaluate
 from .training import predict as predict

@@ -137,7 +137,7 @@ class Backend:
 
     def quote(self, circuit: CircuitSpec | dict[str, Any], patches: Array, **fields: Any) -> Usage:
         """What `run` would use."""
-        return self._transport.quote(self._request(circuit, patches, **fields))
+        return self._transport.price(self._request(circuit, patches, **fields)).usage
 
     def backward_targets(self, inputs: bool, weights: bool) -> tuple[Target, ...]:
         """Those of a layer's gradients that take a job. "ideal" input gradients are computed locally."""

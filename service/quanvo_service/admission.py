@@ -5,7 +5,6 @@ import math
 from quanvo_circuits import execution
 from quanvo_circuits.errors import LimitExceeded
 from quanvo_circuits.request import Request
-from quanvo_service import hardware
 from quanvo_service.jobs import Admitted
 from quanvo_service.settings import Settings
 
@@ -37,8 +36,6 @@ def check_sizes(request: Request, settings: Settings) -> None:
 
 def admit(request: Request, settings: Settings, calibration: bytes | None = None) -> Admitted:
     """Check and cut a simulator job. For a device this transpiles, and so may take seconds."""
-    if calibration:
-        hardware.use_calibration(calibration)
     request = request.seeded()
     seconds, patches = execution.estimated_seconds(request), len(request.patches)
     remedy = "Use the fast backend, a smaller circuit, or cheaper gradients."

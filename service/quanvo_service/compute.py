@@ -8,6 +8,7 @@ import sys
 import traceback
 
 from quanvo_circuits import execution, wire
+from quanvo_circuits.devices import Device, pinned
 from quanvo_circuits.errors import JobFailed, QuanvoError
 from quanvo_circuits.replies import Problem
 from quanvo_service.parts import Part, joined_request
@@ -69,11 +70,8 @@ class Computer:
 
 def _outcome(head: bytes, rows: bytes, calibration: bytes) -> bytes:
     try:
-        if calibration:
-            from quanvo_service import hardware
-
-            hardware.use_calibration(calibration)
-        return wire.to_binary(execution.execute(joined_request(head, rows)))
+        with pinned(Device.from_snapshot(calibration) if calibration else None):
+            return wire.to_binary(execution.execute(joined_request(head, rows)))
     except QuanvoError:
         raise
     except Exception as error:

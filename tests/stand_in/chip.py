@@ -72,8 +72,8 @@ class Chip:
 
     def _misread(self, qubit):
         """The chances that a 1 reads as 0, and that a 0 reads as 1."""
-        error = self.target["measure"][qubit,].error
-        return error, error
+        values = {entry["name"]: entry["value"] for entry in self.properties["qubits"][qubit]}
+        return values["prob_meas0_prep1"], values["prob_meas1_prep0"]
 
     def _probabilities(self, qubits, steps, columns, rows):
         width = len(qubits)

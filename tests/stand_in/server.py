@@ -87,10 +87,13 @@ class _Call(BaseHTTPRequestHandler):
         self.query, self.body = parse_qs(url.query), self.rfile.read(length)
         if len(self.body) < length:
             raise ConnectionError
-        for route, (method, pattern) in ROUTES.items():
-            if method == self.command and (match := re.fullmatch(pattern, url.path)):
-                break
-        else:
+        matches = {
+            name: re.fullmatch(path, url.path)
+            for name, (verb, path) in ROUTES.items()
+            if verb == self.command
+        }
+        route, match = next(((name, match) for name, match in matches.items() if match), (None, None))
+        if route is None:
             return self._reply(*error(404, "No such route"))
         if route != "login" and self.headers.get("Authorization") != f"Bearer {stand_in.access_token}":
             return self._reply(*error(401, f"Not authorized: {self.headers.get('Authorization')}"))

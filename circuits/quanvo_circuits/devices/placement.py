@@ -140,15 +140,15 @@ class Placement:
     def reduce(self, measured: Iterable[tuple[Batch, dict[int, Estimate]]]) -> Result:
         """From each batch with its shares' estimates, by region."""
         result = self.plan.reduce(self._corrected(measured))
-        if self.device is None:
-            return result
-        provenance = {
+        return result if self.device is None else result.replace(provenance=self.provenance())
+
+    def provenance(self) -> dict[str, object] | None:
+        return self.device and {
             "device": self.device.name,
             "calibrated_at": self.device.calibrated_at,
             "regions": [list(region) for region in self.regions if region],
             "versions": dict(_versions()),
         }
-        return result.replace(provenance=provenance)
 
     def _corrected(self, measured: Iterable[tuple[Batch, dict[int, Estimate]]]) -> Iterator[Estimate]:
         responses, copies = {}, self.plan.program.copies

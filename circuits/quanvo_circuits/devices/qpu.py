@@ -109,6 +109,7 @@ class QpuPlan:
         if (wires := self._placement.plan.program.circuits[0].wires) > _MAX_WIRES:
             raise InvalidRequest("circuit", f"{wires} qubits are more than the {_MAX_WIRES} of a region")
         self.pubs = [Pub(batch, self._tariff) for batch in self._placement.batches()]
+        self.provenance = self._placement.provenance()
 
     def jobs(self, max_executions: int = MAX_EXECUTIONS) -> list[list[Slice]]:
         """All rows in order, in as few jobs as the limit allows."""

@@ -4,12 +4,13 @@ import math
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import quote, urlencode
 
 from quanvo.remote._http import Connection, notify
 from quanvo_circuits import wire
 from quanvo_circuits.errors import JobInDoubt, LimitExceeded, NotFound, QuanvoError
+from quanvo_circuits.quotes import Quote
 from quanvo_circuits.replies import ENDED_BEFORE_HEADER, BackendInfo, Job, Status
 from quanvo_circuits.request import Request
 from quanvo_circuits.result import Outcome, Usage, merge
@@ -40,11 +41,15 @@ class Service:
         return merge(self._in_pieces(request, self._run_job), summed=request.cotangent is not None)
 
     def quote(self, request: Request) -> Usage:
-        return sum((Usage(**quote["usage"]) for quote in self._in_pieces(request, self.full_quote)), Usage())
+        return self.price(request).usage
 
-    def full_quote(self, request: Request) -> dict[str, Any]:
-        """The whole reply of POST /v1/quotes for one job."""
-        return self._connection.call("POST", "/v1/quotes", wire.to_binary(request)).document
+    def price(self, request: Request) -> Quote:
+        """The whole reply of POST /v1/quotes, added up over the jobs that `run` would send."""
+
+        def ask(piece: Request) -> Quote:
+            return Quote(**self._connection.call("POST", "/v1/quotes", wire.to_binary(piece)).document)
+
+        return Quote.joined(self._in_pieces(request, ask))
 
     def job(self, job_id: str) -> Job:
         return Job(**self._connection.call("GET", _path(job_id)).document)

@@ -2,14 +2,14 @@
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.progress import track
-from torch import nn
 
 from quanvo._backend import Backend
 from quanvo.data import Cases, Dataset, ReadOptions, load
@@ -46,20 +46,29 @@ def _held_out(folder: Path, model: TrainedModel, data: Source | None, read: Read
     return take(loaded.pool, record.split.test)
 
 
+def _rehearse(model: TrainedModel, cases: Cases, stand_in: Backend) -> None:
+    set_backend(model.network, stand_in)
+    model.outputs(cases)
+
+
+def rehearsal_of_evaluation(
+    run: str | Path, data: Source | None, read: ReadOptions | None, cases: int | None, seed: int
+) -> Callable[[Backend], None]:
+    """All that `evaluate` would send to its backend, as a function that writes nothing."""
+    model = TrainedModel.load(run)
+    chosen = subset(_held_out(Path(run), model, data, read), cases, seed)
+    model.check_fits(chosen)
+    return functools.partial(_rehearse, model, chosen)
+
+
 @contextlib.contextmanager
 def _running_on(
     backend: Backend, folder: Path, model: TrainedModel, cases: Cases, approve: Approve | None
 ) -> Iterator[None]:
     """Move the model to `backend`. If paid work is interrupted, the same call picks up what was paid for."""
     model.check_fits(cases)
-
-    def rehearse(stand_in: Backend, last_layers: int | None = None) -> nn.Module:
-        set_backend(model.network, stand_in)
-        model.outputs(cases)
-        return model.network
-
     if approve:
-        approve(backend, rehearse)
+        approve(backend, functools.partial(_rehearse, model, cases))
     set_backend(model.network, backend)
     if backend.options.provider != "ibm":
         yield

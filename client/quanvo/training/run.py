@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from rich.console import Console
-from torch import nn
 
 from quanvo._backend import Backend
 from quanvo.data import ReadOptions
@@ -19,7 +18,7 @@ from quanvo.training.progress import shown_steps, stderr_console
 from quanvo.training.study import LoadedData, Source, Study, asked_for
 
 # Given a backend and a function that does the remaining work on any backend, it raises to refuse the spend.
-Approve = Callable[[Backend, Callable[..., nn.Module]], None]
+Approve = Callable[[Backend, Callable[[Backend], None]], None]
 
 _CHECKPOINT_SECONDS = 2.0
 _CHECKPOINT_SHARE = 0.02  # of the run's time, for models that are slow to write
@@ -102,16 +101,15 @@ def train(
     return Run(folder, metrics)
 
 
-def rehearsal(study: Study, checkpoint: Path | None = None) -> Callable[..., nn.Module]:
+def rehearsal(study: Study, checkpoint: Path | None = None) -> Callable[[Backend], None]:
     """All that a run still has to send to its backend, as a function that writes nothing."""
 
-    def rehearse(backend: Backend, last_layers: int | None = None) -> nn.Module:
-        trainer = study.trainer(backend, **({"last_layers": last_layers} if last_layers else {}))
+    def rehearse(backend: Backend) -> None:
+        trainer = study.trainer(backend)
         if checkpoint:
             trainer.step = read_tensors(checkpoint)[1]["step"]
         trainer.finish()
         study.score(trainer)
-        return trainer.model.network
 
     return rehearse
 

@@ -9,10 +9,10 @@ from typing import Annotated, Any, TypeVar
 from fastapi import APIRouter, Header, Query, Response
 from fastapi import Request as HttpRequest
 
-from quanvo_circuits import execution, wire
+from quanvo_circuits import wire
+from quanvo_circuits.quotes import Quote, quote_here
 from quanvo_circuits.replies import ENDED_BEFORE_HEADER, Job, Reply, Status
 from quanvo_circuits.request import Request
-from quanvo_circuits.result import Usage
 from quanvo_service import hardware
 from quanvo_service.admission import admit
 from quanvo_service.api import openapi
@@ -38,10 +38,6 @@ class JobList(Reply):
     jobs: list[Job]
 
 
-class Quote(Reply):
-    usage: Usage
-
-
 async def _call(function: Callable[..., T], *args: Any, quick: bool) -> T:
     return function(*args) if quick else await asyncio.to_thread(function, *args)
 
@@ -61,7 +57,8 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
         if request.backend.provider == "ibm":
             return await hardware.admit(context, request.seeded(), caller, job_id)
         calibration = await hardware.calibration(context, request)
-        return await _call(admit, request, settings, calibration, quick=quick)
+        with hardware.calibrated(calibration):
+            return await _call(admit, request, settings, calibration, quick=quick)
 
     async def answer(http: HttpRequest, job_id: str, caller: Key, deadline: float, release: bool) -> Response:
         with waiting.watch(job_id) as woken:
@@ -140,12 +137,11 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
     @router.post("/quotes", response_model=Quote, openapi_extra=openapi.JOB_BODY)
     async def quote_job(http: HttpRequest) -> Response:
         """What a job would use. Nothing is queued."""
-        await identify(http, keys)
+        caller = await identify(http, keys)
         request, quick = await read_request(http)
         if request.backend.provider == "ibm":
-            return reply(http, await hardware.quote(context, request))
-        if calibration := await hardware.calibration(context, request):
-            await asyncio.to_thread(hardware.use_calibration, calibration)
-        return reply(http, {"usage": await _call(execution.quote, request, quick=quick)})
+            return reply(http, await hardware.quote(context, request, caller))
+        with hardware.calibrated(await hardware.calibration(context, request)):
+            return reply(http, await _call(quote_here, request, quick=quick))
 
     return router

@@ -1,34 +1,56 @@
-"""Work on IBM's QPUs."""
+"""Work on IBM's QPUs, and simulations of them at their current calibration."""
 
-from typing import Any
+from contextlib import AbstractContextManager, suppress
 
-from quanvo_circuits.errors import AccessDenied
+from quanvo_circuits.devices import Device, pinned
+from quanvo_circuits.errors import ServiceError
 from quanvo_circuits.replies import BackendInfo
 from quanvo_circuits.request import Request
 from quanvo_service.context import Context
-from quanvo_service.jobs import Admitted
-from quanvo_service.keys import Key
+from quanvo_service.hardware import catalog, driver
+from quanvo_service.hardware.admission import admit, quote
+from quanvo_service.hardware.driver import device_of
+
+__all__ = ["admit", "advance", "backends", "calibrated", "calibration", "device_of", "quote"]
 
 
-async def quote(context: Context, request: Request) -> dict[str, Any]:
-    raise AccessDenied("this service has no IBM account")
-
-
-async def admit(context: Context, request: Request, caller: Key, job_id: str) -> Admitted:
-    raise AccessDenied("this service has no IBM account")
-
-
-async def advance(context: Context, job_id: str) -> float | None:
-    return None
+async def advance(context: Context, task: str) -> float | None:
+    """One step of a task on the hardware queue. Returns the seconds until its next, if it has one."""
+    if task.startswith(catalog.TASK_PREFIX):
+        await catalog.answer(context, task.removeprefix(catalog.TASK_PREFIX))
+        return None
+    return await driver.advance(context, task)
 
 
 async def backends(context: Context) -> list[BackendInfo]:
-    return []
+    """The account's devices, if it can be reached."""
+    devices = []
+    with suppress(ServiceError):
+        devices = await catalog.devices(context) if await catalog.has_worker(context) else []
+    found = []
+    for device in devices:
+        name, qubits, state = device["name"], device["qubits"], "online" if device["online"] else "offline"
+        queue = device["queue_length"]
+        found.append(
+            BackendInfo(name=f"ibm:{name}", kind="qpu", qubits=qubits, queue_length=queue, description=state)
+        )
+        found += [
+            BackendInfo(name=f"{on}:{name}", kind="simulated device", qubits=qubits) for on in ("fast", "aer")
+        ]
+    if found:
+        found.insert(
+            0,
+            BackendInfo(name="ibm:least_busy", kind="qpu", description="the shortest queue, kept for a run"),
+        )
+    return found
 
 
 async def calibration(context: Context, request: Request) -> bytes | None:
-    return None
+    """The current calibration, where a simulator is to imitate one of the account's devices."""
+    name = request.backend.device
+    return await catalog.snapshot(context, name) if name and name.startswith("ibm_") else None
 
 
-def use_calibration(calibration: bytes) -> None:
-    pass
+def calibrated(calibration: bytes | None) -> AbstractContextManager[None]:
+    """Inside it, a request's device has this calibration."""
+    return pinned(Device.from_snapshot(calibration) if calibration else None)

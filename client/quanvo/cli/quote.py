@@ -1,0 +1,128 @@
+"""quanvo quote, and the question that comes before any command spends QPU time."""
+
+import dataclasses
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from quanvo.cli.options import BACKEND, READ, SETTINGS, backend_arguments, read_options, with_options
+from quanvo_circuits.errors import InvalidRequest, QuanvoError
+
+if TYPE_CHECKING:
+    from quanvo import Backend
+    from quanvo.quoting import RunQuote
+
+_USUAL_QPU = {"backend": "ibm:ibm_fez", "shots": 1000}
+
+
+def _shown(found: "RunQuote", backend: "Backend") -> str:
+    name, device = backend.options.name, found.device
+    heading = f"Quote for {name}"
+    if backend.options.provider != "ibm":
+        heading += ", a simulator, which spends nothing"
+    elif device and device != backend.options.device:
+        heading += f", at the calibration of {device}"
+    left = f"\nThe key has {found.budget_left:,.1f} QPU seconds left." if found.budget_left else ""
+    return f"{heading}\n{found}{left}"
+
+
+def approve_spend(backend: "Backend", rehearse: Callable[["Backend"], object], yes: bool) -> None:
+    """Show what the work would cost on a QPU, and raise unless the user accepts that."""
+    from quanvo.quoting import quote_work
+
+    found, cap = quote_work(rehearse, backend), backend.options.max_qpu_seconds
+    seconds = found.total.usage.qpu_seconds
+    typer.echo(_shown(found, backend), err=True)
+    if backend.url is None:
+        raise InvalidRequest("--url", "a QPU is reached only through a service", "Start `quanvo serve`.")
+    if cap is None or cap < seconds:
+        problem = f"the work needs about {seconds:,.1f} QPU seconds, and " + (
+            f"would stop half done at the cap of {cap:g}" if cap else "a QPU refuses work without a cap"
+        )
+        raise InvalidRequest("--max-qpu-seconds", problem, "Nothing was sent.")
+    question = f"Spend about {seconds:,.1f} QPU seconds (${found.total.dollars:,.2f}), and at most {cap:g}?"
+    if not yes and not (sys.stdin.isatty() and typer.confirm(question, err=True)):
+        raise QuanvoError(
+            "the quote was not accepted, and nothing was sent. --yes accepts it without a terminal."
+        )
+
+
+@with_options(backend_options=BACKEND, settings=SETTINGS, read=READ)
+def quote(
+    target: Annotated[
+        str, typer.Argument(help="Data to train on, a run's folder to evaluate, or a job's .json body")
+    ],
+    data: Annotated[
+        str | None, typer.Argument(help="What to evaluate a run on; its test cases by default")
+    ] = None,
+    test: Annotated[Path | None, typer.Option(help="A file of test cases")] = None,
+    init: Annotated[Path | None, typer.Option(help="Fine-tune the model of this run")] = None,
+    cases: Annotated[int | None, typer.Option(min=1, help="Evaluate on a subset of this size")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON")] = False,
+    *,
+    backend_options: dict[str, Any],
+    settings: dict[str, Any],
+    read: dict[str, Any],
+) -> None:
+    """Count what training, an evaluation or one job would cost, by layer. Nothing runs.
+
+    It takes the options of train and evaluate. Without --backend it quotes ibm:ibm_fez at 1,000 shots, and
+    without --url it needs no service and no account.
+    """
+    from quanvo import Backend
+    from quanvo.quoting import quote_work
+
+    job = _job_in(Path(target)) if target.endswith(".json") else {}
+    given = backend_options if "backend" in backend_options else _USUAL_QPU | backend_options
+    arguments = backend_arguments(given)
+    if own := job.pop("backend", None):
+        arguments = own | {name: arguments[name] for name in arguments if _flag(name) in backend_options}
+    backend, reading = Backend(**arguments), read_options(read)
+    if job:
+        found = quote_work(lambda counter: counter.run(**job), backend)
+    elif Path(target, "model.safetensors").exists():
+        from quanvo.training.evaluation import rehearsal_of_evaluation
+
+        _refuse_unused("a run's evaluation", test=test, init=init, **(settings | {"seed": None}))
+        found = quote_work(
+            rehearsal_of_evaluation(target, data, reading, cases, settings.get("seed", 0)), backend
+        )
+    else:
+        from quanvo.training.model import TrainedModel
+        from quanvo.training.run import rehearsal
+        from quanvo.training.study import LoadedData, Study
+
+        _refuse_unused("training", data=data, cases=cases)
+        reading = TrainedModel.load(init).preparation.reading(reading) if init else reading
+        study = Study.prepare(LoadedData.of(target, reading, test), settings, backend.options, init)
+        found = quote_work(rehearsal(study), backend)
+    document = json.dumps(dataclasses.asdict(found), default=dict, indent=2)
+    typer.echo(document if as_json else _shown(found, backend))
+
+
+def _flag(argument: str) -> str:
+    return "backend" if argument == "name" else argument
+
+
+def _refuse_unused(work: str, **given: object) -> None:
+    for name, value in given.items():
+        if value is not None:
+            raise InvalidRequest(name, f"this has no meaning in a quote for {work}", "Remove it.")
+
+
+def _job_in(path: Path) -> dict[str, Any]:
+    from quanvo_circuits.request import Request
+
+    try:
+        body = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise QuanvoError(f"cannot read a job from {path}: {error}") from None
+    Request.parse(body)
+    return body
+
+
+COMMANDS: list[tuple[Any, dict[str, Any]]] = [(quote, {})]

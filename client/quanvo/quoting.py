@@ -1,0 +1,143 @@
+"""What a model's work would cost, found by rehearsing it on a backend that only counts."""
+
+import copy
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from quanvo._backend import Backend
+from quanvo.nn import QuantumLayer, set_backend
+from quanvo_circuits.errors import InvalidRequest
+from quanvo_circuits.quotes import IDEAL_GRADIENTS, Cost, Quote
+from quanvo_circuits.request import Request
+from quanvo_circuits.result import Outcome, Result
+
+
+@dataclass(frozen=True)
+class RunQuote:
+    """`str()` gives it as a table."""
+
+    total: Cost
+    layers: dict[str, Cost]
+    cheaper: dict[str, Cost]  # the total after each of these changes
+    device: str | None
+    budget_left: float | None
+
+    def __str__(self) -> str:
+        rows = [("", "circuits", "shots", "IBM jobs", "QPU seconds", "dollars")]
+        costs = [*self.layers.items(), ("Total", self.total)]
+        for name, cost in costs + [(f"  with {change}", cost) for change, cost in self.cheaper.items()]:
+            counts = (f"{count:,}" for count in (cost.usage.circuits, cost.usage.shots, cost.provider_jobs))
+            rows.append((name, *counts, f"{cost.usage.qpu_seconds:,.1f}", f"{cost.dollars:,.2f}"))
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join(
+            "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for name, *cells in rows
+        )
+
+
+def quote(
+    model: nn.Module, batch: Tensor, backend: Backend, *, training: bool = False, repeats: int = 1
+) -> RunQuote:
+    """The cost of `repeats` forward passes of `model` on `batch`, or with `training` of as many steps.
+
+    Only the batch's shape matters. Nothing runs, and the model is left as it is.
+    """
+    if repeats < 1:
+        raise InvalidRequest("repeats", f"expected 1 or more, got {repeats}")
+
+    def rehearse(counter: Backend) -> None:
+        twin = set_backend(copy.deepcopy(model), counter).train(training)
+        with torch.set_grad_enabled(training):
+            outputs = twin(batch.detach())
+            if outputs.requires_grad:
+                outputs.sum().backward()
+
+    return quote_work(rehearse, backend, repeats)
+
+
+def quote_work(work: Callable[[Backend], object], backend: Backend, repeats: int = 1) -> RunQuote:
+    """The cost on `backend` of all that `work` sends to the backend it is given, which answers with zeros."""
+    tally, counter = _Tally(backend._transport.price), copy.copy(backend)
+    counter._transport, counter.usage = tally, copy.copy(backend.usage)
+    with nn.modules.module.register_module_forward_pre_hook(tally.enter), torch.random.fork_rng(devices=[]):
+        work(counter)
+    return tally.summary(repeats)
+
+
+class _Kind(NamedTuple):
+    """Jobs of one kind cost the same."""
+
+    layer: str
+    backward: bool
+    shapes: str
+
+
+class _Tally:
+    """A transport that quotes each kind of job once, and counts them."""
+
+    def __init__(self, price: Callable[[Request], Quote]) -> None:
+        self.price = price
+        self._counts: Counter[_Kind] = Counter()
+        self._quotes: dict[_Kind, Quote] = {}
+        self._names: dict[nn.Module, str] = {}
+        self._layer_of_stream: dict[int, str] = {}
+        self._layer = "circuit"
+
+    def enter(self, module: nn.Module, _: Any) -> None:
+        """The outermost module comes first, and names those within it."""
+        if module not in self._names:
+            self._names |= {inner: name or type(inner).__name__ for name, inner in module.named_modules()}
+        if isinstance(module, QuantumLayer):
+            self._layer = self._names[module]
+
+    def run(self, request: Request) -> Outcome:
+        layer = self._layer_of_stream.setdefault(request.stream, self._layer)
+        shapes = request.patches.shape, request.circuit.weight_shapes, request.gradients
+        kind = _Kind(layer, not request.expectations, repr(shapes))
+        if kind not in self._quotes:
+            self._quotes[kind] = self.price(request)
+        self._counts[kind] += 1
+        return Outcome(result=_zeros(request), usage=self._quotes[kind].usage)
+
+    def summary(self, repeats: int) -> RunQuote:
+        quotes, layers = self._quotes, list(dict.fromkeys(kind.layer for kind in self._quotes))
+
+        def added(costs: dict[_Kind, Cost] | dict[_Kind, Quote]) -> Cost:
+            return sum((cost * (self._counts[kind] * repeats) for kind, cost in costs.items()), Cost())
+
+        def after(change: str) -> dict[_Kind, Cost]:
+            return {kind: quote.cheaper.get(change, quote) for kind, quote in quotes.items()}
+
+        def training_from(first: str) -> dict[_Kind, Cost]:
+            """Earlier layers send no backward job, and this one needs no input gradient."""
+            later = layers[layers.index(first) + 1 :]
+            kept = {k: quote for k, quote in quotes.items() if not k.backward or k.layer in later}
+            return kept | {k: cost for k, cost in after(IDEAL_GRADIENTS).items() if k.layer == first}
+
+        total = added(quotes)
+        choices = {change: added(after(change)) for quote in quotes.values() for change in quote.cheaper}
+        choices |= {f"last_layers={n}": added(training_from(layers[-n])) for n in (2, 1) if n < len(layers)}
+        latest = next(reversed(quotes.values()), Quote())
+        return RunQuote(
+            total,
+            {layer: added({k: quote for k, quote in quotes.items() if k.layer == layer}) for layer in layers},
+            {change: cost for change, cost in choices.items() if cost.usage.shots < total.usage.shots},
+            latest.device,
+            latest.budget_left,
+        )
+
+
+def _zeros(request: Request) -> Result:
+    circuit, patches = request.circuit, len(request.patches)
+    shapes = {"inputs": request.patches.shape, **circuit.weight_shapes}
+    has_moments = circuit.kind == "quanv1d" and request.backend.plan == "shared"
+    return Result(
+        expectations=np.zeros((patches, circuit.outputs)),
+        moments=np.zeros((patches, 2, circuit.wires)) if has_moments else None,
+        gradients={name: np.zeros(shape) for name, shape in shapes.items()} if request.gradients else {},
+    )

@@ -1,0 +1,25 @@
+"""The hardware worker's one `Provider`. Its library takes seconds to import, so that waits for first use."""
+
+import asyncio
+import threading
+from functools import cache
+from typing import TYPE_CHECKING
+
+from quanvo_service.hardware.settings import ibm_settings
+
+if TYPE_CHECKING:
+    from quanvo_service.hardware.provider import Provider
+
+_loading = threading.Lock()
+
+
+@cache
+def _load() -> "Provider":
+    with _loading:
+        from quanvo_service.hardware.provider import Provider
+
+    return Provider(ibm_settings().api_url, ibm_settings().read_seconds)
+
+
+async def provider() -> "Provider":
+    return await asyncio.to_thread(_load)

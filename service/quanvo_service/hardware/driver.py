@@ -1,0 +1,256 @@
+"""A hardware job, one short step at a time. A step can be cut off, repeated, or run twice at once."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import structlog
+
+from quanvo_circuits.devices import Device
+from quanvo_circuits.errors import JobFailed, JobInDoubt, NotFound, QuanvoError
+from quanvo_circuits.options import BackendOptions
+from quanvo_circuits.replies import Job, Problem
+from quanvo_circuits.request import Request
+from quanvo_circuits.result import Outcome, Usage
+from quanvo_service.context import Context
+from quanvo_service.hardware import salvage, sending
+from quanvo_service.hardware.account import provider
+from quanvo_service.hardware.budgets import Entry, Stale
+from quanvo_service.hardware.failures import ProviderError, Rejected, UnknownJob
+from quanvo_service.hardware.record import Part
+from quanvo_service.hardware.settings import ibm_settings
+from quanvo_service.jobs import data_key
+
+if TYPE_CHECKING:
+    from quanvo_circuits.devices.qpu import QpuPlan
+    from quanvo_service.hardware.provider import Provider
+
+_SHORTEST_PAUSE = 0.2
+_LATE_USAGE_SECONDS = 24 * 3600
+
+T = TypeVar("T")
+log = structlog.get_logger()
+
+
+async def advance(context: Context, job_id: str) -> float | None:
+    """Seconds until the next step, or None if there is none."""
+    try:
+        job = await context.jobs.get(job_id)
+        driver = _Driver(context, await provider(), job, await Entry.load(context.store, job_id))
+        if await driver.step():
+            return None
+    except NotFound:
+        return None
+    except Stale:
+        return _SHORTEST_PAUSE
+    except ProviderError as error:
+        log.warning("IBM call failed", job=job_id, error=str(error))
+        await context.jobs.update(job_id, detail=str(error))
+        return max(driver.pause, min(2, ibm_settings().poll_seconds))
+    return driver.pause
+
+
+async def device_of(context: Context, job_id: str) -> Device:
+    """The device of a hardware job, at the calibration that placed its circuits."""
+    return Device.from_snapshot(await context.store.redis.hget(data_key(job_id), "calibration"))
+
+
+class _Driver:
+    def __init__(self, context: Context, ibm: "Provider", job: Job, entry: Entry) -> None:
+        self.context, self.ibm, self.job, self.entry = context, ibm, job, entry
+        self.record, self.parts = entry.record, entry.record.parts
+
+    @property
+    def pause(self) -> float:
+        """A tenth of the time waited so far, so that a short job is not slowed nor IBM pestered."""
+        since = max([self.job.created.timestamp(), *(part.sent_at for part in self.parts)])
+        return min(max(_SHORTEST_PAUSE, (time.time() - since) / 10), ibm_settings().poll_seconds)
+
+    @property
+    def _stopping(self) -> bool:
+        doubted = any(part.stage == "doubted" for part in self.parts)
+        return self.job.cancel_requested or self.record.error is not None or doubted
+
+    async def step(self) -> bool:
+        """True when nothing is left to do."""
+        if self.job.has_ended:
+            return await self._collect_usage(_LATE_USAGE_SECONDS)
+        for index, part in enumerate(self.parts):
+            if part.stage == "sending":
+                await sending.resolve(self.ibm, self.entry, index)
+            if part.at_provider:
+                await self._follow(part)
+        await self._submit_next()
+        planned = not self._stopping and any(part.stage == "planned" for part in self.parts)
+        if not planned and not any(part.stage == "sending" for part in self.parts):
+            await self._close_session()
+        if planned or any(part.stage == "sending" or part.at_provider for part in self.parts):
+            await self._show_progress()
+            return False
+        if not await self._collect_usage(ibm_settings().usage_seconds):
+            return False
+        await self._end()
+        return not self.record.awaits_usage
+
+    async def _follow(self, part: Part) -> None:
+        # After a failure a running part goes on, since it is being paid for and can be salvaged.
+        if self.job.cancel_requested or (self._stopping and part.stage == "queued"):
+            await asyncio.to_thread(self.ibm.cancel, str(part.provider_id))
+        try:
+            stage, reason = await asyncio.to_thread(self.ibm.state, str(part.provider_id))
+        except UnknownJob:
+            if not self.job.cancel_requested:
+                raise
+            part.stage = "doubted"
+            return await self.entry.save()
+        if stage == part.stage:
+            return None
+        if stage == "failed" and not self._stopping:
+            self.record.error = Problem.of(JobFailed(f"IBM's job {part.provider_id} ended with: {reason}"))
+        part.stage = stage
+        return await self.entry.save()
+
+    async def _submit_next(self) -> None:
+        stages = [part.stage for part in self.parts]
+        if self._stopping or "sending" in stages or "planned" not in stages:
+            return
+        index = stages.index("planned")
+        try:
+            if (await self.context.keys.get(self.job.owner)).revoked:
+                raise Rejected(f"The key {self.job.owner} was revoked")
+            if not await sending.take_turn(self.context.store) or await sending.found(
+                self.ibm, self.entry, index
+            ):
+                return
+            options, plan = await self._plan()
+            slices = self.parts[index].slices
+            if options.mode != "job" and self.record.session_id is None:
+                opening = self.record.device, options.mode, self.entry.granted
+                self.record.session_id = await asyncio.to_thread(self.ibm.open_session, *opening)
+                self.record.bills_session = options.mode == "session"
+                await self.entry.save()
+            pubs = await _computed(_pubs, plan, slices, options)
+            if (await self.context.jobs.get(self.job.id)).cancel_requested:  # planning can take seconds
+                return
+            await sending.send(self.ibm, self.entry, index, pubs, options)
+        except (Rejected, JobFailed) as error:
+            self.record.error = Problem.of(JobFailed(str(error)))
+            await self.entry.save()
+        else:
+            await self.context.jobs.update(self.job.id, provenance=self._provenance(plan.provenance))
+
+    async def _plan(self) -> tuple[BackendOptions, "QpuPlan"]:
+        request, device = (
+            await self.context.jobs.request(self.job.id),
+            await device_of(self.context, self.job.id),
+        )
+        return request.backend, await _computed(_plan, request, device)
+
+    def _provenance(self, of_plan: dict | None) -> dict:
+        ids = [part.provider_id for part in self.parts if part.provider_id]
+        return (of_plan or {}) | {"provider_jobs": ids, "session": self.record.session_id}
+
+    async def _show_progress(self) -> None:
+        stages, position = [part.stage for part in self.parts], None
+        if "sending" in stages:
+            detail = (
+                "IBM may have accepted a submission, so Quanvo searches for it and does not send it again"
+            )
+        elif "queued" in stages or "running" in stages:
+            detail = f"{stages.count('done')} of {len(stages)} jobs done on {self.record.device}"
+        else:
+            detail = f"waiting for a turn among {ibm_settings().submissions_per_minute} submissions a minute"
+        if "queued" in stages and "running" not in stages:
+            with suppress(ProviderError):
+                position = await asyncio.to_thread(self.ibm.queue_length, self.record.device)
+        status = "running" if "running" in stages or "done" in stages else "queued"
+        await self.context.jobs.update(self.job.id, status, queue_position=position, detail=detail)
+
+    async def _close_session(self) -> None:
+        """IBM closes an idle one itself, so a failure here must not hold up the result."""
+        if self.record.session_id and not self.record.session_closed:
+            with suppress(ProviderError):
+                await asyncio.to_thread(self.ibm.close_session, self.record.session_id)
+                self.record.session_closed = True
+                await self.entry.save()
+
+    async def _collect_usage(self, patience: float) -> bool:
+        """Whether IBM has reported all usage, or has had `patience` seconds for it."""
+        record, before = self.record, self.record.model_copy(deep=True)
+        record.stopped_at = record.stopped_at or time.time()
+        with suppress(ProviderError):
+            for part in record.unreported:
+                part.used = await asyncio.to_thread(self.ibm.usage, str(part.provider_id))
+            if record.bills_session and record.session_used is None:
+                record.session_used = await asyncio.to_thread(self.ibm.session_usage, str(record.session_id))
+        if record != before:
+            await self.entry.save()
+        return not record.awaits_usage or time.time() > record.stopped_at + patience
+
+    async def _end(self) -> None:
+        job, record, jobs = self.job, self.record, self.context.jobs
+        record.settled = True
+        await self.entry.save()
+        seconds, error = record.charge(self.entry.granted), self._failure()
+        if all(part.stage == "done" for part in self.parts):
+            try:
+                outcome = await self._outcome(seconds)
+            except JobFailed as failure:
+                error = failure
+            except ProviderError:
+                if not job.cancel_requested:
+                    raise
+            else:
+                await jobs.end(job.id, "done", outcome=outcome)
+                return await salvage.discard(self.context, job.owner, record.fingerprint)
+        await salvage.keep(self.context, job.owner, job.id, record)
+        await jobs.update(job.id, provenance=self._provenance(job.provenance))
+        await jobs.end(
+            job.id, "failed" if error else "cancelled", error=error, usage=Usage(qpu_seconds=seconds)
+        )
+        return None
+
+    def _failure(self) -> QuanvoError | None:
+        tags = [
+            sending.tag_of(self.job.id, i) for i, part in enumerate(self.parts) if part.stage == "doubted"
+        ]
+        if not tags:
+            return self.record.error and self.record.error.exception()
+        return JobInDoubt(
+            f"IBM may have accepted the job tagged {', '.join(tags)}, but does not list it. It was not sent "
+            "again, and its cap counts as spent. Look for that tag at IBM; to run the work anyway, delete "
+            f"job {self.job.id} and repeat the call."
+        )
+
+    async def _outcome(self, seconds: float) -> Outcome:
+        results = [await asyncio.to_thread(self.ibm.result, str(part.provider_id)) for part in self.parts]
+        _, plan = await self._plan()
+        data = [pub.data for result in results for pub in result]
+        outcome = await _computed(plan.outcome, data, self.record.max_executions)
+        result = outcome.result.replace(provenance=self._provenance(outcome.result.provenance))
+        return Outcome(result=result, usage=outcome.usage.replace(qpu_seconds=seconds))
+
+
+async def _computed(function: Callable[..., T], *args: Any) -> T:
+    """Work that would fail in the same way at every step, and so must fail the job."""
+    try:
+        return await asyncio.to_thread(function, *args)
+    except Exception as error:
+        log.exception("planning failed")
+        raise JobFailed(f"the worker raised {type(error).__name__}: {error}") from error
+
+
+def _plan(request: Request, device: Device) -> "QpuPlan":
+    from quanvo_circuits.devices.qpu import QpuPlan
+
+    return QpuPlan(request, device)
+
+
+def _pubs(
+    plan: "QpuPlan", slices: list[tuple[int, int, int]], options: BackendOptions
+) -> list[tuple[Any, ...]]:
+    if options.resilience_level is None:
+        return [plan.pubs[index].for_sampler(start, stop) for index, start, stop in slices]
+    return [plan.pubs[index].for_estimator(start, stop) for index, start, stop in slices]

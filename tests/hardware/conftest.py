@@ -1,0 +1,39 @@
+import pytest
+
+from tests.hardware.lab import Lab
+from tests.services import HAS_REDIS
+from tests.stand_in import StandIn
+from tests.stand_in.loopback import only_loopback
+
+
+@pytest.fixture(autouse=True, scope="package")
+def _stay_on_this_machine():
+    with only_loopback():
+        yield
+
+
+@pytest.fixture(scope="package")
+def _stand_in():
+    with StandIn(["ibm_fez", "ibm_manila", "ibm_quito"]) as stand_in:
+        yield stand_in
+
+
+@pytest.fixture
+def ibm(_stand_in):
+    _stand_in.reset()
+    return _stand_in
+
+
+@pytest.fixture(scope="package")
+def _lab(_stand_in, tmp_path_factory):
+    if not HAS_REDIS:
+        pytest.skip("no redis-server is on PATH")
+    with Lab(tmp_path_factory.mktemp("lab"), _stand_in) as lab:
+        yield lab
+
+
+@pytest.fixture
+def lab(_lab, ibm):
+    """A service with the stand-in's account, and a new key of 1,000 QPU seconds."""
+    _lab.use_new_key(1000)
+    return _lab
