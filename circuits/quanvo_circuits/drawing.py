@@ -24,7 +24,7 @@ def encoding_circuit(wires: int) -> QuantumCircuit:
 
 
 def encoding_angles(patches: Array, temperature: float = 1.0) -> Array:
-    """The parameters `x` of the encoding for patches (patches, patch length): shape (patches, 2**wires − 1)."""
+    """The parameters `x` of the encoding: (patches, patch length) → (patches, 2**wires − 1)."""
     patches = finite_array(patches, "patches", "patch length")
     return encoding_for(wires_for(patches.shape[1]), _NO_DEVICE).angles(patches, temperature)
 

@@ -85,7 +85,7 @@ def _simulator(compiled: Compiled, model: NoiseModel) -> AerSimulator:
     return AerSimulator(method=method, runtime_parameter_bind_enable=True, max_parallel_threads=1, **options)
 
 
-@lru_cache(maxsize=128)
+@lru_cache(maxsize=2048)
 def _estimator(compiled: Compiled) -> tuple[EstimatorV2, ObservablesArray, Array]:
     """The Estimator, the Z products that it measures, and their coefficients in each observable.
 
@@ -100,7 +100,7 @@ def _estimator(compiled: Compiled) -> tuple[EstimatorV2, ObservablesArray, Array
     return EstimatorV2.from_backend(_simulator(compiled, NoiseModel())), products, coefficients
 
 
-@lru_cache(maxsize=128)
+@lru_cache(maxsize=2048)
 def _measuring(compiled: Compiled) -> tuple[AerSimulator, QuantumCircuit]:
     model = NoiseModel()
     for qubit, readout in zip(compiled.measured, compiled.readouts, strict=True):
