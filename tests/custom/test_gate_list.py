@@ -143,7 +143,7 @@ def every_basis(qubits, count):
         ({"gates": [gate("h", [0])] * (MAX_GATES + 1)}, "at most 20000"),
         ({"observables": ["Z"]}, r"observables\[0\]: expected one of I, X, Y and Z for each of 2"),
         ({"qubits": 6, "observables": every_basis(6, 300)}, "more than 256 measurement settings"),
-        ({"qubits": 6, "gates": PAIR["gates"] * 900, "observables": every_basis(6, 99)}, "limit of 300,000"),
+        ({"qubits": 6, "gates": PAIR["gates"] * 900, "observables": every_basis(6, 99)}, "limit of 150,000"),
         ({"qubits": 100}, "100 qubits, and the limit is 62"),
     ],
 )

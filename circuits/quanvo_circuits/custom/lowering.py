@@ -1,7 +1,7 @@
 """From a user's gates and observables to measured circuits: one for each setting, cut to its light cone."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
@@ -16,7 +16,7 @@ from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.programs.encoding import Encoding
 
 MAX_SETTINGS = 256
-MAX_LOWERED_GATES = 300_000
+MAX_LOWERED_GATES = 150_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +24,7 @@ class Lowered:
     """The encoding takes the first slots, and `angles` gives the rest. The first circuit gives samples."""
 
     circuits: tuple[Circuit, ...]
+    footprint: Circuit  # the gates of all light cones
     outputs: Array  # the output that each observable of each circuit is a part of
     angles: Angles
     input_slots: tuple[int, ...]
@@ -68,7 +69,7 @@ def lower(structure: Structure, encoding: Encoding | None, sampled: bool, keep_i
     wire_of = {qubit: wire for wire, qubit in enumerate(sorted(used or {0}))}
     on_wires = {
         at: gates[at]._replace(wires=tuple(wire_of[qubit] for qubit in gates[at].wires))
-        for at in set().union(*(kept for kept, _ in cones))
+        for at in sorted(set().union(*(kept for kept, _ in cones)))
     }
 
     circuits, outputs = [], []
@@ -84,7 +85,10 @@ def lower(structure: Structure, encoding: Encoding | None, sampled: bool, keep_i
         outputs += observables
     angles = Angles(expressions)
     inputs, weights = (tuple(first + slot for slot in angles.slots_using(vector)) for vector in "xw")
-    return Lowered(tuple(circuits), np.array(outputs), angles, (*range(first), *inputs), weights, wire_of)
+    footprint = replace(circuits[0], gates=tuple(on_wires.values())) if circuits[1:] else circuits[0]
+    return Lowered(
+        tuple(circuits), footprint, np.array(outputs), angles, (*range(first), *inputs), weights, wire_of
+    )
 
 
 def _settings(terms: Iterable[Term], sampled: int) -> list[_Setting]:

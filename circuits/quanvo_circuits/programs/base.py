@@ -38,6 +38,11 @@ class Program(ABC):
     weights_act_on_means = False  # weight gradients then come from `mean_gradients`, and cost no circuit
     closed_form: ClosedForm | None = None
 
+    @property
+    def footprint(self) -> Circuit:
+        """A circuit with the entangling gates of all `circuits`. A device's regions are chosen for it."""
+        return self.circuits[0]
+
     @abstractmethod
     def angles(self, patches: Array) -> Array:
         """Shape (patches, copies, slots)."""

@@ -3,14 +3,18 @@
 import numpy as np
 
 from quanvo_circuits.arrays import Array
+from quanvo_circuits.circuit import Circuit
 from quanvo_circuits.custom.lowering import lower
-from quanvo_circuits.custom.spec import CustomSpec
+from quanvo_circuits.custom.spec import CustomSpec, Structure
 from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.programs.base import Program
 from quanvo_circuits.programs.encoding import encoding_for
+from quanvo_circuits.readout import end_noise
 from quanvo_circuits.request import Request, Target
 from quanvo_circuits.result import Result
 from quanvo_circuits.specs import wires_for
+
+MAX_READOUT_TERMS = 2**18
 
 
 class Custom(Program):
@@ -24,8 +28,15 @@ class Custom(Program):
             self._encoding = encoding_for(wires_for(request.patches.shape[1]), options)
         # A named region has a physical qubit for each of the user's, idle or not.
         self._lowered = lower(spec.structure, self._encoding, request.samples, options.qubits is not None)
+        uneven = options.device or end_noise(options.noise).offset
+        if uneven and (options.shots is None or options.mitigation == "readout"):
+            _check_readout_terms(spec.structure)
         self.circuits = self._lowered.circuits
         self.slots = {"inputs": self._lowered.input_slots, "weights": self._lowered.weight_slots}
+
+    @property
+    def footprint(self) -> Circuit:
+        return self._lowered.footprint
 
     def angles(self, patches: Array) -> Array:
         angles = self._finite(self._lowered.angles.values(patches, self._spec.weights), "value")
@@ -69,3 +80,12 @@ class Custom(Program):
             remedy = "Keep them inside the domain of its divisions, powers, roots, logarithms and arcs."
             raise InvalidRequest("patches", problem, remedy)
         return values
+
+
+def _check_readout_terms(structure: Structure) -> None:
+    """Applying or undoing a readout error that favours 0 or 1 turns a term on k qubits into 2**k."""
+    count = sum(2 ** (term.x | term.z).bit_count() for term in structure.terms)
+    if count > MAX_READOUT_TERMS:
+        problem = f"this readout error makes {count:,} terms of them, and the limit is {MAX_READOUT_TERMS:,}"
+        remedy = "Use terms on fewer qubits, or shots without readout mitigation."
+        raise InvalidRequest("circuit.observables", problem, remedy)
