@@ -25,7 +25,7 @@ class Child:
             stdout=sys.stderr,
             env=env,
             pass_fds=pass_fds,
-            start_new_session=True,
+            process_group=0,
         )
 
     def stop(self, patience: float = 0) -> int:

@@ -31,7 +31,7 @@ def private_service(**settings: object) -> Iterator[str]:
             stdout=subprocess.PIPE,
             env=environment,
             text=True,
-            start_new_session=True,  # Ctrl-C is for the run, which may still have a job to cancel
+            process_group=0,  # Ctrl-C is for the run, which may still have a job to cancel
         ) as process:
             try:
                 banner = process.stdout.readline() if process.stdout else ""
