@@ -1,0 +1,88 @@
+"""The state of the service at a glance, for the dashboard and for Prometheus."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from prometheus_client import CollectorRegistry, Counter, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from quanvo_circuits.replies import Reply
+from quanvo_service.context import Context
+from quanvo_service.jobs import QUEUES
+from quanvo_service.keys import LOCAL, Key
+from quanvo_service.queues import WorkerState
+
+_ENDINGS = ("done", "failed", "cancelled")
+_OF_THIS_PROCESS = CollectorRegistry()
+ProcessCollector(registry=_OF_THIS_PROCESS)
+PROBLEMS = Counter("quanvo_problems", "Calls answered with a problem", ["status"], registry=_OF_THIS_PROCESS)
+
+
+class QueueState(Reply):
+    active: int
+    done: int
+    failed: int
+    cancelled: int
+
+
+class Overview(Reply):
+    caller: str
+    queues: dict[str, QueueState]
+    workers: list[WorkerState]
+    budgets: list[Key]
+    parts_running: int
+    parts_retried: int
+    compute_seconds: float
+    waiting_calls: int
+    redis_bytes: int | None
+
+
+async def overview(context: Context, caller: Key, waiting_calls: int) -> Overview:
+    """Totals are the whole service's. Budgets are the caller's own, or all for an admin."""
+    counts = await context.jobs.statistics()
+    own = [] if caller is LOCAL else [await context.keys.get(caller.name)]
+    return Overview(
+        caller=caller.name,
+        queues={
+            queue: QueueState(**{state: counts[f"{queue}:{state}"] for state in ("active", *_ENDINGS)})
+            for queue in QUEUES
+        },
+        workers=await context.queues.workers(),
+        budgets=await context.keys.all() if caller.admin else own,
+        parts_running=counts["held"],
+        parts_retried=counts["retries"],
+        compute_seconds=counts["spent_ms"] / 1000,
+        waiting_calls=waiting_calls,
+        redis_bytes=context.store.used_bytes,
+    )
+
+
+def as_metrics(state: Overview) -> bytes:
+    return generate_latest(_Metrics(state)) + generate_latest(_OF_THIS_PROCESS)
+
+
+@dataclass
+class _Metrics:
+    state: Overview
+
+    def collect(self) -> Iterator[Metric]:
+        state = self.state
+        active = GaugeMetricFamily("quanvo_jobs_active", "Jobs queued or running", labels=["queue"])
+        ended = CounterMetricFamily("quanvo_jobs_ended", "Jobs that have ended", labels=["queue", "status"])
+        slots = GaugeMetricFamily("quanvo_worker_slots", "Tasks that can run at once", labels=["queue"])
+        for name, queue in state.queues.items():
+            active.add_metric([name], queue.active)
+            slots.add_metric([name], sum(worker.slots for worker in state.workers if worker.queue == name))
+            for status in _ENDINGS:
+                ended.add_metric([name, status], getattr(queue, status))
+        qpu = GaugeMetricFamily("quanvo_qpu_seconds", "QPU budgets", labels=["key", "state"])
+        for key in state.budgets:
+            amounts = {"granted": key.qpu_seconds, "reserved": key.qpu_reserved, "spent": key.qpu_spent}
+            for label, seconds in amounts.items():
+                qpu.add_metric([key.name, label], seconds)
+        yield from (active, ended, slots, qpu)
+        yield GaugeMetricFamily("quanvo_parts_running", "Parts that workers hold", state.parts_running)
+        yield CounterMetricFamily("quanvo_parts_retried", "Parts started again", state.parts_retried)
+        yield CounterMetricFamily("quanvo_compute_seconds", "Time spent simulating", state.compute_seconds)
+        yield GaugeMetricFamily("quanvo_waiting_calls", "Calls that wait for a job", state.waiting_calls)
+        yield GaugeMetricFamily("quanvo_redis_bytes", "Memory that Redis uses", state.redis_bytes)
