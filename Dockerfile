@@ -14,6 +14,7 @@ COPY --from=wheel /wheel /tmp/wheel
 RUN pip install --no-cache-dir --no-deps /tmp/wheel/*.whl && useradd --create-home --uid 10001 quanvo
 USER quanvo
 WORKDIR /home/quanvo
+ENV NUMBA_CACHE_DIR=/home/quanvo/.cache/numba
 EXPOSE 8000
 ENTRYPOINT ["python", "-m", "quanvo_service"]
 CMD ["serve"]

@@ -28,6 +28,7 @@ def _parser() -> argparse.ArgumentParser:
     about = "Add workers to a running service."
     worker = commands.add_parser("worker", parents=[workers], help=about, description=about, epilog=epilog)
     worker.add_argument("--hardware", action="store_true", help="serve the QPU queue, not the simulators'")
+    worker.add_argument("--check", action="store_true", help="only check that this machine has such a worker")
     about = "Manage API keys and their QPU budgets."
     key_commands.add_arguments(commands.add_parser("keys", help=about, description=about), store)
     commands.add_parser("api").add_argument("listener", type=int)
@@ -50,7 +51,7 @@ def main() -> None:
         else:
             from quanvo_service.worker import run_worker
 
-            run_worker(settings, on_hardware=arguments.hardware)
+            run_worker(settings, on_hardware=arguments.hardware, check=arguments.check)
     except QuanvoError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(supervisor.REFUSED_TO_START if arguments.command in ("api", "worker") else 1)

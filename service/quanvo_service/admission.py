@@ -42,7 +42,7 @@ def admit(request: Request, settings: Settings, calibration: bytes | None = None
     require_within(settings, "max_patch_seconds", "circuit", seconds / patches, remedy)
     require_within(settings, "max_work_seconds", "patches", seconds)
     rows = math.ceil(patches / _part_count(seconds, settings.part_seconds))
-    parts = execution.split(request, (rows + 0.5) * seconds / patches)
+    parts = execution.split(request, (rows + 0.5) * seconds / patches) if rows < patches else [request]
     return Admitted(request, execution.quote(request), parts=parts, seconds=seconds, calibration=calibration)
 
 

@@ -139,10 +139,10 @@ function ops.take()
   }
 end
 
--- The first outcome of a part wins. HDEL comes first, since Redis lets a script that has begun to
--- write go on when memory is full.
+-- The first outcome of a part wins.
 function ops.deliver()
-  call('HDEL', HELD, given.ticket)
+  local held = string.match(call('HGET', HELD, given.ticket) or '', '^%w+:%d+')
+  if held == given.id .. ':' .. given.part then call('HDEL', HELD, given.ticket) end
   local job = load(given.id)
   if not is_active(job) or call('HDEL', data(job.id), 'rows:' .. given.part) == 0 then return 0 end
   call('HSET', data(job.id), 'outcome:' .. given.part, given.outcome)
@@ -199,4 +199,6 @@ function ops.expire()
   return #due
 end
 
+-- A full Redis lets a script go on once it has written, and only new jobs should be refused.
+if ARGV[1] ~= 'create' then call('DEL', 'quanvo:nothing') end
 return ops[ARGV[1]]()

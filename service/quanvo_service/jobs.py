@@ -3,8 +3,10 @@
 import hashlib
 import secrets
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -90,6 +92,8 @@ class Jobs:
         data |= {f"rows:{index}": rows_of(part) for index, part in enumerate(parts)}
         size = 1024 + sum(map(len, data.values())) + 8 * len(parts) * parts[0].result_values
         await self._store.claim_room(size)
+        if on_hardware:
+            await self._store.make_durable()  # refuses now if it could not do so afterwards
         record = {
             "format": FORMAT,
             "id": job_id,
@@ -138,19 +142,20 @@ class Jobs:
         return found[0], found[1]
 
     async def earlier(self, owner: str, idempotency_key: str, fingerprint: str) -> tuple[str, str] | None:
-        """The id and status of the job that this key already made."""
+        """The id and status of the hardware job that this key already made."""
         job_id = await self._redis.get(_idempotency_record(owner, idempotency_key))
         record = await self._redis.hgetall(_record_key(job_id.decode())) if job_id else {}
         if not record:
             return None
         if record[b"fingerprint"].decode() != fingerprint:
             raise _reused_key(job_id.decode())
+        await self._store.make_durable()  # the API that made it may have died just before this step
         return job_id.decode(), record[b"status"].decode()
 
     async def get(self, job_id: str, caller: Key | None = None) -> Job:
         """The record, without the result. Another key's job looks like none at all."""
         record = await self._redis.hgetall(_record_key(job_id))
-        if not record or (caller and not caller.admin and record[b"owner"].decode() != caller.name):
+        if not record or (caller and not caller.sees(record[b"owner"].decode())):
             raise _no_such_job(job_id)
         return _job(record)
 
@@ -175,7 +180,11 @@ class Jobs:
         index = "quanvo:jobs" if caller.admin else f"quanvo:jobs:{caller.name}"
         if status is None:
             return await self._records(await self._redis.zrange(index, -offset - limit, -offset - 1))
-        ids, found = await self._redis.zrange(index, 0, -1), list[Job]()
+        if status in ("queued", "running"):
+            active = [job for queue in QUEUES for job in await self.active(queue)]
+            found = [job for job in active if job.status == status and caller.sees(job.owner)]
+            return sorted(found, key=lambda job: job.created, reverse=True)[offset : offset + limit]
+        ids, found = await self._redis.zrange(index, 0, -1), []
         while ids and len(found) < offset + limit:
             found += [job for job in await self._records(ids[-200:]) if job.status == status]
             del ids[-200:]
@@ -184,12 +193,14 @@ class Jobs:
     async def active(self, queue: str) -> list[Job]:
         return await self._records(await self._active_ids(queue))
 
-    async def statistics(self) -> dict[str, float]:
+    async def statistics(self) -> Counter[str]:
         """Counts of ended jobs as "QUEUE:STATUS", and of "QUEUE:active", "held", "retries" and "spent_ms"."""
-        counts = {k.decode(): float(v) for k, v in (await self._redis.hgetall("quanvo:stats")).items()}
+        stored = await self._redis.hgetall("quanvo:stats")
+        counts = Counter({name.decode(): int(count) for name, count in stored.items() if name != b"clock"})
+        counts["held"] = len(await self._redis.hvals("quanvo:held"))
         for queue in QUEUES:
             counts[f"{queue}:active"] = await self._redis.zcard(f"quanvo:active:{queue}")
-        return counts | {"held": len(await self._redis.hvals("quanvo:held"))}
+        return counts
 
     async def request(self, job_id: str) -> Request:
         """The request of a hardware job."""
@@ -280,8 +291,12 @@ class Jobs:
         now = time.time()
         given |= {"now": now, "expires": now + self._settings.result_ttl_seconds}
         args = [item for pair in given.items() if pair[1] is not None for item in pair]
-        script = self._store.script(f"local function guard(id, owner, args) {guard}\nend {_SCRIPT}")
-        return await script(keys=[], args=[operation, *args])
+        return await self._store.script(_source(guard))(keys=[], args=[operation, *args])
+
+
+@cache
+def _source(guard: str) -> str:
+    return f"local function guard(id, owner, args) {guard}\nend {_SCRIPT}"
 
 
 def _record_key(job_id: str) -> str:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
 from quanvo_circuits import wire
-from quanvo_circuits.errors import AccessDenied, ServiceUnavailable
+from quanvo_circuits.errors import AccessDenied
 from quanvo_service.redis_server import private_redis, running_redis_url
 from quanvo_service.settings import Settings
 
@@ -47,19 +47,15 @@ def run(arguments: argparse.Namespace, settings: Settings) -> None:
 
 
 async def _run_at(url: str, arguments: argparse.Namespace) -> None:
-    from redis.exceptions import RedisError
+    from quanvo_service.keys import REMEMBERED_SECONDS, Keys
+    from quanvo_service.store import visit
 
-    from quanvo_service.keys import Keys
-    from quanvo_service.store import connect
-
-    try:
-        async with connect(url) as store:
-            await store.check_format()
-            report = await _act(Keys(store), arguments)
-            with suppress(AccessDenied):  # a Redis that is too forgetful for QPU work can still hold keys
+    async with visit(url) as store:
+        report = await _act(Keys(store), arguments)
+        if arguments.action != "list":
+            with suppress(AccessDenied):  # a Redis too forgetful for QPU work can still hold keys
                 await store.make_durable()
-    except RedisError as error:
-        raise ServiceUnavailable(f"Redis is unavailable: {error}") from error
+            await asyncio.sleep(REMEMBERED_SECONDS)
     print(report)
 
 

@@ -5,10 +5,14 @@ import re
 import secrets
 from datetime import UTC, datetime
 
+from cachetools import TTLCache
 from pydantic import BaseModel
 
 from quanvo_circuits.errors import Conflict, KeyRequired, NotFound, QuanvoError, shown
 from quanvo_service.store import Store
+
+# The API remembers a key for this long, and a command that changes one waits as long.
+REMEMBERED_SECONDS = 0.25
 
 _NAMES = "quanvo:keys"
 _DIGESTS = "quanvo:key-digests"
@@ -47,6 +51,9 @@ class Key(BaseModel):
     qpu_reserved: float = 0
     qpu_spent: float = 0
 
+    def sees(self, owner: str) -> bool:
+        return self.admin or self.name == owner
+
 
 # The caller of a service that has no keys. No key can have this name.
 LOCAL = Key(name="(local)")
@@ -60,6 +67,7 @@ class Keys:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._redis = store.redis
+        self._known: TTLCache[str, Key] = TTLCache(1024, REMEMBERED_SECONDS)
 
     async def create(self, name: str, qpu_seconds: float = 0, *, admin: bool = False) -> str:
         """Returns the secret, which is never shown again."""
@@ -100,10 +108,17 @@ class Keys:
 
     async def identify(self, secret: str) -> Key:
         """The key with this secret, or LOCAL until the first key is made."""
-        found = await self._store.script(_IDENTIFY)(keys=[_DIGESTS], args=[_digest(secret), record_key("")])
+        digest = _digest(secret)
+        key = self._known.get(digest)
+        if key is None:
+            key = self._known[digest] = await self._look_up(digest)
+        return key
+
+    async def _look_up(self, digest: str) -> Key:
+        found = await self._store.script(_IDENTIFY)(keys=[_DIGESTS], args=[digest, record_key("")])
         if found == 0:
             return LOCAL
-        if not secret:
+        if digest == _digest(""):
             raise KeyRequired(
                 "this service needs an API key. Set QUANVO_API_KEY, or send `Authorization: Bearer KEY`."
             )

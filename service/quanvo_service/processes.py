@@ -9,9 +9,9 @@ from contextlib import suppress
 
 # The child's process group holds a shell that waits for the parent's end of a pipe to close, as it does
 # even on `kill -9`. Being a process of its own, it also ends Redis, and a child stuck in native code.
-_TETHER = '''exec {fd}<&0
+_TETHER = """exec {fd}<&0
 (trap "" TERM; read _ <&{fd}; kill -9 0) >/dev/null 2>&1 &
-exec "$@" </dev/null {fd}<&-'''
+exec "$@" </dev/null {fd}<&-"""
 
 
 class Child:

@@ -14,6 +14,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from docket import Docket, Perpetual, Worker
+from typing_extensions import TypedDict
 
 _HARDWARE_CONCURRENCY = 32
 _RETRY = Perpetual(every=timedelta(seconds=5))
@@ -25,6 +26,12 @@ async def run_ticket(ticket: str) -> None:
 
 async def advance_job(job_id: str) -> None:
     """Stands for the task where it is only scheduled."""
+
+
+class WorkerState(TypedDict):
+    name: str
+    queue: str
+    slots: int
 
 
 class Queues:
@@ -49,13 +56,17 @@ class Queues:
         async with self._connections:
             await self._dockets["hardware"].replace("advance_job", datetime.now(UTC), job_id)(job_id)
 
-    async def workers(self) -> list[dict[str, Any]]:
+    async def workers(self) -> list[WorkerState]:
         return [
-            {"name": name, "queue": queue, "slots": int(slots), "last_seen": worker.last_seen}
+            WorkerState(name=name, queue=queue, slots=int(slots))
             for queue, docket in self._dockets.items()
             for worker in await docket.workers()
             for name, _, slots in [worker.name.rpartition("/")]
         ]
+
+    async def has_local_worker(self, queue: str) -> bool:
+        mine = f"{socket.gethostname()}#"
+        return any(one["queue"] == queue and one["name"].startswith(mine) for one in await self.workers())
 
     async def serve_tickets(self, handler: Callable[[str], Awaitable[None]], slots: int) -> None:
         """Runs until it is cancelled, and then finishes the tickets that it holds."""

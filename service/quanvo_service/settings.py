@@ -44,6 +44,7 @@ class Settings(BaseSettings):
     max_result_bytes: PositiveInt = 256 * MIB
     max_work_seconds: PositiveFloat = 3600
     max_patch_seconds: PositiveFloat = 600
+    max_upload_bytes: PositiveInt = 256 * MIB
     max_queued_jobs: PositiveInt = 1000
     max_queued_bytes: PositiveInt = 1024 * MIB
 

@@ -29,6 +29,7 @@ class Store:
         self.redis = redis
         self.in_memory = in_memory
         self.script = functools.cache(redis.register_script)
+        self.used_bytes: int | None = None
         self._free_bytes = float("inf")
 
     async def check_format(self) -> None:
@@ -73,6 +74,7 @@ class Store:
 
     async def measure_room(self) -> None:
         memory = await self.redis.info("memory")
+        self.used_bytes = memory["used_memory"]
         self._free_bytes = _FULL_AT * (memory.get("maxmemory") or float("inf")) - memory["used_memory"]
 
     async def claim_room(self, size: int) -> None:
@@ -86,9 +88,21 @@ class Store:
 
 @asynccontextmanager
 async def connect(url: str) -> AsyncIterator[Store]:
-    pool = BlockingConnectionPool.from_url(url, max_connections=32, timeout=30, socket_timeout=30)
+    # A timeout on each command would cost a third of its time. Keep-alives notice a lost host.
+    pool = BlockingConnectionPool.from_url(url, max_connections=32, timeout=None, socket_timeout=None)
     async with Redis.from_pool(pool) as redis:
         yield Store(redis)
+
+
+@asynccontextmanager
+async def visit(url: str) -> AsyncIterator[Store]:
+    """A connection for a command, which says so at once if Redis is away."""
+    try:
+        async with connect(url) as store:
+            await store.check_format()
+            yield store
+    except (RedisError, ValueError) as error:
+        raise ServiceUnavailable(f"cannot use Redis: {error}") from error
 
 
 async def patiently(call: Callable[[], Awaitable[T]]) -> T:

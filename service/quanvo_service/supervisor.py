@@ -1,5 +1,6 @@
 """`quanvo serve`: starts Redis, the API and the workers, restarts any that dies, and stops them all."""
 
+import asyncio
 import ipaddress
 import shutil
 import signal
@@ -46,6 +47,11 @@ def serve(settings: Settings, *, for_one_run: bool = False) -> None:
             redis = stack.enter_context(private_redis(settings, persistent=not for_one_run))
             starters["redis"] = redis.start
             settings = settings.model_copy(update={"redis_url": redis.url, "manage_fsync": True})
+        stack.callback(_stop, children, 0 if for_one_run else settings.drain_seconds + 5)
+        if starters:
+            children["redis"] = starters["redis"]()
+        if not for_one_run:
+            asyncio.run(_check_store(settings))
         listener = stack.enter_context(_listen(settings))
 
         def starter(*args: object, pass_fds: tuple[int, ...] = ()) -> Callable[[], Child]:
@@ -57,9 +63,7 @@ def serve(settings: Settings, *, for_one_run: bool = False) -> None:
         if settings.redis_url != MEMORY_URL and settings.hardware_worker and not for_one_run:
             starters["hardware worker"] = starter("worker", "--hardware")
 
-        stack.callback(_stop, children, 0 if for_one_run else settings.drain_seconds + 5)
-        for name, start in starters.items():
-            children[name] = start()
+        children |= {name: start() for name, start in starters.items() if name not in children}
         # Connections wait at the socket until the API has started, and while it restarts.
         host, port = listener.getsockname()[:2]
         print(f"Quanvo is serving at http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
@@ -71,6 +75,21 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+async def _check_store(settings: Settings) -> None:
+    from quanvo_service.keys import Keys
+    from quanvo_service.store import visit
+
+    has_keys = bool(settings.admin_key)
+    if settings.redis_url and settings.redis_url != MEMORY_URL:
+        async with visit(settings.redis_url) as store:
+            has_keys |= bool(await Keys(store).all())
+    if not has_keys and not is_loopback(settings.host):
+        raise QuanvoError(
+            f"listening on {settings.host} needs API keys. Run `quanvo keys create NAME` first, or set "
+            "QUANVO_ADMIN_KEY."
+        )
 
 
 def _listen(settings: Settings) -> socket.socket:

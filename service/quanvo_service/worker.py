@@ -15,6 +15,7 @@ from quanvo_circuits.errors import JobFailed, QuanvoError
 from quanvo_service import hardware
 from quanvo_service.compute import ComputeCrashed, Computer
 from quanvo_service.context import Context, open_context
+from quanvo_service.jobs import QUEUES
 from quanvo_service.parts import Part
 from quanvo_service.redis_server import running_redis_url
 from quanvo_service.settings import Settings
@@ -25,29 +26,37 @@ _CHECK_SECONDS = 0.25
 log = structlog.get_logger()
 
 
-def run_worker(settings: Settings, *, on_hardware: bool) -> None:
-    url = running_redis_url(settings)
-    if url is None:
+def run_worker(settings: Settings, *, on_hardware: bool, check: bool) -> None:
+    settings = settings.model_copy(update={"redis_url": running_redis_url(settings)})
+    if settings.redis_url is None:
         raise QuanvoError(f"no service runs in {settings.state_dir}. Start one, or give --redis-url.")
     if not on_hardware and not settings.workers:
         raise QuanvoError("--workers must be at least 1")
+    uvloop.run((_check if check else _work_until_signalled)(settings, on_hardware))
 
-    async def work() -> None:
-        async with open_context(settings.model_copy(update={"redis_url": url})) as context:
-            working = asyncio.create_task((work_on_hardware if on_hardware else work_on_simulators)(context))
-            loop = asyncio.get_running_loop()
 
-            def drain() -> None:
-                log.info("draining")
+async def _check(settings: Settings, on_hardware: bool) -> None:
+    async with open_context(settings) as context:
+        if not await context.queues.has_local_worker(QUEUES[on_hardware]):
+            raise QuanvoError(f"no {QUEUES[on_hardware]} worker of this machine has a heartbeat")
+
+
+async def _work_until_signalled(settings: Settings, on_hardware: bool) -> None:
+    async with open_context(settings) as context:
+        working = asyncio.create_task((work_on_hardware if on_hardware else work_on_simulators)(context))
+        loop = asyncio.get_running_loop()
+
+        def drain() -> None:
+            log.info("draining")
+            if not working.cancelling():
                 working.cancel()
-                loop.call_later(settings.drain_seconds, os._exit, 1)  # what is left gets delivered again
+            loop.call_later(settings.drain_seconds, os._exit, 0)  # what is left gets delivered again
 
-            for name in (signal.SIGINT, signal.SIGTERM):
-                loop.add_signal_handler(name, drain)
-            with suppress(asyncio.CancelledError):
-                await working
-
-    uvloop.run(work())
+        for name in (signal.SIGINT, signal.SIGTERM):
+            loop.add_signal_handler(name, drain)
+        log.info("worker started", queue=QUEUES[on_hardware])
+        with suppress(asyncio.CancelledError):
+            await working
 
 
 async def work_on_simulators(context: Context) -> None:

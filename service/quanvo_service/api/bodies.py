@@ -1,37 +1,59 @@
 """Bodies in and out, in JSON and binary."""
 
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
 from fastapi import Request as HttpRequest
 from fastapi import Response
 
 from quanvo_circuits import wire
-from quanvo_circuits.errors import UnsupportedMediaType, shown
+from quanvo_circuits.errors import QueueFull, UnsupportedMediaType, shown
 from quanvo_circuits.replies import Problem
 from quanvo_circuits.request import Request
 from quanvo_service.admission import check_sizes, require_within
+from quanvo_service.api.overview import PROBLEMS
 from quanvo_service.settings import Settings
 
 _VERSION = {wire.VERSION_HEADER: str(wire.VERSION)}
 
 
-async def read_body(http: HttpRequest, settings: Settings) -> tuple[bytearray, str]:
-    """The body and its type. One that is too long is refused before it is read."""
-    media_type = http.headers.get("content-type", "").partition(";")[0].strip().lower()
-    if media_type not in (wire.JSON, wire.BINARY):
-        raise UnsupportedMediaType(
-            f"the body's type is {shown(media_type)}. Send `Content-Type: {wire.JSON}` or {wire.BINARY}."
-        )
+class Uploads:
+    """Reads bodies, and bounds the memory that each key's bodies take at once."""
 
-    def check(size: int) -> None:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._held: Counter[str] = Counter()
+
+    @asynccontextmanager
+    async def read(self, http: HttpRequest, owner: str) -> AsyncIterator[tuple[bytearray, str]]:
+        """The body and its type. One that is too long is refused before it is read."""
+        media_type = http.headers.get("content-type", "").partition(";")[0].strip().lower()
+        if media_type not in (wire.JSON, wire.BINARY):
+            raise UnsupportedMediaType(
+                f"the body's type is {shown(media_type)}. Send `Content-Type: {wire.JSON}` or {wire.BINARY}."
+            )
+        self._check(int(http.headers.get("content-length", 0)), media_type, self._held[owner])
+        body = bytearray()
+        try:
+            async for chunk in http.stream():
+                self._check(len(body) + len(chunk), media_type, self._held[owner] - len(body))
+                body += chunk
+                self._held[owner] += len(chunk)
+            yield body, media_type
+        finally:
+            self._held[owner] -= len(body)
+
+    def _check(self, size: int, media_type: str, others: int) -> None:
+        settings = self._settings
         require_within(settings, "max_body_bytes", "body", size)
         if media_type == wire.JSON:
             require_within(settings, "max_json_bytes", "body", size, "Send fewer patches, or use binary.")
-
-    check(int(http.headers.get("content-length", 0)))
-    body = bytearray()
-    async for chunk in http.stream():
-        body += chunk
-        check(len(body))
-    return body, media_type
+        if others and others + size > settings.max_upload_bytes:
+            raise QueueFull(
+                f"this key has reached max_upload_bytes, which is {settings.max_upload_bytes}. "
+                "Send fewer large bodies at once."
+            )
 
 
 def parse_request(body: bytearray, media_type: str, settings: Settings) -> Request:
@@ -53,5 +75,6 @@ def reply(http: HttpRequest, document: object, status: int = 200) -> Response:
 
 def problem_reply(problem: Problem) -> Response:
     headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+    PROBLEMS.labels(problem.status).inc()
     body = problem.model_dump_json(exclude_none=True)
     return Response(body, problem.status, _VERSION | headers.get(problem.status, {}), wire.PROBLEM)

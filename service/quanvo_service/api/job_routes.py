@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Header, Query, Response
@@ -17,10 +17,10 @@ from quanvo_service import hardware
 from quanvo_service.admission import admit
 from quanvo_service.api import openapi
 from quanvo_service.api.access import identify
-from quanvo_service.api.bodies import parse_request, read_body, reply
+from quanvo_service.api.bodies import Uploads, parse_request, reply
 from quanvo_service.api.waiting import Waiting
 from quanvo_service.context import Context
-from quanvo_service.jobs import Admitted, new_job_id
+from quanvo_service.jobs import new_job_id
 from quanvo_service.keys import Key
 
 # Below this size, work takes less time than handing it to a thread.
@@ -45,20 +45,28 @@ async def _call(function: Callable[..., T], *args: Any, quick: bool) -> T:
 def job_routes(context: Context, waiting: Waiting) -> APIRouter:
     settings, jobs, keys = context.settings, context.jobs, context.keys
     router = APIRouter(prefix="/v1")
+    uploads = Uploads(settings)
 
-    async def read_request(http: HttpRequest) -> tuple[Request, bool]:
+    @asynccontextmanager
+    async def received(http: HttpRequest, caller: Key) -> AsyncIterator[tuple[Request, bool]]:
         """The request, and whether it is quick to plan."""
-        body, media_type = await read_body(http, settings)
-        small = len(body) <= _SMALL_BYTES
-        request = await _call(parse_request, body, media_type, settings, quick=small)
-        return request, small and request.backend.name == "fast" and request.backend.has_ideal_gates
+        async with uploads.read(http, caller.name) as (body, media_type):
+            small = len(body) <= _SMALL_BYTES
+            request = await _call(parse_request, body, media_type, settings, quick=small)
+            yield request, small and request.backend.name == "fast" and request.backend.has_ideal_gates
 
-    async def admit_job(request: Request, caller: Key, job_id: str, quick: bool) -> Admitted:
-        if request.backend.provider == "ibm":
-            return await hardware.admit(context, request.seeded(), caller, job_id)
-        calibration = await hardware.calibration(context, request)
-        with hardware.calibrated(calibration):
-            return await _call(admit, request, settings, calibration, quick=quick)
+    async def enqueue(http: HttpRequest, caller: Key, job_id: str, key: str | None) -> tuple[str, str]:
+        async with received(http, caller) as (request, quick):
+            fingerprint = await _call(wire.fingerprint, request, quick=quick) if key else ""
+            if request.backend.provider != "ibm":
+                calibration = await hardware.calibration(context, request)
+                with hardware.calibrated(calibration):
+                    admitted = await _call(admit, request, settings, calibration, quick=quick)
+            elif earlier := key and await jobs.earlier(caller.name, key, fingerprint):
+                return earlier  # found even if its device or its budget is gone by now
+            else:
+                admitted = await hardware.admit(context, request.seeded(), caller, job_id)
+            return await jobs.create(job_id, admitted, caller.name, key, fingerprint)
 
     async def answer(http: HttpRequest, job_id: str, caller: Key, deadline: float, release: bool) -> Response:
         with waiting.watch(job_id) as woken:
@@ -85,21 +93,9 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
     ) -> Response:
         """Queue a job. The reply is 200 if it ended within `wait` seconds, else 202."""
         caller = await identify(http, keys)
-        request, quick = await read_request(http)
-        fingerprint = await _call(wire.fingerprint, request, quick=quick) if idempotency_key else ""
-        # Paid work is looked up first: its budget or its device may be gone by now.
-        found = None
-        if idempotency_key and request.backend.provider == "ibm":
-            found = await jobs.earlier(caller.name, idempotency_key, fingerprint)
-            await context.store.make_durable()
         new_id, deadline = new_job_id(), time.monotonic() + wait
         with waiting.watch(new_id) as woken:
-            if found is None:
-                admitted = await admit_job(request, caller, new_id, quick)
-                found = await jobs.create(new_id, admitted, caller.name, idempotency_key, fingerprint)
-                del admitted
-            del request  # hundreds of callers may wait at once
-            job_id, status = found
+            job_id, status = await enqueue(http, caller, new_id, idempotency_key)
             if job_id == new_id:
                 await woken_before(woken, deadline)
         response = await answer(http, job_id, caller, deadline, release)
@@ -138,10 +134,10 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
     async def quote_job(http: HttpRequest) -> Response:
         """What a job would use. Nothing is queued."""
         caller = await identify(http, keys)
-        request, quick = await read_request(http)
-        if request.backend.provider == "ibm":
-            return reply(http, await hardware.quote(context, request, caller))
-        with hardware.calibrated(await hardware.calibration(context, request)):
-            return reply(http, await _call(quote_here, request, quick=quick))
+        async with received(http, caller) as (request, quick):
+            if request.backend.provider == "ibm":
+                return reply(http, await hardware.quote(context, request, caller))
+            with hardware.calibrated(await hardware.calibration(context, request)):
+                return reply(http, await _call(quote_here, request, quick=quick))
 
     return router

@@ -72,7 +72,7 @@ class _Metrics:
         slots = GaugeMetricFamily("quanvo_worker_slots", "Tasks that can run at once", labels=["queue"])
         for name, queue in state.queues.items():
             active.add_metric([name], queue.active)
-            slots.add_metric([name], sum(worker.slots for worker in state.workers if worker.queue == name))
+            slots.add_metric([name], sum(one["slots"] for one in state.workers if one["queue"] == name))
             for status in _ENDINGS:
                 ended.add_metric([name, status], getattr(queue, status))
         qpu = GaugeMetricFamily("quanvo_qpu_seconds", "QPU budgets", labels=["key", "state"])

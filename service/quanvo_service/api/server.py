@@ -11,13 +11,11 @@ import uvicorn
 import uvloop
 from redis.exceptions import RedisError
 
-from quanvo_circuits.errors import QuanvoError
 from quanvo_service.api.app import create_app
 from quanvo_service.api.waiting import Waiting
 from quanvo_service.context import Context, open_context
 from quanvo_service.settings import Settings
 from quanvo_service.store import patiently
-from quanvo_service.supervisor import is_loopback
 from quanvo_service.worker import work_on_simulators
 
 _SWEEP_SECONDS = 2
@@ -46,11 +44,6 @@ async def _serve(settings: Settings, listener: socket.socket) -> None:
     async with open_context(settings) as context, AsyncExitStack() as stack:
         if secret := settings.admin_key:
             await patiently(lambda: context.keys.install_admin(secret))
-        if not is_loopback(listener.getsockname()[0]) and not await patiently(context.keys.all):
-            raise QuanvoError(
-                f"listening on {settings.host} needs API keys. Run `quanvo keys create NAME` first, or set "
-                "QUANVO_ADMIN_KEY."
-            )
         waiting = Waiting(context.store)
         config = uvicorn.Config(
             create_app(context, waiting),

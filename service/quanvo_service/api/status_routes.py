@@ -45,7 +45,9 @@ def _simulators() -> list[BackendInfo]:
     found = [BackendInfo(name=name, kind="simulator", description=text) for name, text in _SIMULATORS.items()]
     for device in map(device_named, fake_device_names()):
         about = {"qubits": device.num_qubits, "description": f"calibrated {str(device.calibrated_at)[:10]}"}
-        found += [BackendInfo(name=f"{on}:{device.name}", kind="simulated device", **about) for on in _SIMULATORS]
+        found += [
+            BackendInfo(name=f"{on}:{device.name}", kind="simulated device", **about) for on in _SIMULATORS
+        ]
     return found
 
 
@@ -94,13 +96,15 @@ def status_routes(context: Context, waiting: Waiting) -> APIRouter:
                 workers = await context.queues.workers()
         except TimeoutError:
             raise RedisTimeout from None
-        if not any(worker.queue == "simulator" for worker in workers):
+        if not any(worker["queue"] == "simulator" for worker in workers):
             raise ServiceUnavailable("no simulator worker is running. `quanvo worker` starts one.")
         return {"status": "ok"}
 
     async def get_page(http: Request) -> Response:
         name, media_type = _PAGES[http.scope["route"].path]
-        return Response((files(__package__) / "dashboard" / name).read_bytes(), 200, _PAGE_HEADERS, media_type)
+        return Response(
+            (files(__package__) / "dashboard" / name).read_bytes(), 200, _PAGE_HEADERS, media_type
+        )
 
     for path in _PAGES:
         router.add_api_route(path, get_page, include_in_schema=False)
