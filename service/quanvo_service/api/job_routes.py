@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Annotated, Any, TypeVar
@@ -46,6 +47,8 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
     settings, jobs, keys = context.settings, context.jobs, context.keys
     router = APIRouter(prefix="/v1")
     uploads = Uploads(settings)
+    # Planning for a device can take seconds, and one key must not hold every thread.
+    planners: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(2))
 
     @asynccontextmanager
     async def received(http: HttpRequest, caller: Key) -> AsyncIterator[tuple[Request, bool]]:
@@ -53,7 +56,14 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
         async with uploads.read(http, caller.name) as (body, media_type):
             small = len(body) <= _SMALL_BYTES
             request = await _call(parse_request, body, media_type, settings, quick=small)
-            yield request, small and request.backend.name == "fast" and request.backend.has_ideal_gates
+            plain = request.backend.name == "fast" and request.backend.has_ideal_gates
+            yield request, small and plain and request.circuit.kind != "custom"
+
+    async def plan(caller: Key, function: Callable[..., T], *args: Any, quick: bool) -> T:
+        if quick:
+            return function(*args)
+        async with planners[caller.name]:
+            return await asyncio.to_thread(function, *args)
 
     async def enqueue(http: HttpRequest, caller: Key, job_id: str, key: str | None) -> tuple[str, str]:
         async with received(http, caller) as (request, quick):
@@ -61,7 +71,7 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
             if request.backend.provider != "ibm":
                 calibration = await hardware.calibration(context, request)
                 with hardware.calibrated(calibration):
-                    admitted = await _call(admit, request, settings, calibration, quick=quick)
+                    admitted = await plan(caller, admit, request, settings, calibration, quick=quick)
             elif earlier := key and await jobs.earlier(caller.name, key, fingerprint):
                 return earlier  # found even if its device or its budget is gone by now
             else:
@@ -138,6 +148,6 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
             if request.backend.provider == "ibm":
                 return reply(http, await hardware.quote(context, request, caller))
             with hardware.calibrated(await hardware.calibration(context, request)):
-                return reply(http, await _call(quote_here, request, quick=quick))
+                return reply(http, await plan(caller, quote_here, request, quick=quick))
 
     return router

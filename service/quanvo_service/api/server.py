@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import sys
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack
 from types import FrameType
@@ -37,6 +38,7 @@ class _Server(uvicorn.Server):
 
 
 def run_api(settings: Settings, listener: int) -> None:
+    sys.setswitchinterval(0.0005)  # a planning thread would else delay each step of each call by 5 ms
     uvloop.run(_serve(settings, socket.socket(fileno=listener)))
 
 
