@@ -5,13 +5,18 @@ import math
 import numpy as np
 
 from quanvo_circuits.arrays import Array
-from quanvo_circuits.kernels.compiler import inner
+from quanvo_circuits.kernels.compiler import inner, kernel
 
-CHUNK = 256  # shots drawn in one vectorised pass
-SHOTS_PER_BINOMIAL = 32  # single shots that cost as much as one binomial draw
+_CHUNK = 256  # shots drawn in one vectorised pass
+SHOTS_PER_BINOMIAL = 48  # single shots that cost as much as one binomial draw
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(128)])
+_LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(2**13)])
+
+
+@kernel
+def workspace(outcomes: int) -> Array:
+    return np.empty((4, max(2 * outcomes, _CHUNK)), np.int64)
 
 
 @inner
@@ -37,74 +42,96 @@ def _uniform(state: np.uint64) -> tuple[float, np.uint64]:
 
 
 @inner
-def draw_counts(
-    chances: Array, shots: int, state: np.uint64, counts: Array, table: Array, scratch: Array
-) -> None:
-    """How often each outcome occurs. The chances need not sum to 1, and are overwritten."""
+def draw_counts(chances: Array, shots: int, state: np.uint64, counts: Array, work: Array) -> None:
+    """How often each of 2**n outcomes occurs. The chances need not sum to 1, and are overwritten."""
     outcomes = len(chances)
     if shots > SHOTS_PER_BINOMIAL * (outcomes - 1):
-        rest = 0.0
-        for outcome in range(outcomes - 1, -1, -1):
-            own = max(chances[outcome], 0.0)
-            rest += own
-            chances[outcome] = own / rest if own else 0.0
-        for outcome in range(outcomes):
-            counts[outcome], state = _binomial(shots, chances[outcome], state)
-            shots -= counts[outcome]
+        _split_counts(chances, shots, state, counts)
         return
-    alias_table(chances, table, scratch)
+    limits, aliases, randoms, tally = work[0], work[1], work[2], work[3]
+    shift = _alias_table(chances, limits, aliases, randoms)
+    tally[: 2 * outcomes] = 0
+    for done in range(0, shots, _CHUNK):
+        size = min(_CHUNK, shots - done)
+        state = _fill(randoms, size, state)
+        for shot in range(size):
+            column = np.uint64(randoms[shot] >> shift)
+            tally[column + column + np.uint64(randoms[shot] < limits[column])] += 1
+    for column in range(outcomes):
+        counts[column] = tally[2 * column + 1]
+    for column in range(outcomes):
+        counts[np.uint64(aliases[column])] += tally[2 * column]
+
+
+@inner
+def draw_outcomes(chances: Array, state: np.uint64, drawn: Array, counts: Array, work: Array) -> None:
+    """`draw_counts` that also keeps each shot."""
+    limits, aliases = work[0], work[1]
+    shift = _alias_table(chances, limits, aliases, work[2])
+    _fill(drawn, len(drawn), state)
     counts[:] = 0
-    for done in range(0, shots, CHUNK):
-        drawn = scratch[: min(CHUNK, shots - done)]
-        state = draw_outcomes(table, state, drawn)
-        for shot in range(len(drawn)):
-            counts[np.uint64(drawn[shot])] += 1
-
-
-@inner
-def alias_table(chances: Array, table: Array, queue: Array) -> None:
-    """Walker's table for 2**n outcomes, in whole numbers: a column holds its alias above its own share."""
-    outcomes, bits, total = len(table), _share_bits(len(table)), 0.0
-    for outcome in range(outcomes):
-        total += max(chances[outcome], 0.0)
-    # Rounding up leaves a surplus, so a column with no share of its own always finds an alias.
-    full = 1 << bits
-    scale = outcomes * full / total * (1 + 2.0**-50 * outcomes)
-    short, tall = 0, outcomes - 1
-    for outcome in range(outcomes):
-        table[outcome] = share = math.ceil(max(chances[outcome], 0.0) * scale)
-        queue[np.uint64(short)] = queue[np.uint64(tall)] = outcome
-        short += share < full
-        tall -= share >= full
-    # The short columns come first, and a donor that turns short is next in line after them.
-    donor = short
-    for place in range(outcomes):
-        column = np.uint64(queue[place])
-        if place < donor:
-            alias = queue[np.uint64(donor)]
-            table[np.uint64(alias)] = left = table[np.uint64(alias)] + table[column] - full
-            table[column] |= alias << bits
-            donor += (left < full) & (donor < outcomes - 1)
-        else:
-            table[column] = queue[place] << bits
-
-
-@inner
-def draw_outcomes(table: Array, state: np.uint64, drawn: Array) -> np.uint64:
-    """Fill `drawn` from an alias table, and give the next state."""
-    bits = _share_bits(len(table))
-    low = (1 << bits) - 1
     for shot in range(len(drawn)):
-        random, state = _next_bits(state)
-        column = np.int64(random) >> bits & len(table) - 1
-        entry = table[np.uint64(column)]
-        drawn[shot] = column if np.int64(random) & low < entry & low else entry >> bits
+        column = drawn[shot] >> shift
+        drawn[shot] = column if drawn[shot] < limits[column] else aliases[column]
+        counts[drawn[shot]] += 1
+
+
+@inner
+def _fill(randoms: Array, size: int, state: np.uint64) -> np.uint64:
+    """Numbers below 2**62."""
+    for place in range(size):
+        bits, state = _next_bits(state)
+        randoms[place] = bits >> np.uint64(2)
     return state
 
 
 @inner
-def _share_bits(outcomes: int) -> int:
-    return 63 - math.frexp(outcomes)[1]
+def _alias_table(chances: Array, limits: Array, aliases: Array, queue: Array) -> int:
+    """Walker's table over the numbers below 2**62, and the shift that gives a number's column.
+
+    A number below its column's limit stands for that column, and any other for its alias.
+    """
+    outcomes, total, shift = len(chances), 0.0, 63 - math.frexp(len(chances))[1]
+    for outcome in range(outcomes):
+        total += max(chances[outcome], 0.0)
+    # Rounding up leaves a surplus, so a column with no share of its own always finds an alias.
+    full, scale = 1 << shift, 2.0**62 / total * (1 + 2.0**-50 * outcomes)
+    short, tall = 0, outcomes - 1
+    for outcome in range(outcomes):
+        limits[outcome] = share = math.ceil(max(chances[outcome], 0.0) * scale)
+        queue[np.uint64(short)] = queue[np.uint64(tall)] = aliases[outcome] = outcome
+        short += share < full
+        tall -= share >= full
+    # The short columns come first, and a donor that turns short is next in line after them.
+    donor, place = short, 0
+    while place < donor:
+        column, alias = np.uint64(queue[np.uint64(place)]), np.uint64(queue[np.uint64(donor)])
+        aliases[column] = alias
+        limits[alias] = left = limits[alias] + limits[column] - full
+        donor += (left < full) & (donor < outcomes - 1)
+        place += 1
+    for outcome in range(outcomes):
+        limits[outcome] += outcome << shift
+    return shift
+
+
+@inner
+def _split_counts(chances: Array, shots: int, state: np.uint64, counts: Array) -> None:
+    """Halve the outcomes again and again. The draws of one level do not wait for each other."""
+    outcomes, half = len(chances), 1
+    for outcome in range(outcomes):
+        chances[outcome] = max(chances[outcome], 0.0)
+    while half < outcomes:  # the upper half's first place takes its share, and the lower half's the sum
+        for low in range(0, outcomes, 2 * half):
+            chances[low] = both = chances[low] + chances[low + half]
+            chances[low + half] = chances[low + half] / both if both else 0.0
+        half *= 2
+    counts[0] = shots
+    while half > 1:
+        half //= 2
+        for low in range(0, outcomes, 2 * half):
+            counts[low + half], state = _binomial(counts[low], chances[low + half], state)
+            counts[low] -= counts[low + half]
 
 
 @inner
@@ -157,6 +184,6 @@ def _by_rejection(trials: int, chance: float, state: np.uint64) -> tuple[int, np
 def _log_factorial(count: int) -> float:
     if count < len(_LOG_FACTORIALS):
         return _LOG_FACTORIALS[count]
-    small = 1 / count  # Stirling's series is exact to rounding from here on
-    series = small * (1 / 12 - small * small * (1 / 360 - small * small / 1260))
-    return (count + 0.5) * math.log(count) - count + 0.5 * math.log(2 * math.pi) + series
+    return (
+        (count + 0.5) * math.log(count) - count + 0.5 * math.log(2 * math.pi) + 1 / (12 * count)
+    )  # Stirling

@@ -1,19 +1,13 @@
 """Shots drawn from the whole distribution of outcomes. A row's depend only on the seed and its number."""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from quanvo_circuits.arrays import Array
 from quanvo_circuits.circuit import Circuit
-from quanvo_circuits.engines.draws import (
-    CHUNK,
-    SHOTS_PER_BINOMIAL,
-    alias_table,
-    draw_counts,
-    draw_outcomes,
-    stream,
-)
+from quanvo_circuits.engines.draws import SHOTS_PER_BINOMIAL, draw_counts, draw_outcomes, stream, workspace
 from quanvo_circuits.engines.terms import flat_terms
 from quanvo_circuits.experiment import Estimate, Experiment
 from quanvo_circuits.kernels.bits import lower_of_pair, parity
@@ -22,20 +16,31 @@ from quanvo_circuits.kernels.threads import launch
 from quanvo_circuits.readout import Readout
 
 
+class _Job(NamedTuple):
+    flips: Array
+    shots: int
+    seed: int
+    first_row: int
+    masks: Array
+    weights: Array
+    starts: Array
+    means: Array
+    variances: Array
+    samples: Array
+
+
 def sample(
     experiment: Experiment, probabilities: Array, readouts: tuple[Readout, ...], shots: int
 ) -> Estimate:
     """Measure each row of `probabilities` (bindings, 2**wires), which is overwritten, `shots` times."""
     (rows, outcomes), keep = probabilities.shape, experiment.keep_samples
     flips = np.array([readout.flips for readout in readouts], np.float64).reshape(-1, 2)
-    moments = np.empty((2, rows, len(experiment.circuit.observables)))
+    means, variances = np.empty((2, rows, len(experiment.circuit.observables)))
     samples = np.empty((rows, shots if keep else 0), np.int64)
-    seconds = rows * sampling_seconds(outcomes, shots)
-    run = shots, experiment.seed, experiment.first_row
-    launch(
-        _measure, rows, seconds, probabilities, flips, *run, *_products(experiment.circuit), moments, samples
-    )
-    return Estimate(moments[0], moments[1], samples if keep else None)
+    products = _products(experiment.circuit)
+    job = _Job(flips, shots, experiment.seed, experiment.first_row, *products, means, variances, samples)
+    launch(_measure, rows, rows * sampling_seconds(outcomes, shots), probabilities, job)
+    return Estimate(means, variances, samples if keep else None)
 
 
 def sampling_seconds(outcomes: int, shots: int) -> float:
@@ -51,42 +56,30 @@ def _products(circuit: Circuit) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def _measure(
-    start: int,
-    stop: int,
-    probabilities: Array,
-    flips: Array,
-    shots: int,
-    seed: int,
-    first_row: int,
-    masks: Array,
-    weights: Array,
-    starts: Array,
-    moments: Array,
-    samples: Array,
-) -> None:
+def _measure(start: int, stop: int, probabilities: Array, job: _Job) -> None:
     outcomes = probabilities.shape[1]
-    counts, table = np.empty(outcomes, np.int64), np.empty(outcomes, np.int64)
-    scratch, values = np.empty(max(outcomes, CHUNK), np.int64), np.empty(outcomes)
+    _measure_rows(start, stop, probabilities, job, np.empty(outcomes, np.int64), workspace(outcomes))
+
+
+@inner
+def _measure_rows(start: int, stop: int, probabilities: Array, job: _Job, counts: Array, work: Array) -> None:
     for row in range(start, stop):
-        chances, state = probabilities[row], stream(seed, first_row + row)
-        _read_out(chances, flips)
-        if samples.shape[1]:
-            alias_table(chances, table, scratch)
-            draw_outcomes(table, state, samples[row])
-            counts[:] = 0
-            for outcome in samples[row]:
-                counts[outcome] += 1
+        chances, state = probabilities[row], stream(job.seed, job.first_row + row)
+        _read_out(chances, job.flips)
+        if job.samples.shape[1]:
+            draw_outcomes(chances, state, job.samples[row], counts, work)
         else:
-            draw_counts(chances, shots, state, counts, table, scratch)
-        seen = _drop_zeros(counts, scratch)
-        for observable in range(len(starts) - 1):
-            values[:seen] = 0.0
-            for term in range(starts[observable], starts[observable + 1]):
-                mask, weight = masks[term], weights[term]
+            draw_counts(chances, job.shots, state, counts, work)
+        outcomes = work[0]
+        seen = _drop_zeros(counts, outcomes)
+        values = chances[:seen]
+        for observable in range(len(job.starts) - 1):
+            values[:] = 0.0
+            for term in range(job.starts[observable], job.starts[observable + 1]):
+                mask, weight = job.masks[term], job.weights[term]
                 for place in range(seen):
-                    values[place] += -weight if parity(scratch[place] & mask) else weight
-            moments[0, row, observable], moments[1, row, observable] = _moments(values[:seen], counts, shots)
+                    values[place] += -weight if parity(outcomes[place] & mask) else weight
+            job.means[row, observable], job.variances[row, observable] = _moments(values, counts, job.shots)
 
 
 @inner
