@@ -17,8 +17,7 @@ from quanvo_circuits.readout import Readout, as_read
 
 MIN_SLOPE = 0.01  # below it, a correction would only amplify noise
 _USUAL_PROBES = 16
-_LEAST_PROBE_SHOTS = 8192
-_SLOPE_PRIOR_DEVIATION = 1.0
+_LEAST_PROBE_SHOTS = 16_000
 
 
 @lru_cache(maxsize=2048)
@@ -37,7 +36,7 @@ def probe_count(options: BackendOptions) -> int:
 def probe_angles(program: Program, count: int, patch_length: int) -> Array:
     """Shape (count, copies, slots). They are the same in every job, so the correction is repeatable."""
     random = np.random.default_rng(0)
-    patches = random.standard_normal((count, patch_length)) * np.geomspace(0.5, 3, count)[:, None]
+    patches = random.standard_normal((count, patch_length)) * np.geomspace(0.5, 2.5, count)[:, None]
     scrambled = random.uniform(-np.pi, np.pi, (count, program.copies, program.circuits[0].slots))
     try:
         return program.angles(patches) if patch_length and program.slots["inputs"] else scrambled
@@ -67,15 +66,18 @@ class Response:
             np.zeros_like(ideal) if probes.variances is None else probes.variances.reshape(ideal.shape)
         )
         spread = ideal - centre
-        # Where the probes' ideal values hardly differ, they say nothing of the slope, and it stays 1.
-        norms = np.array([sum(c**2 for mask, c in terms if mask) or 1.0 for terms in circuit.observables])
-        prior = norms * (1 / shots if shots else 1e-12) / _SLOPE_PRIOR_DEVIATION**2
-        weights = spread / ((spread**2).sum(axis=0) + prior)
-        slope = 1 + (weights * (measured - ideal)).sum(axis=0)
+        squares = (spread**2).sum(axis=0) + 1e-20
+        slope = (spread * measured).sum(axis=0) / squares
+        # A slope that the probes cannot tell from 0 would blow the results up, so it is held back.
+        norms = np.array([sum(c**2 for mask, c in terms if mask) for terms in circuit.observables])
+        noise = np.maximum(variances.mean(axis=0), norms / shots if shots else norms * 1e-14)
+        least = np.clip(3 * np.sqrt(noise / squares), MIN_SLOPE, None)
+        clear = (abs(slope) > least) & (norms > 0)
+        weights = clear * spread / squares
         return cls(
             centre,
             measured.mean(axis=0),
-            np.copysign(np.maximum(abs(slope), MIN_SLOPE), slope),
+            np.where(clear, slope, np.where(norms > 0, least.clip(None, 1), 1)),
             variances.mean(axis=0) / len(ideal),
             (weights**2 * variances).sum(axis=0),
             (weights * variances).mean(axis=0),

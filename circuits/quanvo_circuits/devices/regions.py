@@ -21,6 +21,7 @@ _MAX_CANDIDATES = 20_000
 _MAX_SEARCH_STEPS = 1_000_000
 _PULSES_PER_GATE = 2  # on each qubit, around a two-qubit gate
 _PULSE_GATES = ("sx", "u2")
+_STAND_INS = {2: "cz", 3: "ccx", 4: "c3sx"}
 
 
 def regions_for(device: Device, circuit: Circuit, options: BackendOptions) -> tuple[Region, ...]:
@@ -51,7 +52,7 @@ def _checked(device: Device, circuit: Circuit, qubits: Region) -> Region:
 @lru_cache(maxsize=256)
 def _skeleton(circuit: Circuit) -> Circuit:
     entangling = (gate for gate in circuit.gates if len(gate.wires) > 1)
-    gates = (Gate("cz" if len(gate.wires) == 2 else "ccx", gate.wires[-3:]) for gate in entangling)
+    gates = (Gate(_STAND_INS[len(gate.wires)], gate.wires) for gate in entangling)
     return Circuit(circuit.wires, 0, tuple(gates), ())
 
 
