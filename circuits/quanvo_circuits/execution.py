@@ -97,11 +97,25 @@ def _cost_per_patch(placement: Placement) -> tuple[float, int]:
     values = (
         cotangents * (program.copies * program.circuits[0].slots + outputs) + request.part(0, 1).result_values
     )
-    sampled = (options.shots or 0) if options.provider == "aer" else 0
-    size = 8 * (values + max((rows * (circuit.slots + sampled) for circuit, rows in workload), default=0))
+    angles = max((rows * circuit.slots for circuit, rows in workload), default=0)
+    samples = (
+        max((rows for _, rows in workload), default=0) * (options.shots or 0) * (options.provider == "aer")
+    )
+    # Patches that share the chip are held together, but sampled one region at a time.
+    together = min(len(placement.regions), len(request.patches))
+    size = 8 * (together * (values + angles) + samples)
     if size > MAX_PATCH_BYTES:
-        problem = f"one patch would take {size / 2**30:.1f} GiB, and the limit is {MAX_PATCH_BYTES >> 30} GiB"
-        raise InvalidRequest(
-            "circuit", problem, 'Use a cotangent, fewer qubits or shots, or "spsa" gradients.'
-        )
-    return seconds + 5e-9 * values, size
+        held = "one patch" if together == 1 else f"{together} packed patches"
+        problem = f"{held} would take {size / 2**30:.1f} GiB, and the limit is {MAX_PATCH_BYTES >> 30} GiB"
+        remedy = 'Use a cotangent, fewer qubits or shots, or "spsa" gradients.'
+        raise InvalidRequest("circuit", problem, remedy)
+    if options.gate_noise:
+        _check_noise_applies(placement)
+    return seconds + 5e-9 * values, size // together
+
+
+def _check_noise_applies(placement: Placement) -> None:
+    from quanvo_circuits.compiling import compile_circuit
+
+    if not any(compile_circuit(c, placement.options).errors for c in placement.plan.program.circuits):
+        raise InvalidRequest("backend.noise", "it touches no gate, because none runs", 'Use "at": "end".')

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from quanvo_circuits.circuit import Circuit
+from quanvo_circuits.custom.spec import MAX_USED_QUBITS
 from quanvo_circuits.devices import Device, pinned
 from quanvo_circuits.devices.placement import Placement
 from quanvo_circuits.devices.routing import Region, route
@@ -55,6 +56,10 @@ class Tariff:
         if self._shots > device.max_shots:
             problem = f"{device.name} takes at most {device.max_shots} shots, got {self._shots}"
             raise InvalidRequest("backend.shots", problem, value=self._shots)
+        if (wires := placement.plan.program.circuits[0].wires) > MAX_USED_QUBITS:
+            raise InvalidRequest(
+                "circuit", f"{wires} qubits are more than the {MAX_USED_QUBITS} of one region"
+            )
         if options.twirling or level:  # IBM gives every random twirl the same number of shots
             each = max(64, math.ceil(self._shots / 32))
             self._shots = each * math.ceil(self._shots / each)

@@ -1,20 +1,67 @@
-"""A device's gate noise: Aer's own model, built only for the gates that run."""
+"""The noise that follows a gate: the device's own, then the user's."""
 
-from functools import lru_cache
+import math
+from functools import lru_cache, reduce
 
-from qiskit.providers import QubitProperties
-from qiskit.transpiler import InstructionProperties
-from qiskit_aer.noise import QuantumError
-from qiskit_aer.noise.device import basic_device_gate_errors
+import numpy as np
+from qiskit.quantum_info import Choi, Kraus, SuperOp
+from qiskit_aer.noise import QuantumError, amplitude_damping_error, depolarizing_error, pauli_error
 
-from quanvo_circuits.devices.device import Device, NativeGate
-from quanvo_circuits.devices.routing import target_of
+from quanvo_circuits.devices.device import Device, NativeGate, Qubit
+from quanvo_circuits.options import Noise
 
 
 @lru_cache(maxsize=4096)
-def gate_error(device: Device, gate: NativeGate) -> QuantumError | None:
-    """Relaxation for the gate's length, and as much depolarising as makes up its measured error."""
-    qubits = [QubitProperties(device.qubits[qubit].t1, device.qubits[qubit].t2) for qubit in gate.qubits]
-    step = gate.name, tuple(range(len(qubits)))
-    target = target_of({step: InstructionProperties(gate.seconds, gate.error)}, qubits)
-    return next((error for _, _, error in basic_device_gate_errors(target=target)), None)
+def native_error(device: Device, gate: NativeGate, added: tuple[Noise, ...]) -> QuantumError | None:
+    if not gate.error and not gate.seconds:
+        return added_error(len(gate.qubits), added)
+    own = _calibrated([device.qubits[qubit] for qubit in gate.qubits], gate)
+    return _as_error(own.compose(_added(len(gate.qubits), added)) if added else own)
+
+
+@lru_cache(maxsize=256)
+def added_error(width: int, added: tuple[Noise, ...]) -> QuantumError | None:
+    return _as_error(_added(width, added)) if added else None
+
+
+def _calibrated(qubits: list[Qubit], gate: NativeGate) -> SuperOp:
+    """Aer's model of a device's gate: relaxation, after as much depolarising as makes up the measured error.
+
+    Aer's own functions build it from up to 144 circuits, which takes half a minute for a packed chip.
+    """
+    relaxation = reduce(SuperOp.expand, (_relaxation(qubit, gate.seconds) for qubit in qubits))
+    size = 2 ** len(qubits)
+    fidelity = (relaxation.data.trace().real / size + 1) / (size + 1)
+    missing = max(0.0, min(gate.error, size / (size + 1)) - (1 - fidelity))
+    p = min(size * missing / (size * fidelity - 1), size**2 / (size**2 - 1)) if missing else 0.0
+    identity = np.eye(size).ravel()
+    return SuperOp((1 - p) * np.eye(size**2) + p * np.outer(identity, identity) / size).compose(relaxation)
+
+
+def _relaxation(qubit: Qubit, seconds: float) -> SuperOp:
+    t1 = qubit.t1 or math.inf
+    excited, coherent = math.exp(-seconds / t1), math.exp(-seconds / min(qubit.t2 or math.inf, 2 * t1))
+    matrix = np.diag([1, coherent, coherent, excited])
+    matrix[0, 3] = 1 - excited
+    return SuperOp(matrix)
+
+
+@lru_cache(maxsize=256)
+def _added(width: int, added: tuple[Noise, ...]) -> SuperOp:
+    on_one_wire = reduce(SuperOp.compose, (_channel(noise).to_quantumchannel() for noise in added))
+    return reduce(SuperOp.tensor, [on_one_wire] * width)
+
+
+def _channel(noise: Noise) -> QuantumError:
+    if noise.channel == "depolarizing":
+        return depolarizing_error(noise.p, 1)
+    if noise.channel == "amplitude_damping":
+        return amplitude_damping_error(noise.p)
+    return pauli_error([("X" if noise.channel == "bit_flip" else "Z", noise.p), ("I", 1 - noise.p)])
+
+
+def _as_error(channel: SuperOp) -> QuantumError:
+    """As one Kraus map. Qiskit's own conversion drops terms under 1e-8, and those add up over a circuit."""
+    weights, vectors = np.linalg.eigh(Choi(channel).data)
+    operators = (vectors * np.sqrt(weights.clip(0))).T[weights > 1e-15].reshape(-1, *channel.dim)
+    return QuantumError(Kraus(list(operators.swapaxes(1, 2))))

@@ -14,6 +14,8 @@ def draw_homes(seed: int, first_patch: int, patches: int, regions: int) -> Array
     Every block has its own permutation, so no position or class is tied to a region. A job that is
     smaller than one block gets the best regions.
     """
+    if regions == 1:
+        return np.zeros((patches, 1), dtype=np.intp)
     block, offset = divmod(first_patch, regions)
     keys = uniform_rows(derive_seed(seed, offset), block, -(-patches // regions), regions)
     keys[:, first_patch + patches :] += 1
@@ -33,6 +35,8 @@ def schedule(homes: Array, patches: int, variants: int) -> Array:
     regions that would stand idle, two at a time so that the halves of a shift pair stay together.
     """
     regions, unit = homes.shape[1], _unit(variants)
+    if regions == 1:
+        return np.arange(patches * variants)[:, None]
     blocks, rest = divmod(patches, regions)
     table = np.full((chip_rows(patches, variants, regions), regions), IDLE)
     guests = homes[:blocks].argsort(axis=1) + regions * np.arange(blocks)[:, None]

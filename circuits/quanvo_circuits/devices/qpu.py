@@ -15,14 +15,12 @@ from quanvo_circuits.devices import Device, pinned
 from quanvo_circuits.devices.cost import MAX_EXECUTIONS, Tariff
 from quanvo_circuits.devices.placement import Batch, Placement
 from quanvo_circuits.devices.routing import Region, route
-from quanvo_circuits.errors import InvalidRequest, QuanvoError
+from quanvo_circuits.errors import QuanvoError
 from quanvo_circuits.experiment import Estimate, estimate_from_samples
 from quanvo_circuits.request import Request
 from quanvo_circuits.result import Outcome
 
 Slice: TypeAlias = tuple[int, int, int]  # a pub's index, and a range of its rows
-
-_MAX_WIRES = 62  # an outcome is one signed 64-bit integer
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,8 +104,6 @@ class QpuPlan:
         with pinned(device):
             self._placement = Placement(request)
         self._tariff = Tariff(self._placement)
-        if (wires := self._placement.plan.program.circuits[0].wires) > _MAX_WIRES:
-            raise InvalidRequest("circuit", f"{wires} qubits are more than the {_MAX_WIRES} of a region")
         self.pubs = [Pub(batch, self._tariff) for batch in self._placement.batches()]
         self.provenance = self._placement.provenance()
 

@@ -1,16 +1,14 @@
 """A circuit in a device's own gates, inside one region."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import combinations
+from itertools import combinations, groupby
 from typing import NamedTuple, TypeAlias
 
 from qiskit import QuantumCircuit
 from qiskit.circuit.library import get_standard_gate_name_mapping
-from qiskit.providers import QubitProperties
-from qiskit.transpiler import InstructionProperties, Target, TranspilerError, generate_preset_pass_manager
+from qiskit.transpiler import Target, TranspilerError, generate_preset_pass_manager
 
 from quanvo_circuits.circuit import Circuit
 from quanvo_circuits.devices.device import Device, NativeGate
@@ -82,7 +80,7 @@ def _transpile(source: Circuit, width: int, available: tuple[Step, ...]) -> _Nat
     fits = all(frozenset(pair) in coupled for gate in source.gates for pair in combinations(gate.wires, 2))
     passes = generate_preset_pass_manager(
         optimization_level=2,
-        target=target_of(dict.fromkeys(available), [QubitProperties()] * width),
+        target=_target(width, available),
         initial_layout=list(range(source.wires)) if fits else None,
         seed_transpiler=0,
     )
@@ -97,8 +95,8 @@ def _transpile(source: Circuit, width: int, available: tuple[Step, ...]) -> _Nat
     return _Native(circuit, steps, kept, tuple(map(kept.index, final)))
 
 
-def target_of(steps: Mapping[Step, InstructionProperties | None], qubits: list[QubitProperties]) -> Target:
-    target, standard = Target(qubit_properties=qubits), get_standard_gate_name_mapping()
-    for name in sorted({name for name, _ in steps}):
-        target.add_instruction(standard[name], {step[1]: steps[step] for step in steps if step[0] == name})
+def _target(width: int, available: tuple[Step, ...]) -> Target:
+    target, standard = Target(num_qubits=width), get_standard_gate_name_mapping()
+    for name, steps in groupby(available, key=lambda step: step[0]):
+        target.add_instruction(standard[name], {qubits: None for _, qubits in steps})
     return target
