@@ -3,36 +3,16 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 from .errors import DataError, listed
 from .labels import NUMBER
 
-MISSING = (
-    "",
-    "?",
-    "-",
-    "–",
-    "—",
-    "--",
-    ".",
-    "NaN",
-    "nan",
-    "NAN",
-    "NA",
-    "na",
-    "N/A",
-    "n/a",
-    "#N/A",
-    "NULL",
-    "null",
-    "None",
-)
-
-_ANY_NUMBER = re.compile(r"[+-]?(([.,]?\d+|\d+([.,' ]\d+)*[.,]?)([eE][+-]?\d+)?|[iI]nf(inity)?)")
+_MISSING = {"", "?", "-", "--", "—", ".", "nan", "na", "n/a", "#n/a", "null", "none"}
+_ANY_NUMBER = re.compile(r"[+-]?(([.,]\d+|\d+([.,' ]\d{3})*([.,]\d*)?)([eE][+-]?\d+)?|[iI]nf(inity)?)", re.A)
 _PLAIN = str.maketrans(
     {"−": "-", "–": "-", "\xa0": " ", "\u202f": " ", "’": "'", "\u200b": None, "\ufeff": None}
 )
-_MISSING = {word.casefold() for word in MISSING}
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUPS = {mark: rf"[+-]?[1-9]\d{{0,2}}([{other}' ]\d{{3}})+" for mark, other in _OTHER_MARK.items()}
 _GROUPED = {mark: re.compile(rf"{groups}([{mark}]\d*)?") for mark, groups in _GROUPS.items()}
@@ -64,7 +44,7 @@ class Notation:
     def of(cls, numbers: Iterable[str], delimiter: str) -> "Notation":
         """The notation that a table's first numbers show."""
         votes, doubtful, grouped = {".": 0, ",": 0}, [], False
-        for cell in numbers:
+        for cell in islice(numbers, 20_000):
             if _EITHER.fullmatch(cell):
                 doubtful.append(cell)
             elif marks := [character for character in cell if character in ".,"]:

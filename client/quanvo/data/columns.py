@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -61,6 +62,7 @@ def assign_columns(table: Table, options: ReadOptions, labelled: bool, label_fir
     return columns
 
 
+@lru_cache(maxsize=2**15)
 def stem(name: str) -> str:
     """What the names of a series' steps have in common: `t#` for t0, t1 and `#` for 0.5 or a date."""
     name = re.sub(r"[\W_]*\d[\d\W_]*", "#", name.casefold())
@@ -116,26 +118,32 @@ def _drop_row_numbers(table: Table, columns: Columns) -> None:
 
 
 def _choose_form(table: Table, columns: Columns, options: ReadOptions) -> None:
+    """An id that repeats makes a long table, unless it is a subject who has several series."""
     numeric = [column for column in columns.values if column not in table.text]
-    steps = sum(stem(table.name(column)) in TIME_STEMS for column in numeric) > 1
+    numbered = _series_stem(table, numeric)
+    steps = bool(numbered.intersection(TIME_STEMS))
     repeats = columns.id is not None and not table.frame[columns.id].is_unique
-    if options.time_column is not None or (columns.time is not None and not steps):
-        columns.long = repeats
-        if not columns.long and (options.time_column is not None or not _series_stem(table, numeric)):
-            raise DataError(
-                f"Column {table.shown(columns.time)} is a time, but no column groups the rows into series. "
-                "Pass --id-column. If each row is a whole series, --ignore the time; if each column is one, "
-                "transpose the table."
-            )
-    elif repeats and table.names and not _series_stem(table, numeric):
-        if len(numeric) > 1 + (columns.label is None):
-            raise DataError(
-                f"Column {table.shown(columns.id)} repeats, but there is no time column. Pass --time-column "
-                f"if a row is one time step, or --ignore {table.name(columns.id)} if it is a whole series."
-            )
-        columns.long = True
-    if not repeats and not columns.long and options.channel_column is None:
+    sure_id = repeats and (options.id_column is not None or role_of(table.name(columns.id)) == ("id", 0))
+    if not repeats and options.channel_column is None:
         columns.channel = None
+
+    if columns.time is not None:
+        told = options.time_column is not None
+        columns.long = repeats and (told or sure_id or not steps)
+        whole_series = not told and (steps or (numbered and columns.id is not None))
+        if not columns.long and (not whole_series or (repeats and columns.time not in table.text)):
+            raise DataError(
+                f"Column {table.shown(columns.time)} is a time, but no column plainly groups the rows into "
+                "series. Pass --id-column. If each row is a whole series, --ignore the time; if each column "
+                "is one, transpose the table."
+            )
+    elif repeats and len(numeric) <= 1 + (columns.label is None and not numbered):
+        columns.long = True
+    elif repeats and columns.channel is None and not steps and (sure_id or not numbered):
+        raise DataError(
+            f"Column {table.shown(columns.id)} repeats, but there is no time column. Pass --time-column if a "
+            "row is one time step, --channel-column if it is one channel, or --ignore the id if it is a series."
+        )
 
 
 def _series_stem(table: Table, columns: list[int]) -> set[str]:
@@ -182,12 +190,17 @@ def _find_label(
     found = (
         f"Each of the columns {table.shown(*candidates)} could be" if candidates else "No column is plainly"
     )
-    raise DataError(f"{found} the label. Pass --label with its name or number, or first, last or none.")
+    hint = (
+        ""
+        if table.names or len(numeric) > 8
+        else " If a row is one time step, add --id-column and --time-column."
+    )
+    raise DataError(f"{found} the label. Pass --label with its name or number, or first, last or none.{hint}")
 
 
 def _whole(table: Table, column: int) -> bool:
     values = table.numbers(column, strict=False)
-    return not (values[~np.isnan(values)] % 1).any()
+    return not (values[np.isfinite(values)] % 1).any()
 
 
 def _stands_out(table: Table, edge: int, beside: list[int]) -> bool:
@@ -228,7 +241,7 @@ def _drop_other_columns(table: Table, columns: Columns) -> None:
         if odd := _odd_columns(table, columns) or _unlike_the_rest(table, columns):
             raise DataError(
                 f"Column {table.shown(odd[0])} does not look like a step of the series. "
-                "Pass --ignore, --label or --id-column for it."
+                "Pass --ignore, --label or --id-column for it, or name all the steps alike, as t0, t1, t2."
             )
         _refuse_hidden_long_form(table, columns)
 
@@ -239,8 +252,11 @@ def _holds_quantities(table: Table, column: int) -> bool:
 
 
 def _unlike_the_rest(table: Table, columns: Columns) -> list[int]:
-    """Without names to go by: whole numbers at either end, beside fractions."""
+    """Without names to go by: what the label cuts off, and whole numbers at either end beside fractions."""
     values = columns.values
+    if not table.names and columns.label is not None and values[0] < columns.label < values[-1]:
+        before = [column for column in values if column < columns.label]
+        return min(before, values[len(before) :], key=len)
     if table.names or len(values) < 4 or len(table.frame) < 8:
         return []
     return [
@@ -259,5 +275,5 @@ def _refuse_hidden_long_form(table: Table, columns: Columns) -> None:
         if len(steps) > 6 and np.median(steps) > 0 and (steps == np.median(steps)).mean() > 0.7:
             raise DataError(
                 f"Column {table.shown(column)} counts up like a time or an id. Pass --id-column and "
-                "--time-column if a row is one time step, or else --ignore it."
+                "--time-column if a row is one time step. Otherwise --ignore it, or name the steps t0, t1, t2."
             )

@@ -25,7 +25,7 @@ def tidy(label: object) -> str:
 
 def key(label: object) -> str:
     """Labels with one key are one class."""
-    return tidy(label).casefold()
+    return unicodedata.normalize("NFKC", tidy(label)).casefold()
 
 
 def natural_order(name: str) -> tuple[float, list[str]]:
@@ -65,7 +65,7 @@ def infer_task(labels: np.ndarray) -> Task:
     numbers = np.array(sorted(map(float, distinct)))
     if (numbers % 1).any():
         return "regression"
-    numbered = numbers[0] in (0, 1) and numbers[-1] - numbers[0] == len(numbers) - 1
+    numbered = np.ptp(numbers) == len(numbers) - 1 and (numbers[0] in (0, 1) or len(numbers) <= FEW_CLASSES)
     if numbered or len(numbers) <= max(2, min(FEW_CLASSES, len(labels) // 2)):
         return "classification"
     raise DataError(

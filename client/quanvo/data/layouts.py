@@ -15,6 +15,7 @@ from .labels import key, natural_order
 from .options import ReadOptions
 from .table import Table, open_table
 
+LAG = re.compile(r"lag|t ?-", re.IGNORECASE)  # these may count back in time
 STEP_NAME = re.compile(r"([^\W\d].*?)(\d+)(\D*)")
 
 
@@ -57,10 +58,9 @@ def _rows(table: Table, columns: Columns) -> tuple[np.ndarray, tuple[str, ...] |
             f"The columns would be {len(channels)} channels of {len(steps[0])} steps. End each name with the "
             "step, as in x_0, x_1, y_0, y_1, or use the long form."
         )
-    descending = all(
-        channel == sorted(channel, reverse=True) for channel in channels.values()
-    )  # lag_2, lag_1
-    order = [column for channel in channels.values() for _, column in sorted(channel, reverse=descending)]
+    order = [column for channel in channels.values() for _, column in sorted(channel)]
+    if len(channels) == 1 and LAG.match(table.name(order[0])):
+        order = columns.values
     if len(channels) > 1:
         table.notes.append(f"The columns are the channels {listed(channels)}.")
     values = table.matrix(order).reshape(-1, len(channels), len(steps[0]))

@@ -9,7 +9,7 @@ import numpy as np
 from . import labels, sources
 from .cases import Cases, Dataset, Reading
 from .errors import DataError, listed
-from .options import ReadOptions, Task
+from .options import Kind, ReadOptions, Task
 
 
 def load(
@@ -45,7 +45,13 @@ def load(
     task, classes = _settle_labels(parts, options)
     notes = [f"{Path(place).name}: {note}" for place, reading in parts for note in _notes(reading)]
     train, *rest = (reading.cases for _, reading in parts)
-    kind = "images" if train.lengths is None else "series"
+    if classes and train.y is not None:
+        names, counts = np.unique(train.y, return_counts=True)
+        if (counts == 1).any() and counts.max() > 2:
+            notes.append(
+                f"Check the spelling of the classes with one training case: {listed(names[counts == 1])}."
+            )
+    kind: Kind = "images" if train.lengths is None else "series"
     return Dataset(name, kind, task, classes, train, rest[0] if rest else None, tuple(notes))
 
 

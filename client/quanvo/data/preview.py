@@ -120,17 +120,29 @@ def _header_and_first_record(
     above, first, below = [row for row in rows[:start] if is_wide(row)], rows[start], rows[start + 1 :]
     if options.header is False:
         return None, next(row for row in rows if row is first or row in above)
-    if below and _is_header(first, below, text, bool(above), options):
+    if _is_header(first, below, text, bool(above), options):
         header = first
     elif above:
         header = max(reversed(above), key=lambda row: sum(role_of(cell) is not None for cell in row.cells))
     else:
         return None, first
-    # A row of units may follow the header, and so may a record whose values are all missing.
     after = [row for row in rows if row.index > header.index]
-    return header, next(
-        (row for row in after if NUMERIC in row.kinds or (is_wide(row) and surplus(row) == 0)), after[0]
+    if not after:
+        raise DataError("There is a header, but no series below it.")
+    while len(after) > 1 and _is_units(after[0], after[1:], text):
+        after.pop(0)
+    return header, after[0]
+
+
+def _is_units(row: _Row, below: list[_Row], text: set[int]) -> bool:
+    """Words under the header, where a record would have a number, or a label or id that comes again."""
+    recurs = any(
+        row.cells[c] and row.cells[c : c + 1] == other.cells[c : c + 1]
+        for other in below
+        for c in text
+        if c < len(row.cells)
     )
+    return NUMERIC not in row.kinds and not recurs
 
 
 def _is_header(row: _Row, below: list[_Row], text: set[int], titled: bool, options: ReadOptions) -> bool:
@@ -151,10 +163,13 @@ def _is_header(row: _Row, below: list[_Row], text: set[int], titled: bool, optio
         return False
     if any(column not in text or cell.casefold() == "y" for column, cell in words):
         return True
-    if any(_rises(other) and (np.ptp(steps) > 0 or np.ptp(other) == 0) for other in map(_steps, below)):
-        return False
     counts = (steps == 1).all() and row.cells[row.kinds.index(NUMERIC)] in ("0", "1")
-    if counts and (text or any(not cell.isdigit() for other in below for cell in other.cells)):
+    ramps = any(_rises(other) and (np.ptp(steps) > 0 or np.ptp(other) == 0) for other in map(_steps, below))
+    if counts and any(row.kinds[column : column + 1] == [NUMERIC] for column in text):
+        return True
+    if ramps and not (counts and words):
+        return False
+    if counts and not ramps and (text or any(not cell.isdigit() for other in below for cell in other.cells)):
         return True
     raise DataError(
         f"The numbers in line {row.index + 1} rise steadily, so they could be column names or a series. "

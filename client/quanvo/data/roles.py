@@ -1,6 +1,7 @@
 """The column names that say what a column is for."""
 
 import re
+from functools import lru_cache
 
 # Within a role, a name in an earlier group wins.
 NAMES = {
@@ -9,8 +10,8 @@ NAMES = {
         ("y", "category", "outcome", "activity"),
     ),
     "id": (
-        ("id", "seriesid", "caseid", "uniqueid", "instanceid", "sequenceid", "itemid", "case", "series", "instance"),
-        ("sampleid", "sequence", "recording", "trial", "sample", "subject", "subjectid", "patient", "name"),
+        ("id", "series", "seriesid", "case", "caseid", "instance", "instanceid", "uniqueid", "itemid"),
+        ("sequence", "recording", "trial", "sample", "sampleid", "subject", "subjectid", "patient", "name"),
     ),
     "time": (
         ("time", "t", "step", "timestep", "timepoint", "timepoints", "timeindex", "timeidx", "timestamp"),
@@ -31,6 +32,7 @@ _ROLES = {
 _UNIT = re.compile(r"\s*[(\[].*[)\]]$|_m?s$")
 
 
+@lru_cache(maxsize=2**15)  # asked several times for each of thousands of columns
 def role_of(name: str) -> tuple[str, int] | None:
     """The role that a column's name suggests, and its rank: 0 for a sure name."""
     name = _UNIT.sub("", name.strip())

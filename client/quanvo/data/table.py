@@ -3,9 +3,10 @@
 import io
 import warnings
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import repeat
 from pathlib import Path
 from typing import TextIO
 
@@ -13,14 +14,15 @@ import numpy as np
 import pandas as pd
 
 from .cases import check_padding
-from .cells import MISSING, Notation, is_number, plain
+from .cells import Notation, is_number, plain
 from .errors import DataError, listed
 from .labels import key
 from .options import ReadOptions
 from .preview import WHITESPACE, Preview, preview
 from .roles import role_of
 
-PREVIEW_LINES, PREVIEW_CHARACTERS = range(30, 300), 100_000
+PREVIEW_LINES, PREVIEW_CHARACTERS = range(16, 300), 100_000
+COMMON_GAPS = ["", "NaN", "NA"]  # other spellings take the slower way through `Notation`
 SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
@@ -40,6 +42,10 @@ class Table:
     def shown(self, *columns: int) -> str:
         return ", ".join(listed([self.name(c)]) if self.name(c) else f"number {c + 1}" for c in columns[:6])
 
+    def cell(self, row: int | np.integer, column: int) -> str:
+        cells = self.frame[column]
+        return f"Line {cells.index[row]}, column {self.shown(column)}: {listed([cells.iloc[row]])}"
+
     def numbers(self, column: int, strict: bool = True) -> np.ndarray:
         """A column's values. A cell that is no number is an error, or else NaN."""
         cells = self.frame[column]
@@ -48,25 +54,24 @@ class Table:
         codes, distinct = pd.factorize(cells)
         values = [self.notation.number(cell) for cell in distinct]
         if strict and None in values:
-            cell = str(distinct[wrong := values.index(None)])
-            remedy = (
-                f"The decimal mark is taken to be '{self.notation.decimal}': correct the cell, or pass --decimal."
-                if is_number(plain(cell))
-                else "Correct it, empty it if it is missing, or name the column with --label or --ignore."
-            )
-            line = cells.index[np.argmax(codes == wrong)]
-            raise DataError(
-                f"Line {line}, column {self.shown(column)}: {listed([cell])} is no number. {remedy}"
-            )
+            wrong = values.index(None)
+            remedy = "Correct it, empty it if it is missing, or name the column with --label or --ignore."
+            if is_number(plain(str(distinct[wrong]))):
+                remedy = f"The decimal mark is taken to be '{self.notation.decimal}': see --decimal."
+            raise DataError(f"{self.cell(np.argmax(codes == wrong), column)} is no number. {remedy}")
         return np.array([*values, None], dtype=float)[codes]
 
     def matrix(self, columns: list[int]) -> np.ndarray:
         """float32 (rows, columns)."""
-        values = np.empty((len(columns), len(self.frame)), dtype=np.float32)
+        block = self.frame[columns]
+        for column in block.select_dtypes(exclude="number").columns:
+            block[column] = self.numbers(column)
         with np.errstate(over="ignore"):
-            for row, column in zip(values, columns, strict=True):
-                row[:] = self.numbers(column)
-        return values.T
+            values = block.to_numpy(np.float32, copy=True)
+        if np.isinf(values).any():
+            row, column = np.argwhere(np.isinf(values))[0]
+            raise DataError(f"{self.cell(row, columns[column])} is infinite or beyond 3.4e38.")
+        return values
 
     def words(self, column: int, spelling: Callable[[str], str] = str.strip) -> tuple[np.ndarray, np.ndarray]:
         """Each row's position among a column's distinct entries, or -1 if it is empty; and those entries."""
@@ -93,12 +98,7 @@ def open_table(path: Path, options: ReadOptions) -> Table:
     with opened() as file:
         seen = preview(_first_lines(file), options)
         file.seek(0)
-        # pandas refuses a row that is longer than the first, as series of unequal length are.
-        counts = (
-            len(line.split()) if seen.delimiter == WHITESPACE else line.count(seen.delimiter) + 1
-            for line in file
-        )
-        width = _width(counts, seen)
+        width = _width(file, seen)
         file.seek(0)
         frame = _parsed(file, seen, width, options)
     table = Table(frame, seen.names, seen.text, seen.notation, seen.notes)
@@ -118,10 +118,15 @@ def _first_lines(file: TextIO) -> list[str]:
     return lines
 
 
-def _width(counts: Iterable[int], seen: Preview) -> int:
-    widths = np.fromiter(counts, dtype=np.int32)[seen.skip :]
-    check_padding(len(widths) * int(widths.max()), int(widths.sum()))
-    return int(widths.max())
+def _width(file: TextIO, seen: Preview) -> int:
+    """pandas refuses a row that is longer than the first, as series of unequal length may be."""
+    if seen.delimiter == WHITESPACE:
+        widths = np.fromiter(map(len, map(str.split, file)), dtype=np.int32)
+    else:
+        widths = np.fromiter(map(str.count, file, repeat(seen.delimiter)), dtype=np.int32) + 1
+    width = int(widths[seen.skip :].max())
+    check_padding(len(widths) * width, int(widths.sum()))
+    return width
 
 
 def _parsed(file: TextIO, seen: Preview, width: int, options: ReadOptions) -> pd.DataFrame:
@@ -130,7 +135,7 @@ def _parsed(file: TextIO, seen: Preview, width: int, options: ReadOptions) -> pd
     words = {column for column in seen.text if column < width} | {
         column
         for column, name in enumerate((seen.names or [])[:width])
-        if key(name) in named or role_of(name) in (("id", 0), ("label", 0), ("channel", 0))
+        if name.casefold() in named or role_of(name) in (("id", 0), ("label", 0), ("channel", 0))
     }
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         try:
@@ -140,8 +145,8 @@ def _parsed(file: TextIO, seen: Preview, width: int, options: ReadOptions) -> pd
                 names=range(width),
                 skiprows=seen.skip,
                 decimal=seen.notation.decimal,
-                dtype=dict.fromkeys(words, object),
-                na_values={column: [""] if column in words else MISSING for column in range(width)},
+                dtype=dict.fromkeys(words, "category"),
+                na_values={column: [""] if column in words else COMMON_GAPS for column in range(width)},
                 keep_default_na=False,
                 skip_blank_lines=False,
                 skipinitialspace=True,
@@ -156,11 +161,10 @@ def _parsed(file: TextIO, seen: Preview, width: int, options: ReadOptions) -> pd
 
 def _drop_rows_that_are_no_records(table: Table) -> None:
     """Blank rows and columns, repeats of the header, comments, and totals and notes below the table."""
-    frame = table.frame
-    present = frame.notna()
-    table.frame = frame = frame.loc[:, [c for c, used in present.any().items() if used or table.name(c)]]
-    filled = present.to_numpy().sum(axis=1)
-    keep = filled > 0
+    present = table.frame.notna().to_numpy()
+    unused = [column for column in np.flatnonzero(~present.any(axis=0)) if not table.name(column)]
+    table.frame = frame = table.frame.drop(columns=unused) if unused else table.frame
+    keep = present.any(axis=1)
     lead = frame[frame.columns[0]]
     if lead.dtype.kind not in "iuf":
         codes, words = table.words(lead.name)

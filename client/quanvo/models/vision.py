@@ -26,11 +26,9 @@ class VisionPreset:
     gamma: float
     batch_size: int = 128
     momentum: float = 0.9
-    mean: tuple[float, ...] = (0.4914, 0.4822, 0.4465)
-    std: tuple[float, ...] = (0.247, 0.243, 0.261)
 
 
-# Section 5.1 of the paper, which normalises both sets with CIFAR-10's statistics.
+# Section 5.1 of the paper.
 PRESETS = {
     "cifar10": VisionPreset(500, learning_rate=1e-3, weight_decay=5e-4, milestones=(200, 400), gamma=0.1),
     "cifar100": VisionPreset(100, learning_rate=1e-2, weight_decay=3e-4, milestones=(30, 60, 90), gamma=0.2),

@@ -1,0 +1,66 @@
+"""Time and memory of reading large tables, beside pandas' own.
+
+python -m benchmarks.reading
+"""
+
+import tempfile
+import tracemalloc
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.timing import duration, figure, print_table, side_by_side
+from quanvo.data import load
+
+
+def tables():
+    rng = np.random.default_rng(0)
+
+    def wide(cases, steps):
+        values = pd.DataFrame(rng.normal(size=(cases, steps)).round(5)).add_prefix("t")
+        return pd.concat([pd.Series(rng.choice(["walk", "run"], cases), name="label"), values], axis=1)
+
+    yield "20,000 series of 200 steps", wide(20_000, 200), {}
+    yield "the same with ; and decimal commas", wide(20_000, 200), {"sep": ";", "decimal": ","}
+    yield "400 series of 10,000 steps", wide(400, 10_000), {}
+    case, time, channel = np.indices((1000, 300, 3)).reshape(3, -1)
+    long = {
+        "id": np.char.add("s", case.astype(str)),
+        "time": time,
+        "channel": np.array(["x", "y", "z"])[channel],
+        "value": rng.normal(size=len(case)).round(5),
+        "label": np.array(["walk", "run"])[case % 2],
+    }
+    yield "long form, 900,000 rows", pd.DataFrame(long), {}
+
+
+def peak_megabytes(work):
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def rows(path):
+    for name, table, dialect in tables():
+        table.to_csv(path, index=False, **dialect)
+        works = partial(load, path), partial(pd.read_csv, path, **dialect)
+        ours, theirs = side_by_side(*works, rounds=3)
+        memory = " / ".join(figure(peak_megabytes(work)) for work in works)
+        yield (
+            name,
+            figure(path.stat().st_size / 1e6),
+            duration(ours),
+            duration(theirs),
+            figure(ours / theirs),
+            memory,
+        )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        header = "table", "MB", "Quanvo", "pandas.read_csv", "ratio", "peak MB, Quanvo / pandas"
+        print_table(header, rows(Path(scratch, "table.csv")))

@@ -1,0 +1,163 @@
+import struct
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from quanvo.data import DataError, ReadOptions, as_cases, class_indices, load, load_series
+
+TS = "@problemName x\n@classLabel true Banana up\n@data\n"
+ARFF = "@relation x\n@attribute a1 numeric\n@attribute a2 numeric\n"
+PIXELS = np.random.default_rng(0).integers(0, 256, (4, 16, 16, 3), dtype=np.uint8)
+
+
+def read(folder, name, text, **options):
+    (folder / name).write_text(text, encoding="utf-8")
+    x, y = load_series(folder / name, **options)
+    return [case.tolist() for case in x], y if y is None else y.tolist()
+
+
+def test_archive_sets_load_by_name_with_their_task_and_lengths():
+    motions, vowels, covid = load("basicmotions"), load("JapaneseVowels"), load("Covid3Month")
+    assert (motions.name, motions.classes[0], motions.test.x.shape) == (
+        "BasicMotions",
+        "Badminton",
+        (40, 6, 100),
+    )
+    assert (vowels.train.lengths.min(), vowels.train.lengths.max()) == (7, 26)
+    assert (covid.task, covid.train.y.dtype) == ("regression", np.float64)
+    assert [len(load_series("GunPoint", split)[1]) for split in (None, "train", "test")] == [200, 50, 150]
+    with pytest.raises(DataError, match="no file or folder"):
+        load("NoSuchSet")
+
+
+def test_a_set_is_downloaded_once_and_a_failed_download_leaves_nothing(tmp_path, monkeypatch):
+    def fetch(name, split, extract_path):
+        (folder := tmp_path / extract_path / name).mkdir()
+        for part in parts.pop(0):
+            (folder / f"{name}_{part}.ts").write_text(TS + "1,2:up\n")
+        if parts:
+            raise ValueError("the connection broke")
+
+    parts = [["TRAIN"], ["TRAIN", "TEST"]]
+    monkeypatch.setenv("QUANVO_DATA_DIR", str(tmp_path))
+    monkeypatch.setattr("aeon.datasets.load_classification", fetch)
+    with pytest.raises(DataError, match="could not be downloaded"):
+        load("Chinatown")
+    assert not any(tmp_path.iterdir())
+    assert len(load("Chinatown").test) == len(load("chinatown").test) == 1
+
+
+def test_ts_files_keep_their_labels_signs_and_lengths(tmp_path):
+    expected = [[[1, -2, -5]], [[4, 5]]], ["Banana", "up"]
+    assert read(tmp_path, "a.ts", "\ufeff" + TS + "1,?,-5:Banana\n\n# end\n4,5: up\n\n") == expected
+    stamped = "(0,1),(1,-2),(2,-5):Banana\n(2024-01-01 10:00,4),(2024-01-01 11:00,5):up\n"
+    assert read(tmp_path, "a.ts", "@timeStamps true\n" + TS + stamped) == expected
+    with pytest.raises(DataError, match="Line 5 does not end in"):
+        read(tmp_path, "a.ts", TS + "1,2:up\n3,4")
+
+
+def test_arff_files_hold_classes_targets_channels_or_no_labels(tmp_path):
+    quoted = ARFF + "@attribute kind {'a, b',c}\n@data\n1,2,'a, b'\n% note\n3,4,c\n"
+    assert read(tmp_path, "a.arff", quoted) == ([[[1, 2]], [[3, 4]]], ["a, b", "c"])
+    assert read(tmp_path, "a.arff", ARFF + "@attribute y numeric\n@data\n1,2,3\n") == ([[[1, 2]]], [3.0])
+    assert read(tmp_path, "a.arff", ARFF + "@data\n1,2\n", label="none") == ([[[1, 2]]], None)
+    relational = ARFF.replace("x\n", "x\n@attribute r relational\n") + "@end r\n@attribute kind {c}\n@data\n"
+    assert read(tmp_path, "a.arff", relational + "'1,2\\n3,4',c\n") == ([[[1, 2], [3, 4]]], ["c"])
+    with pytest.raises(DataError, match="1 values, but the header declares 2"):
+        read(tmp_path, "a.arff", quoted + "5,c\n")
+
+
+def test_a_folders_pair_shares_its_classes(tmp_path):
+    (tmp_path / "Gait_TRAIN.csv").write_text("label,t0,t1\nRun,1,2\nRun,2,2\nWalk,3,4\n")
+    (tmp_path / "Gait_TEST.csv").write_text("label,t0,t1\nrun ,5,6\n")
+    data = load(tmp_path)
+    assert (data.name, data.classes, data.test.y.tolist()) == ("Gait", ("Run", "Walk"), ["Run"])
+    for split in ("train", "test"):
+        (tmp_path / f"other_{split}.csv").touch()
+    with pytest.raises(DataError, match="several data sets"):
+        load(tmp_path)
+
+
+def test_npz_files_hold_series_or_images(tmp_path):
+    path = tmp_path / "a.npz"
+    np.savez(path, X_train=np.ones((2, 5)), y_train=[[0, 1], [1, 0]], X_test=np.ones((1, 5)), y_test=[1])
+    assert load_series(path)[1].tolist() == ["1", "0", "1"]
+    np.savez(path, x=PIXELS, y=[0, 1, 1, 0], classes=["dog", "cat"])
+    data = load(path)
+    assert (data.kind, data.train.y[0]) == ("images", "dog")
+    np.testing.assert_array_equal(data.train.x, PIXELS.transpose(0, 3, 1, 2))
+    np.savez(path, x=np.ones((2, 50, 3)), y=[0, 1])
+    with pytest.raises(DataError, match="--channels-last"):
+        load(path)
+    assert load_series(path, channels_last=True)[0].shape == (2, 3, 50)
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return self.path.touch, ()
+
+
+def test_an_npz_file_is_never_unpickled(tmp_path):
+    np.savez(tmp_path / "a.npz", x=np.ones((1, 5)), y=np.array([Trap(tmp_path / "ran")]))
+    with pytest.raises(DataError, match="Pickled"):
+        load(tmp_path / "a.npz")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("name", ["a.npz", "a.xlsx", "a.png", "a.ts", "a.arff", "a.csv", "a.parquet"])
+def test_a_damaged_file_is_named(tmp_path, name):
+    (tmp_path / name).write_bytes(b"PK\x03\x04\xff\x00 cut short")
+    with pytest.raises(DataError, match=name):
+        load(tmp_path / name)
+
+
+def test_a_folder_per_class_gives_images(tmp_path):
+    for pixels, name in zip(PIXELS, ["train/cat/a", "train/dog/b", "test/Cat/c", "test/dog/d"], strict=True):
+        (tmp_path / name).parent.mkdir(parents=True)
+        Image.fromarray(pixels).save(tmp_path / f"{name}.png")
+    (tmp_path / "train/cat/.DS_Store").touch()
+    data = load(tmp_path)
+    np.testing.assert_array_equal(data.train.x, PIXELS[:2].transpose(0, 3, 1, 2))
+    assert (data.classes, data.test.y.tolist(), data.test.ids[0]) == (
+        ("cat", "dog"),
+        ["cat", "dog"],
+        "Cat/c.png",
+    )
+
+    Image.fromarray(np.full((20, 30), 0x8000, np.uint16)).save(tmp_path / "train/dog/grey.png")
+    with pytest.raises(DataError, match="--image-size"):
+        load(tmp_path)
+    resized = load(tmp_path, ReadOptions(image_size=8))
+    assert resized.test.x.shape == (2, 3, 8, 8)
+    assert (resized.train.x[2] == 128).all()
+    assert load(tmp_path / "test/dog", labelled=False).train.y is None
+
+
+def test_torchvision_sets_load_by_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("QUANVO_DATA_DIR", str(tmp_path))
+    (raw := tmp_path / "FashionMNIST/raw").mkdir(parents=True)
+    for part in ("train", "t10k"):
+        (raw / f"{part}-images-idx3-ubyte").write_bytes(
+            struct.pack(">4i", 2051, 4, 16, 16) + PIXELS[..., 0].tobytes()
+        )
+        (raw / f"{part}-labels-idx1-ubyte").write_bytes(struct.pack(">2i4b", 2049, 4, 1, 1, 8, 8))
+    data = load("Fashion-MNIST")
+    assert (data.classes, data.test.x.shape) == (("Bag", "Trouser"), (4, 1, 16, 16))
+
+
+def test_arrays_in_memory_follow_the_same_rule_and_stay_unchanged():
+    x = [np.array([[1, np.nan, 3], [np.nan] * 3], np.float32), np.array([[4], [5]])]
+    cases = as_cases(x)
+    np.testing.assert_array_equal(cases.x, [[[1, 2, 3], [np.nan] * 3], [[4, 0, 0], [5, 0, 0]]])
+    assert cases.lengths.tolist() == [3, 1]
+    assert np.isnan(x[0][0, 1])
+
+
+def test_labels_map_to_a_saved_models_classes():
+    assert class_indices(["b ", "1.0", "B"], ["1", "B"]).tolist() == [1, 0, 1]
+    with pytest.raises(DataError, match="'c' are not among"):
+        class_indices(["c"], ["a", "b"])

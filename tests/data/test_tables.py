@@ -1,0 +1,218 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from quanvo.data import DataError, ReadOptions, load, load_series
+
+X = np.random.default_rng(0).normal(size=(12, 6)).round(4)
+Y = ["Walk", "NA", "Café"] * 4
+NUMBERED = ["1", "2", "3"] * 4
+STEPS = [f"t{step}" for step in range(6)]
+WIDE = pd.DataFrame(X, columns=STEPS).assign(label=Y)[["label", *STEPS]]
+CLEAN = WIDE.to_csv(index=False)
+BODY = WIDE.to_csv(index=False, header=False)
+LONG = pd.DataFrame(
+    [(f"s{c}", t, "xy"[k], X[c, 3 * k + t], Y[c]) for c in range(12) for k in range(2) for t in range(3)],
+    columns=["id", "time", "channel", "value", "label"],
+)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(table, name="table.csv", encoding="utf-8"):
+        text = table if isinstance(table, str) else table.to_csv(index=False)
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        return tmp_path / name
+
+    return save
+
+
+def check(result, x=X[:, None], y=Y):
+    np.testing.assert_allclose(result[0], x, rtol=1e-6)
+    assert result[1].tolist() == y
+
+
+AS_SAVED = {
+    "clean": CLEAN,
+    "no header": BODY,
+    "semicolons and decimal commas": WIDE.to_csv(index=False, sep=";", decimal=","),
+    "quoted decimal commas": WIDE.to_csv(index=False, decimal=","),
+    "mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "blank rows": "\n,,,\n" + CLEAN.replace("\n", "\n\n,,,,,,\n  \n"),
+    "titles": "Gait study, spring\nRate,100\n\n" + CLEAN,
+    "title without a header": "Gait study\n2024\n" + BODY,
+    "units": CLEAN.replace("t5\n", "t5\n,mV,mV,mV,mV,mV,mV\n"),
+    "footer": CLEAN + "Total,1,2,3,4,5,6\n\nSource: the lab\n",
+    "repeated header": CLEAN.replace("\nCafé", "\n" + CLEAN.split("\n")[0] + "\nCafé"),
+    "empty margins": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "label spelling": CLEAN.replace("Walk", " walk ", 1).replace("Café", "CAFÉ", 1),
+    "label last, any name": WIDE[[*STEPS, "label"]].rename(columns={"label": "gait"}),
+    "numbers as names": "gait,0,1,2,3,4,5\n" + BODY,
+    "pandas' defaults": pd.DataFrame(WIDE.to_numpy()).to_csv(),
+    "row numbers": WIDE.to_csv(header=False),
+    "R's row names": CLEAN.split("\n")[0] + "\n" + WIDE.set_axis(range(1, 13)).to_csv(header=False),
+    "id and notes": WIDE.assign(subject=[7, 8] * 6, note="fine", date="2024-01-31"),
+    "columns out of order": WIDE[["t3", "t5", "label", "t0", "t1", "t2", "t4"]],
+    "typographic minus": CLEAN.replace("-", "−"),
+    "spaces": CLEAN.replace(",", "   "),
+}
+
+
+@pytest.mark.parametrize("table", AS_SAVED.values(), ids=AS_SAVED)
+def test_a_table_as_people_save_it_gives_the_clean_result(saved, table):
+    check(load_series(saved(table)))
+
+
+@pytest.mark.parametrize("order", [["label", *STEPS], [*STEPS, "label"]])
+@pytest.mark.parametrize("x", [X, (X * 1000).round()], ids=["fractions", "counts"])
+def test_numbered_classes_are_found_at_either_end(saved, order, x):
+    table = pd.DataFrame(x, columns=STEPS).assign(label=[1.0, 2.0, 3.0] * 4)[order]
+    check(load_series(saved(table.to_csv(index=False, header=False))), x[:, None], NUMBERED)
+
+
+SIDE_BY_SIDE = LONG.pivot(index=["id", "time", "label"], columns="channel", values="value").loc[
+    LONG.id.unique()
+]
+CHANNEL_ROWS = LONG.pivot(index=["id", "channel", "label"], columns="time", values="value").loc[
+    LONG.id.unique()
+]
+FORMS = {
+    "long": LONG,
+    "rows in any order": pd.concat(
+        [rows.sample(frac=1, random_state=0) for _, rows in LONG.groupby("id", sort=False)]
+    ),
+    "dates": LONG.assign(time=LONG.time.map({0: "30.01.2024", 1: "31.01.2024", 2: "01.02.2024"})),
+    "label once": LONG.assign(label=LONG.label.mask(LONG.id.duplicated())),
+    "label of any name": LONG.rename(columns={"label": "gait"}),
+    "no time": LONG.drop(columns="time"),
+    "a column for each channel": SIDE_BY_SIDE.reset_index(),
+    "a row for each channel": CHANNEL_ROWS.reset_index(),
+    "channels in the names": WIDE.set_axis(["label", "x_0", "x_1", "x_2", "y_0", "y_1", "y_2"], axis=1),
+}
+
+
+@pytest.mark.parametrize("table", FORMS.values(), ids=FORMS)
+def test_every_form_of_multichannel_table_gives_the_same_series(saved, table):
+    check(load_series(saved(table)), X.reshape(12, 2, 3))
+
+
+AMBIGUOUS = {
+    "two labels": (WIDE.assign(target=1), "--label", {"label": "label", "ignore": "target"}),
+    "two texts": (WIDE.rename(columns={"label": "a"}).assign(b="x"), "--label", {"label": "a"}),
+    "stray number": (WIDE.assign(age=X[:, 0]), "'age'.*--ignore", {"ignore": "age"}),
+    "stray id": (WIDE.set_axis(np.arange(12) ** 2).to_csv(header=False), "--label", {"id_column": 1}),
+    "wavelengths": ("Walk,400,410,420,430,440,450\n" + BODY, "--header", {"header": True}),
+}
+
+
+@pytest.mark.parametrize(("table", "message", "options"), AMBIGUOUS.values(), ids=AMBIGUOUS)
+def test_an_ambiguous_table_names_the_option_that_settles_it(saved, table, message, options):
+    with pytest.raises(DataError, match=message.replace("--label", "--(label|ignore)")):
+        load_series(saved(table))
+    check(load_series(saved(table), **options))
+
+
+def test_a_long_table_without_known_names_is_not_read_as_wide(saved):
+    rows = [(case, step, X[case, step], Y[case]) for case in range(12) for step in range(6)]
+    for header in (False, ["a", "b", "c", "d"]):
+        path = saved(pd.DataFrame(rows).to_csv(index=False, header=header))
+        with pytest.raises(DataError, match="--id-column"):
+            load_series(path)
+        check(load_series(path, id_column=1, time_column=2))
+
+
+def test_thousands_are_never_guessed(saved):
+    path = saved("label;t0;t1\na;1.234;2.500\nb;3.100;7\n")
+    with pytest.raises(DataError, match="--decimal"):
+        load_series(path)
+    assert load_series(path, decimal=",")[0][0].tolist() == [[1234, 2500]]
+    assert load_series(path, decimal=".")[0][0, 0, 1] == 2.5
+    assert load_series(saved("label;t0;t1\na;1.234,5;2.500\nb;3,25;7\n"))[0][0].tolist() == [[1234.5, 2500]]
+
+
+def test_other_encodings_need_their_option(saved):
+    for encoding in ("cp1252", "utf-16"):
+        with pytest.raises(DataError, match="--encoding"):
+            load_series(saved(CLEAN, encoding=encoding))
+        check(load_series(saved(CLEAN, encoding=encoding), encoding=encoding))
+
+
+BROKEN = {
+    "typo": (CLEAN.replace("0.1257", "0.12x7"), "Line 2, column 't0': '0.12x7' is no number"),
+    "typo in a long table": (
+        LONG.assign(time=LONG.time.map("2024-01-1{}".format)).to_csv(index=False).replace("0.1257", "x"),
+        "Line 2",
+    ),
+    "no label": (CLEAN.replace("\nCafé", "\n", 1), "no label for line 4"),
+    "stray delimiter": (CLEAN.replace("0.947", "0,947"), "Line 3 has a value in column 8"),
+    "infinity": (CLEAN.replace("0.1257", "inf"), "Line 2, column 't0'.* infinite"),
+    "no values": (CLEAN.replace("\nCafé", "\nWalk,,,,,,\nCafé", 1), "line 4 has no values"),
+    "repeated step": (pd.concat([LONG, LONG[:1]]), "Lines 2 and 74 have the same"),
+    "two labels in a series": (LONG.assign(label=["Run", *LONG.label[1:]]), "Line 3 has the label"),
+    "day or month": (
+        LONG.assign(time=LONG.time.map({0: "1/2/2024", 1: "2/1/2024", 2: "3/3/2024"})),
+        "the month",
+    ),
+    "one stream": (
+        WIDE.set_axis(["label", "time", "ch1", "ch2", "ch3", "ch4", "ch5"], axis=1),
+        "--id-column",
+    ),
+    "empty": ("", "no numbers"),
+    "header only": ("label,0,1,2\n", "no series below"),
+}
+
+
+@pytest.mark.parametrize(("table", "message"), BROKEN.values(), ids=BROKEN)
+def test_a_fault_is_named_with_its_place(saved, table, message):
+    with pytest.raises(DataError, match=message):
+        load_series(saved(table))
+
+
+def test_gaps_are_interpolated_and_a_series_ends_at_its_last_value(saved):
+    x, _ = load_series(saved("a,1,,3\nb,?,2.5,NaN,4.5,5\na,7,8,9,NaN,NaN\n"))
+    assert [case.tolist() for case in x] == [[[1, 2, 3]], [[2.5, 2.5, 3.5, 4.5, 5]], [[7, 8, 9]]]
+
+
+def test_a_step_without_a_row_is_a_gap(saved):
+    rows = "".join(f"{case},{step},{step},{case}\n" for case in "ab" for step in (0, 1, 2, 4, 5))
+    assert load_series(saved("id,time,value,label\n" + rows))[0][0].tolist() == [[0, 1, 2, 3, 4, 5]]
+
+
+def test_fractions_are_targets_and_many_whole_numbers_need_a_task(saved):
+    path = saved(WIDE.assign(label=X[:, 0]).to_csv(index=False, sep=";", decimal=","))
+    check(load_series(path), y=X[:, 0].tolist())
+    ages = saved(WIDE.assign(label=range(20, 80, 5)))
+    with pytest.raises(DataError, match="--task"):
+        load(ages)
+    assert load(ages, ReadOptions(task="regression")).train.y[1] == 25
+
+
+def test_a_file_to_predict_needs_no_labels(saved):
+    path = saved(WIDE[STEPS].to_csv(index=False, header=False))
+    with pytest.raises(DataError, match="--label"):
+        load(path)
+    data = load(path, ReadOptions(length=6), labelled=False)
+    assert (data.task, data.train.y, data.train.x.shape) == (None, None, (12, 1, 6))
+    with pytest.raises(DataError, match="--label"):  # one column more than the model takes
+        load(path, ReadOptions(length=5), labelled=False)
+
+
+def test_a_test_files_channels_are_matched_by_name(saved):
+    table = SIDE_BY_SIDE.reset_index()
+    data = load(saved(table), test=saved(table[table.columns[::-1]], "other.csv"))
+    np.testing.assert_array_equal(data.test.x, data.train.x)
+    with pytest.raises(DataError, match="channels are 'x', 'z'"):
+        load(saved(table), test=saved(table.rename(columns={"y": "z"}), "other.csv"))
+
+
+def test_a_workbook_reads_like_its_csv_and_asks_which_sheet(tmp_path):
+    path = tmp_path / "book.xlsx"
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame(["Read me"]).to_excel(book, sheet_name="Notes", index=False, header=False)
+        WIDE.to_excel(book, sheet_name="Gait", index=False, startrow=2, startcol=1)
+    check(load_series(path))
+    with pd.ExcelWriter(path, mode="a") as book:
+        WIDE[:5].to_excel(book, sheet_name="Old", index=False)
+    with pytest.raises(DataError, match="--sheet"):
+        load_series(path)
+    check(load_series(path, sheet="gait"))

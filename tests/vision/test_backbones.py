@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import quanvo
+from quanvo.models.vision import BACKBONES, augment, build_backbone
+
+
+@pytest.mark.parametrize("name", BACKBONES)
+def test_every_backbone_takes_a_training_step_with_quantum_pooling(name):
+    torch.manual_seed(0)
+    model = build_backbone(name, num_classes=3, in_channels=1, every=2)
+    assert not any(isinstance(module, nn.MaxPool2d) for module in model.modules())
+    (theta,) = {weights for key, weights in model.named_parameters() if key.endswith("theta")}
+    start = theta.detach().clone()
+    nn.functional.cross_entropy(model(torch.randn(2, 1, 28, 28)), torch.tensor([0, 2])).backward()
+    torch.optim.SGD(model.parameters(), lr=0.1).step()
+    assert theta.isfinite().all()
+    assert not torch.equal(theta, start)
+
+
+def test_an_unknown_backbone_lists_the_known_ones():
+    with pytest.raises(quanvo.InvalidRequest, match="resnet18"):
+        build_backbone("resnet19", 10)
+
+
+def test_augmenting_only_shifts_and_mirrors():
+    image = torch.arange(1.0, 65).view(1, 1, 8, 8)
+    padded = nn.functional.pad(image[0, 0], (1, 1, 1, 1))
+    crops = [padded[row : row + 8, column : column + 8] for row in range(3) for column in range(3)]
+    seen = augment(image.expand(200, 1, 8, 8), torch.Generator().manual_seed(0))[:, 0].unique(dim=0)
+    assert torch.equal(seen, torch.stack([*crops, *(crop.flip(1) for crop in crops)]).unique(dim=0))
+
+
+def test_images_train_under_the_papers_schedule(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (20, 32, 32, 3), dtype=np.uint8)
+    np.savez(tmp_path / "images.npz", x=pixels, y=np.arange(20) % 2)
+    options = {"model": "squeezenet", "every": 10, "preset": "cifar100", "epochs": 1, "report": False}
+    settings = quanvo.train(tmp_path / "images.npz", tmp_path / "run", **options).model.settings
+    assert (settings.optimizer, settings.learning_rate, settings.milestones) == ("sgd", 0.01, (30, 60, 90))

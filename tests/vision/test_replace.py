@@ -1,0 +1,79 @@
+import pytest
+import torch
+from timm.layers.pool2d_same import MaxPool2dSame
+from torch import nn
+
+from quanvo.nn import QuantumPool2d, replace_max_pool
+
+
+class Renamed(nn.MaxPool2d):
+    pass
+
+
+class Scaled(nn.MaxPool2d):
+    def forward(self, x):
+        return 2 * super().forward(x.flip(-1))
+
+
+POOLS = [
+    nn.MaxPool2d(2),
+    nn.MaxPool2d(3, 2, ceil_mode=True),
+    nn.MaxPool2d((2, 3), (1, 2), (1, 0)),
+    Renamed(3, 2, 1),
+    MaxPool2dSame(3, 2),
+    Scaled(3, 2, 1),
+]
+
+
+def quantum_pools(model):
+    return [module for module in model.modules() if isinstance(module, QuantumPool2d)]
+
+
+@pytest.mark.parametrize("pool", POOLS, ids=repr)
+@pytest.mark.parametrize("size", [(8, 8), (7, 10)])
+def test_only_the_quantum_windows_change(pool, size):
+    x = torch.randn(2, 3, *size, generator=torch.Generator().manual_seed(0))
+    model = replace_max_pool(nn.Sequential(nn.Sequential(pool)), every=5)
+    before, after = pool(x), model(x)
+    changed = (before != after).flatten(1).any(0).nonzero().flatten()
+    assert after.shape == before.shape
+    assert after.isfinite().all()
+    assert changed.diff().unique().tolist() == [5]
+    after.sum().backward()
+    assert quantum_pools(model)[0].theta.grad.abs().sum() > 0
+
+
+def test_weights_are_shared_between_windows_of_one_shape_on_request():
+    def parameters(share):
+        model = nn.Sequential(nn.MaxPool2d(2), nn.MaxPool2d(2), nn.MaxPool2d(3))
+        return sum(theta.numel() for theta in replace_max_pool(model, share_weights=share).parameters())
+
+    assert (parameters(False), parameters(True)) == (17, 13)
+
+
+def test_a_layer_used_twice_stays_one_layer_and_follows_the_model():
+    pool = nn.MaxPool2d(2)
+    model = replace_max_pool(nn.Sequential(nn.Conv2d(1, 1, 1), pool, pool).double().eval())
+    assert model[1] is model[2]
+    assert (model[1].theta.dtype, model[1].training) == (torch.float64, False)
+
+
+@pytest.mark.parametrize(
+    "model", [nn.Linear(1, 1), nn.MaxPool2d(2), nn.Sequential(nn.MaxPool2d(2, dilation=2))]
+)
+def test_nothing_to_replace_is_an_error(model):
+    with pytest.raises(ValueError, match="nothing to replace"):
+        replace_max_pool(model)
+
+
+def test_a_layer_that_has_to_stay_is_named():
+    model = nn.ModuleDict({"plain": nn.MaxPool2d(2), "encoder": nn.MaxPool2d(2, return_indices=True)})
+    with pytest.warns(UserWarning, match="encoder returns indices"):
+        replace_max_pool(model)
+    assert quantum_pools(model) == [model["plain"]]
+
+
+def test_a_layer_left_without_a_quantum_window_says_so():
+    model = replace_max_pool(nn.Sequential(nn.MaxPool2d(2)), every=100)
+    with pytest.warns(UserWarning, match="no quantum window"):
+        model(torch.ones(1, 1, 4, 4))
