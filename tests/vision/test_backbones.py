@@ -14,7 +14,8 @@ def test_every_backbone_takes_a_training_step_with_quantum_pooling(name):
     assert not any(isinstance(module, nn.MaxPool2d) for module in model.modules())
     (theta,) = {weights for key, weights in model.named_parameters() if key.endswith("theta")}
     start = theta.detach().clone()
-    nn.functional.cross_entropy(model(torch.randn(2, 1, 28, 28)), torch.tensor([0, 2])).backward()
+    images = torch.randn(2, 1, 28, 40)  # a last feature map of 1×1 would leave BatchNorm no gradient
+    nn.functional.cross_entropy(model(images), torch.tensor([0, 2])).backward()
     torch.optim.SGD(model.parameters(), lr=0.1).step()
     assert theta.isfinite().all()
     assert not torch.equal(theta, start)

@@ -127,7 +127,8 @@ def _sections(path: Path, options: ReadOptions) -> tuple[list[str], Iterator[tup
                 if (text := line.strip()) and text[0] not in "#%":
                     yield number, text
 
-    lines, header = numbered(), []
+    lines = numbered()
+    header: list[str] = []
     for _, line in lines:
         if line.lower() == "@data":
             return header, lines

@@ -13,6 +13,7 @@ from .options import ReadOptions
 from .roles import role_of
 from .table import Table
 
+ROLES = ("label", "id", "time", "channel")
 QUANTITY = r"\W{0,3}[\d.,]+\s?\D{0,5}"
 TIME_STEMS = ("#", "t#", "time#", "step#", "day#", "hour#", "att#", "lag#")
 
@@ -45,11 +46,11 @@ def assign_columns(table: Table, options: ReadOptions, labelled: bool, label_fir
     if len({*given.values(), *ignored}) < len(given) + len(ignored):
         raise DataError("The options give one column two roles.")
     free = [column for column in table.frame.columns if column not in {*ignored, *given.values()}]
-    for role in ("label", "id", "time", "channel"):
+    for role in ROLES:
         if role not in given and (column := _by_name(table, free, role)) is not None:
             given[role] = column
             free.remove(column)
-    columns = Columns(free, **given)
+    columns = Columns(free, *map(given.get, ROLES))
     _drop_row_numbers(table, columns)
     _choose_form(table, columns, options)
     if columns.label is None and not options.unlabelled:
@@ -123,7 +124,8 @@ def _choose_form(table: Table, columns: Columns, options: ReadOptions) -> None:
     numbered = _series_stem(table, numeric)
     steps = bool(numbered.intersection(TIME_STEMS))
     repeats = columns.id is not None and not table.frame[columns.id].is_unique
-    sure_id = repeats and (options.id_column is not None or role_of(table.name(columns.id)) == ("id", 0))
+    id_name = "" if columns.id is None else table.name(columns.id)
+    sure_id = repeats and (options.id_column is not None or role_of(id_name) == ("id", 0))
     if not repeats and options.channel_column is None:
         columns.channel = None
 
@@ -141,8 +143,8 @@ def _choose_form(table: Table, columns: Columns, options: ReadOptions) -> None:
         columns.long = True
     elif repeats and columns.channel is None and not steps and (sure_id or not numbered):
         raise DataError(
-            f"Column {table.shown(columns.id)} repeats, but there is no time column. Pass --time-column if a "
-            "row is one time step, --channel-column if it is one channel, or --ignore the id if it is a series."
+            f"The id {id_name} repeats, but there is no time column. Pass --time-column if a row is one time "
+            "step, --channel-column if it is one channel, or --ignore the id if it is a whole series."
         )
 
 
@@ -156,7 +158,7 @@ def _series_stem(table: Table, columns: list[int]) -> set[str]:
 def _odd_columns(table: Table, columns: Columns) -> list[int]:
     """Numeric columns that are unlike the values: fixed within each series, or not named like its steps."""
     numeric = [column for column in columns.values if column not in table.text]
-    if columns.long:
+    if columns.long and columns.id is not None:
         ids = table.words(columns.id)[0]
         order = np.argsort(ids, kind="stable")
         within = np.diff(ids[order]) == 0
@@ -275,5 +277,5 @@ def _refuse_hidden_long_form(table: Table, columns: Columns) -> None:
         if len(steps) > 6 and np.median(steps) > 0 and (steps == np.median(steps)).mean() > 0.7:
             raise DataError(
                 f"Column {table.shown(column)} counts up like a time or an id. Pass --id-column and "
-                "--time-column if a row is one time step. Otherwise --ignore it, or name the steps t0, t1, t2."
+                "--time-column if a row is one time step. Otherwise --ignore it, or name the steps t0, t1."
             )

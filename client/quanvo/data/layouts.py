@@ -22,6 +22,7 @@ STEP_NAME = re.compile(r"([^\W\d].*?)(\d+)(\D*)")
 def read_table(path: Path, options: ReadOptions, labelled: bool) -> Reading:
     table = open_table(path, options)
     columns = assign_columns(table, options, labelled, label_first=path.suffix.lower() in (".tsv", ".txt"))
+    ids: np.ndarray | None
     if columns.long or columns.channel is not None:
         case, ids = _entries(table, columns.id, "id")
         values, channels = _gathered(table, columns, case, len(ids))

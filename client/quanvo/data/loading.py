@@ -126,7 +126,7 @@ def _labels(reading: Reading, options: ReadOptions, required: bool) -> np.ndarra
     absent = np.isin(y, [label for label in set(y.tolist()) if labels.key(label) in labels.NO_LABEL])
     if absent.any() and required:
         raise DataError(
-            f"There is no label for {reading.place(absent.argmax())}. Add it, or remove the case."
+            f"There is no label for {reading.place(int(absent.argmax()))}. Add it, or remove the case."
         )
     return None if absent.any() else y
 
