@@ -10,11 +10,12 @@ from quanvo.models.vision import BACKBONES, augment, build_backbone
 @pytest.mark.parametrize("name", BACKBONES)
 def test_every_backbone_takes_a_training_step_with_quantum_pooling(name):
     torch.manual_seed(0)
-    model = build_backbone(name, num_classes=3, in_channels=1, every=2)
+    # Odd, because a fresh timm network passes gradients through its strided shortcuts only.
+    model = build_backbone(name, num_classes=3, in_channels=1, every=3)
     assert not any(isinstance(module, nn.MaxPool2d) for module in model.modules())
     (theta,) = {weights for key, weights in model.named_parameters() if key.endswith("theta")}
     start = theta.detach().clone()
-    images = torch.randn(2, 1, 28, 40)  # a last feature map of 1×1 would leave BatchNorm no gradient
+    images = torch.randn(2, 1, 28, 28)
     nn.functional.cross_entropy(model(images), torch.tensor([0, 2])).backward()
     torch.optim.SGD(model.parameters(), lr=0.1).step()
     assert theta.isfinite().all()

@@ -178,9 +178,8 @@ def _find_label(
         return candidates[0]
     numeric = [column for column in columns.values if column not in table.text]
     if not candidates and not columns.long and len(numeric) > 2 and len(numeric) != options.length:
-        candidates = [
-            edge for edge, *beside in (numeric[:4], numeric[::-1][:4]) if _stands_out(table, edge, beside)
-        ]
+        candidates = [c for c, *beside in _ends(numeric) if _stands_out(table, c, beside)]
+        candidates = [c for c in candidates if stem(table.name(c)) not in ("t#", "time#", "step#")]
         if label_first and not table.names and not candidates and labelled:
             candidates = numeric[:1] if _whole(table, numeric[0]) else []
         if len(candidates) == 1:
@@ -198,6 +197,11 @@ def _find_label(
         else " If a row is one time step, add --id-column and --time-column."
     )
     raise DataError(f"{found} the label. Pass --label with its name or number, or first, last or none.{hint}")
+
+
+def _ends(columns: list[int]) -> tuple[list[int], list[int]]:
+    """The first and the last column, each followed by its neighbours."""
+    return columns[:4], columns[::-1][:4]
 
 
 def _whole(table: Table, column: int) -> bool:
@@ -263,7 +267,7 @@ def _unlike_the_rest(table: Table, columns: Columns) -> list[int]:
         return []
     return [
         edge
-        for edge, *beside in (values[:4], values[::-1][:4])
+        for edge, *beside in _ends(values)
         if _stands_out(table, edge, beside) and not any(_whole(table, column) for column in beside)
     ]
 
