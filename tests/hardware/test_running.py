@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
+from qiskit import QuantumCircuit
 
 import quanvo
 from tests.hardware.lab import job_body
@@ -137,3 +138,18 @@ def test_work_that_needs_no_circuit_sends_nothing(lab, ibm):
     assert np.shape(job["result"]["gradients"]["inputs"]) == (2, 1, 2)
     assert not ibm.jobs
     assert lab.budget() == (0, 0)
+
+
+@pytest.mark.parametrize("options", [{}, {"resilience_level": 0}])
+def test_a_circuit_without_parameters_runs_once_for_each_patch(lab, ibm, options):
+    circuit = QuantumCircuit(2)
+    circuit.x(0)
+    backend = quanvo.Backend(**job_body(**options)["backend"], url=lab.url, api_key=lab.key)
+    if options:
+        np.testing.assert_allclose(
+            quanvo.Estimator(backend).run([(circuit, "IZ")]).result()[0].data.evs, -1, atol=0.2
+        )
+    else:
+        circuit.measure_all()
+        for result in quanvo.Sampler(backend).run([circuit] * 5).result():
+            assert result.data.meas.get_counts()["01"] > 850

@@ -1,0 +1,104 @@
+import math
+
+import numpy as np
+import pytest
+
+import quanvo
+from quanvo_circuits.errors import JobFailed, JobInDoubt
+from tests.hardware.chaos import run_waves
+from tests.hardware.lab import job_body
+from tests.services import eventually
+from tests.stand_in import TOKEN, Fault
+
+
+def resumed(lab, body):
+    """The same step of the same run, as a new process would send it."""
+    backend = quanvo.Backend(**body["backend"], url=lab.url, api_key=lab.key, run_id="resumed")
+    return backend.run(body["circuit"], np.array(body["patches"]))
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        Fault(status=504, accepted=True),
+        Fault(drop=True, accepted=True),
+        Fault(delay=5.5, accepted=True),  # longer than the read timeout
+    ],
+)
+def test_a_job_whose_reply_was_lost_is_found_by_its_tag(lab, ibm, fault):
+    ibm.listing_lag = 0.5
+    ibm.inject("submit", fault)
+    assert lab.run(job_body())["status"] == "done"
+    assert ibm.calls["submit"] == len(ibm.jobs) == 1
+
+
+def test_a_rate_limited_submission_is_tried_again(lab, ibm):
+    ibm.inject("submit", Fault(status=429), Fault(status=429))
+    assert lab.run(job_body())["status"] == "done"
+    assert (ibm.calls["submit"], len(ibm.jobs)) == (3, 1)
+
+
+def test_doubt_is_reported_and_never_resolved_by_sending_again(lab, ibm):
+    body = job_body()
+    ibm.inject("submit", Fault(status=500))
+    for _ in range(2):
+        with pytest.raises(JobInDoubt, match=r"tagged quanvo-\w+-0") as doubt:
+            resumed(lab, body)
+    assert ibm.calls["submit"] == 1
+    assert lab.budget() == (0, 9)  # its cap
+    lab.call("DELETE", f"/v1/jobs/{str(doubt.value).split('delete job ')[1].split()[0]}", key=lab.key)
+    assert resumed(lab, body).expectations.shape == (2, 1)
+
+
+def test_a_failing_search_is_not_taken_for_a_missing_job(lab, ibm):
+    ibm.inject("submit", Fault(drop=True, accepted=True))
+    ibm.inject("find", Fault(), *[Fault(status=503, delay=1)] * 3)  # outlasts the time allowed for doubt
+    assert lab.run(job_body())["status"] == "done"
+    assert ibm.calls["submit"] == 1
+
+
+def test_a_resumed_run_picks_up_its_paid_result_even_with_a_new_cap(lab, ibm):
+    body = job_body()
+    first = resumed(lab, body)
+    body["backend"]["max_qpu_seconds"] = 1
+    np.testing.assert_array_equal(resumed(lab, body).expectations, first.expectations)
+    assert len(ibm.jobs) == 1
+
+
+def test_after_a_failure_only_the_missing_parts_are_paid_again(lab, ibm):
+    body = job_body(10, shots=40_000)
+    ibm.failures = [None, "The control electronics failed"]
+    with pytest.raises(JobFailed, match="control electronics"):
+        resumed(lab, body)
+    assert len(resumed(lab, body).provenance["provider_jobs"]) == 3
+    assert [job.status for job in ibm.jobs.values()].count("Completed") == 3
+    assert lab.budget() == (0, round(ibm.charged_seconds, 6))
+
+
+def test_a_refusal_fails_the_job_frees_its_budget_and_hides_the_token(lab, ibm):
+    ibm.inject("submit", Fault(status=400))
+    job = lab.run(job_body())
+    assert "400" in job["error"]["detail"]
+    assert (ibm.calls["submit"], lab.budget()) == (1, (0, 0))
+    stored = b"".join(path.read_bytes() for path in lab.state_dir.rglob("*") if path.is_file())
+    assert b"Injected fault for [token]" in stored
+    for secret in (TOKEN, ibm.access_token, lab.key):
+        assert secret not in f"{job}{lab.log.read_text()}"
+        assert secret.encode() not in stored
+
+
+def test_a_cancel_that_comes_too_late_keeps_the_paid_result(lab, ibm):
+    ibm.queue_seconds = math.inf
+    job_id = lab.submit(job_body())
+    eventually(lambda: lab.job(job_id)["queue_position"])
+    ibm.inject("cancel", Fault(then=ibm.release))
+    assert lab.cancel(job_id)["result"]["expectations"]
+
+
+def test_killed_processes_never_submit_twice_or_lose_a_result(lab, ibm):
+    kills = [("hardware", "submission accepted"), ("redis", "submission on its way"), ("api", "polling")]
+    injected, audit = run_waves(lab, ibm, kills, jobs_per_wave=4, seed=0)
+    assert [injected[f"kill -9 of {role}"] for role, _ in kills] == [1, 1, 1]
+    assert audit["results delivered"] == audit["accepted by IBM"] >= 8
+    faults = ("submitted twice", "finished results lost", "wrong results", "QPU seconds unaccounted for")
+    assert [audit[fault] for fault in faults] == [0, 0, 0, 0]
