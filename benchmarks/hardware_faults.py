@@ -34,7 +34,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     seed = parser.parse_args().seed
     kills = random.Random(seed).sample(2 * KILLS, 2 * len(KILLS))
-    patient = {"QUANVO_IBM_DOUBT_SECONDS": "5", "QUANVO_IBM_USAGE_SECONDS": "60"}
+    patient = {"QUANVO_IBM_USAGE_SECONDS": "60"}
     with (
         tempfile.TemporaryDirectory() as folder,
         StandIn(["ibm_manila"]) as ibm,

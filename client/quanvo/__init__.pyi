@@ -14,6 +14,7 @@ from .interop.networks import Quanv1dQNN as Quanv1dQNN
 from .interop.sampler import Sampler as Sampler
 from .nn import set_backend as set_backend
 from .quoting import quote as quote
+from .quoting import quote_work as quote_work
 from .training import TrainedModel as TrainedModel
 from .training import evaluate as evaluate
 from .training import predict as predict

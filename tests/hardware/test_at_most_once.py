@@ -52,7 +52,7 @@ def test_doubt_is_reported_and_never_resolved_by_sending_again(lab, ibm):
 
 def test_a_failing_search_is_not_taken_for_a_missing_job(lab, ibm):
     ibm.inject("submit", Fault(drop=True, accepted=True))
-    ibm.inject("find", Fault(), *[Fault(status=503, delay=1)] * 3)  # outlasts the time allowed for doubt
+    ibm.inject("find", Fault(), *[Fault(status=503, delay=2)] * 3)  # outlasts the time allowed for doubt
     assert lab.run(job_body())["status"] == "done"
     assert ibm.calls["submit"] == 1
 

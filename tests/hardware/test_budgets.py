@@ -74,7 +74,20 @@ def test_a_revoked_key_sends_nothing_more(lab, ibm):
     assert len(ibm.jobs) == 1
 
 
-def test_a_service_that_could_forget_or_has_no_keys_refuses_paid_work(service, ibm):
+def test_a_service_without_keys_refuses_paid_work(service):
     refusal = service.call("POST", "/v1/jobs", job_body())
-    assert refusal.status == 403
-    assert not ibm.calls
+    assert (refusal.status, "quanvo keys create" in refusal.json()["detail"]) == (403, True)
+
+
+def test_a_service_that_could_forget_refuses_paid_work_and_still_quotes(start_service):
+    key = "an-admin-key-for-this-test"
+    service = start_service(
+        in_memory=True, workers=0, admin_key=key, env={"QUANVO_IBM_DOLLARS_PER_MINUTE": "30"}
+    )
+    refusal = service.call("POST", "/v1/jobs", job_body(), key)
+    assert (refusal.status, "in-memory" in refusal.json()["detail"]) == (403, True)
+    quote = service.call("POST", "/v1/quotes", job_body(), key).json()
+    assert (quote["device"], quote["dollars"]) == (
+        "fake_manila",
+        pytest.approx(quote["usage"]["qpu_seconds"] / 2),
+    )

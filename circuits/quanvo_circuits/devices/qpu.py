@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
-from qiskit.circuit import ClassicalRegister, ParameterVector, QuantumCircuit
+from qiskit.circuit import ClassicalRegister, Parameter, ParameterVector, QuantumCircuit
 from qiskit.quantum_info import SparsePauliOp
 
 from quanvo_circuits.arrays import Array
@@ -40,10 +40,12 @@ def _chip_circuit(device: Device, circuit: Circuit, regions: tuple[Region, ...])
         own = [angle[index * circuit.slots + parameter.index] for parameter in routed.circuit.parameters]
         gates.compose(routed.circuit.assign_parameters(own), routed.physical, inplace=True)
         measured.append([routed.physical[qubit] for qubit in routed.measured])
+    columns = np.array([parameter.index for parameter in gates.parameters], dtype=np.intp)
+    if not gates.parameters:  # IBM's client would run it once for all rows; this gate changes no outcome
+        gates.rz(Parameter("row"), measured[0][0])
     measuring = gates.copy()
     measuring.add_register(ClassicalRegister(len(regions) * circuit.wires, "meas"))
     measuring.measure([qubit for qubits in measured for qubit in qubits], measuring.clbits)
-    columns = np.array([parameter.index for parameter in gates.parameters], dtype=np.intp)
     return _ChipCircuit(gates, measuring, measured, columns)
 
 
@@ -61,6 +63,8 @@ class Pub:
     def _values(self, start: int, stop: int | None) -> Array:
         # An idle region repeats the last binding, so its neighbours meet the same crosstalk in every row.
         angles = self.batch.whole.bindings[self.batch.table[start:stop]]
+        if not len(self._chip.columns):
+            return np.zeros((len(angles), 1))
         return angles.reshape(len(angles), -1)[:, self._chip.columns]
 
     def for_sampler(self, start: int = 0, stop: int | None = None) -> tuple[QuantumCircuit, Array]:

@@ -52,7 +52,11 @@ def _rehearse(model: TrainedModel, cases: Cases, stand_in: Backend) -> None:
 
 
 def rehearsal_of_evaluation(
-    run: str | Path, data: Source | None, read: ReadOptions | None, cases: int | None, seed: int
+    run: str | Path,
+    data: Source | None = None,
+    read: ReadOptions | None = None,
+    cases: int | None = None,
+    seed: int = 0,
 ) -> Callable[[Backend], None]:
     """All that `evaluate` would send to its backend, as a function that writes nothing."""
     model = TrainedModel.load(run)

@@ -85,13 +85,14 @@ async def send(
 
 async def resolve(ibm: "Provider", entry: Entry, index: int) -> None:
     """Find out what became of a part that is "sending". Only a search that worked can give it up."""
-    part, started = entry.record.parts[index], time.time()
+    part, settings = entry.record.parts[index], ibm_settings()
+    overdue = time.time() > part.sent_at + settings.read_seconds + settings.doubt_seconds
     attempt = tag_of(entry.job_id, index), part.sent_at
     if attempt in _harmless:
         part.stage = "planned"
         await entry.save()
         _harmless.discard(attempt)
-    elif not await found(ibm, entry, index) and started > part.sent_at + ibm_settings().doubt_seconds:
+    elif not await found(ibm, entry, index) and overdue:
         part.stage = "doubted"
         await entry.save()
 

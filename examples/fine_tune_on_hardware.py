@@ -1,0 +1,90 @@
+"""Train under a device's simulated noise, then fine-tune and evaluate on its QPU, within a quote.
+
+    python examples/fine_tune_on_hardware.py                          against the repository's stand-in for IBM
+    python examples/fine_tune_on_hardware.py --url URL --out FOLDER   against a service with a real account
+
+With --url the key is QUANVO_API_KEY, the script asks before it spends, and running it again resumes. The data
+are ItalyPowerDemand, from the UCR archive, which ships with aeon.
+"""
+
+import argparse
+import contextlib
+import sys
+import tempfile
+from pathlib import Path
+
+import quanvo
+from quanvo.training.evaluation import rehearsal_of_evaluation
+
+DATA, TEST_CASES, SEED = "ItalyPowerDemand", 200, 0
+CAP = 500  # QPU seconds for fine-tuning; the evaluation gets a fifth of that, so both fit in the free plan
+
+
+@contextlib.contextmanager
+def service_with_stand_in(folder):
+    sys.path.insert(0, str(Path(__file__).parent.parent))
+    from tests.services import RunningService
+    from tests.stand_in import StandIn
+
+    with StandIn() as ibm:
+        environment = ibm.environment | {"QUANVO_IBM_SUBMISSIONS_PER_MINUTE": "1000"}
+        with RunningService(folder, environment, workers=0, hardware_worker=True) as service:
+            yield {"url": service.url, "api_key": service.create_key("example", 600)}
+
+
+def run(out, access, input_gradient, ask):
+    options = {"shots": 1000, "input_gradient": input_gradient, "seed": SEED}
+    simulated, tuned = out / "simulated", out / "tuned"
+
+    def on_qpu(cap):
+        return quanvo.Backend("ibm:ibm_fez", max_qpu_seconds=cap, **options, **access)
+
+    device = quanvo.Backend("fast:fake_fez", **options)
+    quanvo.train(
+        DATA, simulated, backend=device, seed=SEED, test_cases=TEST_CASES, controls=False, report=False
+    )
+
+    quotes = []
+
+    def approve(backend, rehearse):
+        """Fine-tuning keeps the model's shape, so its evaluation can be quoted beforehand too."""
+        evaluation = rehearsal_of_evaluation(simulated, cases=TEST_CASES, seed=SEED)
+        for title, work in (("Fine-tuning", rehearse), ("Evaluation", evaluation)):
+            quotes.append(quanvo.quote_work(work, backend))
+            print(f"\n{title}\n{quotes[-1]}")
+        total = quotes[0].total + quotes[1].total
+        print(f"\nTotal quote: {total.usage.qpu_seconds:.1f} QPU seconds, ${total.dollars:.2f}")
+        if ask and input("Spend this? [y/N] ").strip().lower() != "y":
+            raise SystemExit("Nothing was sent.")
+
+    steps = {"max_steps": 10, "test_cases": 10, "seed": SEED}
+    tuning = quanvo.train(
+        DATA, tuned, init=simulated, backend=on_qpu(CAP), approve=approve, report=False, **steps
+    )
+    if (
+        ask
+        and not quotes
+        and input("Fine-tuning is done. Pay for the evaluation? [y/N] ").strip().lower() != "y"
+    ):
+        raise SystemExit("Nothing was sent.")
+    scores = quanvo.evaluate(tuned, backend=on_qpu(CAP / 5), cases=TEST_CASES, seed=SEED)
+    spent = tuning.metrics["usage"]["qpu_seconds"] + scores["usage"]["qpu_seconds"]
+    print(f"Spent: {spent:.1f} QPU seconds")
+    print(f"Accuracy on ibm:ibm_fez: {scores['test_accuracy']:.1%} of {scores['test_cases']} test cases")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--url", help="a Quanvo service with an IBM account")
+    parser.add_argument("--out", type=Path, help="where to keep the two runs")
+    parser.add_argument("--input-gradient", choices=["ideal", "parameter-shift"], default="ideal")
+    arguments = parser.parse_args()
+    if arguments.url:
+        out = arguments.out or Path("runs", "on-hardware")
+        return run(out, {"url": arguments.url}, arguments.input_gradient, ask=True)
+    with tempfile.TemporaryDirectory() as folder, service_with_stand_in(folder) as access:
+        return run(arguments.out or Path(folder), access, arguments.input_gradient, ask=False)
+
+
+if __name__ == "__main__":
+    main()
