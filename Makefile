@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint lock
 
 demo: .venv/.runtime
-	$(BIN)/quanvo train ItalyPowerDemand --backend aer --out runs/demo
+	$(BIN)/quanvo train ItalyPowerDemand --backend aer --out runs/demo --overwrite
 
 test: .venv/.development
 	$(BIN)/pytest

@@ -1,5 +1,6 @@
 """NumPy arrays as fields of requests and results."""
 
+from numbers import Real
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
@@ -13,15 +14,22 @@ def finite_array(value: object, *axes: str) -> Array:
     """`value` as a float array with the named axes. float32 is kept, which halves what is sent."""
     expected = f"expected numbers of shape ({', '.join(axes)})"
     try:
-        array = np.asarray(value)
+        # Left to choose, NumPy would give every number in a list the width of its longest string.
+        array = np.asarray(value, dtype=None if hasattr(value, "__array__") else object)
     except ValueError:
         raise ValueError(f"{expected}, got rows of unequal length") from None
-    if array.dtype.kind not in "fiu":
+    kinds = set(map(type, array.ravel())) if array.dtype == object else {array.dtype.type}
+    if kinds & {list, tuple, np.ndarray}:
+        raise ValueError(f"{expected}, got rows of unequal length")
+    if bool in kinds or not all(issubclass(kind, Real) for kind in kinds):
         raise ValueError(f"{expected}, got values that are not all real numbers")
     if array.ndim != len(axes):
         raise ValueError(f"{expected}, got shape {array.shape}")
     if array.dtype != np.float32:
-        array = array.astype(np.float64, copy=False)
+        try:
+            array = array.astype(np.float64, copy=False)
+        except OverflowError:
+            raise ValueError("expected finite numbers, got an integer beyond a float's range") from None
     finite = np.isfinite(array)
     if not finite.all():
         position = np.unravel_index(finite.argmin(), array.shape)
