@@ -76,7 +76,7 @@ def main():
     parser.add_argument("--model", default="resnet18")
     parser.add_argument("--every", type=int, nargs="+", default=[0, 1, 100], help="0 is max pooling")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--epochs", type=int, default=14)
+    parser.add_argument("--epochs", type=int, default=12)
     parser.add_argument("--noise-epochs", type=int, default=3)
     parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
