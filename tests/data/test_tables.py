@@ -47,6 +47,7 @@ AS_SAVED = {
     "empty margins": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "label spelling": CLEAN.replace("Walk", " walk ", 1).replace("Café", "CAFÉ", 1),
     "label last, any name": WIDE[[*STEPS, "label"]].rename(columns={"label": "gait"}),
+    "a label named like a channel": CLEAN.replace("label", "kind"),
     "numbers as names": "gait,0,1,2,3,4,5\n" + BODY,
     "pandas' defaults": pd.DataFrame(WIDE.to_numpy()).to_csv(),
     "row numbers": WIDE.to_csv(header=False),

@@ -126,7 +126,8 @@ def _choose_form(table: Table, columns: Columns, options: ReadOptions) -> None:
     repeats = columns.id is not None and not table.frame[columns.id].is_unique
     id_name = "" if columns.id is None else table.name(columns.id)
     sure_id = repeats and (options.id_column is not None or role_of(id_name) == ("id", 0))
-    if not repeats and options.channel_column is None:
+    if not repeats and options.channel_column is None and columns.channel is not None:
+        columns.values = sorted([*columns.values, columns.channel])  # it may be the label
         columns.channel = None
 
     if columns.time is not None:

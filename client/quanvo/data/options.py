@@ -64,6 +64,10 @@ class ReadOptions:
                 raise DataError(f"--{name} must be one of {listed(choices)}, not {value!r}.")
         if self.image_size is not None and self.image_size < 1:
             raise DataError(f"--image-size must be at least 1, not {self.image_size}.")
+        try:
+            "".encode(self.text_encoding)
+        except LookupError as error:
+            raise DataError(f"--encoding {self.encoding} is unknown. Try cp1252 or utf-16.") from error
         if isinstance(self.ignore, str | int):
             object.__setattr__(self, "ignore", (self.ignore,))
 

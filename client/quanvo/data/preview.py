@@ -159,7 +159,7 @@ def _is_header(row: _Row, below: list[_Row], text: set[int], titled: bool, optio
     if options.header:
         return True
     steps = _steps(row)
-    if not _rises(steps):
+    if not below or not _rises(steps):
         return False
     if any(column not in text or cell.casefold() == "y" for column, cell in words):
         return True
