@@ -22,9 +22,9 @@ def tables():
         values = pd.DataFrame(rng.normal(size=(cases, steps)).round(5)).add_prefix("t")
         return pd.concat([pd.Series(rng.choice(["walk", "run"], cases), name="label"), values], axis=1)
 
-    yield "20,000 series of 200 steps", wide(20_000, 200), {}
-    yield "the same with ; and decimal commas", wide(20_000, 200), {"sep": ";", "decimal": ","}
-    yield "400 series of 10,000 steps", wide(400, 10_000), {}
+    yield "10,000 series of 200 steps", wide(10_000, 200), {}
+    yield "the same with ; and decimal commas", wide(10_000, 200), {"sep": ";", "decimal": ","}
+    yield "1,000 series of 2,000 steps", wide(1000, 2000), {}
     case, time, channel = np.indices((1000, 300, 3)).reshape(3, -1)
     long = {
         "id": np.char.add("s", case.astype(str)),

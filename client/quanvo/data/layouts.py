@@ -33,7 +33,9 @@ def read_table(path: Path, options: ReadOptions, labelled: bool) -> Reading:
     if (empty := np.isnan(values).all(axis=(1, 2))).any():
         raise DataError(f"The series in line {lines[empty.argmax()]} has no values. Remove it.")
     y = None if columns.label is None else _case_labels(table, columns.label, case, len(values))
-    return Reading(replace(filled_cases(values, y), ids=ids, channels=channels), None, table.notes, lines)
+    notes = table.notes
+    del table  # its cells take twice the memory of the series, and filling needs room of its own
+    return Reading(replace(filled_cases(values, y), ids=ids, channels=channels), None, notes, lines)
 
 
 def _row_ids(table: Table, columns: Columns) -> np.ndarray | None:
