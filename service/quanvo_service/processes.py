@@ -7,35 +7,33 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-# The child's process group holds a shell that waits for the parent's end of a pipe to close, as it does
-# even on `kill -9`. Being a process of its own, it also ends Redis, and a child stuck in native code.
-_TETHER = """exec {fd}<&0
-(trap "" TERM; read _ <&{fd}; kill -9 0) >/dev/null 2>&1 &
-exec "$@" </dev/null {fd}<&-"""
+# A shell in the child's process group waits for the parent's end of a pipe to close, as it does even on
+# `kill -9`. Being a process of its own, it also ends Redis, and a child that is stuck in native code.
+_TETHER = ["/bin/sh", "-c", 'trap "" HUP TERM; read _; kill -9 0', "quanvo-tether"]
 
 
 class Child:
     def __init__(
         self, command: Sequence[str], env: Mapping[str, str] | None = None, pass_fds: Sequence[int] = ()
     ) -> None:
-        tether = _TETHER.format(fd=min(set(range(3, 10)) - set(pass_fds)))
+        self._tether = subprocess.Popen(_TETHER, stdin=subprocess.PIPE, stdout=sys.stderr, process_group=0)
         self.process = subprocess.Popen(
-            ["/bin/sh", "-c", tether, "quanvo-tether", *command],
-            stdin=subprocess.PIPE,
+            command,
+            stdin=subprocess.DEVNULL,
             stdout=sys.stderr,
             env=env,
             pass_fds=pass_fds,
-            process_group=0,
+            process_group=self._tether.pid,
         )
 
     def stop(self, patience: float = 0) -> int:
         """Wait for the child to end by itself, then kill it with all that it started."""
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(patience)
-        if self.process.poll() is None:
-            os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.communicate()
-        return self.process.returncode
+        if self._tether.returncode is None:
+            os.killpg(self._tether.pid, signal.SIGKILL)
+            self._tether.communicate()
+        return self.process.wait()
 
 
 def python_module(module: str, *args: object) -> list[str]:
