@@ -1,7 +1,7 @@
 """Train under a device's simulated noise, then fine-tune and evaluate on its QPU, within a quote.
 
-    python examples/fine_tune_on_hardware.py                          against the repository's stand-in for IBM
-    python examples/fine_tune_on_hardware.py --url URL --out FOLDER   against a service with a real account
+    python examples/fine_tune_on_hardware.py             against the repository's stand-in for IBM
+    python examples/fine_tune_on_hardware.py --url URL   against a service with a real account
 
 With --url the key is QUANVO_API_KEY, the script asks before it spends, and running it again resumes. The data
 are ItalyPowerDemand, from the UCR archive, which ships with aeon.

@@ -37,3 +37,10 @@ def lab(_lab, ibm):
     """A service with the stand-in's account, and a new key of 1,000 QPU seconds."""
     _lab.use_new_key(1000)
     return _lab
+
+
+@pytest.fixture
+def account(ibm, monkeypatch):
+    """Gives this process the stand-in's account."""
+    for name, value in ibm.environment.items():
+        monkeypatch.setenv(name, value)

@@ -37,6 +37,7 @@ class Lab(RunningService):
     def __init__(self, folder, stand_in, env=None, **settings):
         env = stand_in.environment | GUARDED_ENVIRONMENT | QUICK | (env or {})
         super().__init__(folder, env, **{"hardware_worker": True, "lease_seconds": 1} | settings)
+        self.redis_url = f"unix://{self.state_dir / 'redis' / 'redis.sock'}"
         self._names = (f"user{number}" for number in itertools.count())
         self.call("GET", "/healthz")
 
@@ -44,7 +45,7 @@ class Lab(RunningService):
         """Call a method of `Keys`, without the cost of a `quanvo keys` process."""
 
         async def call():
-            async with connect(f"unix://{self.state_dir / 'redis' / 'redis.sock'}") as store:
+            async with connect(self.redis_url) as store:
                 return await getattr(Keys(store), method)(*args)
 
         return asyncio.run(call())

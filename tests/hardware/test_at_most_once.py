@@ -1,10 +1,17 @@
+import asyncio
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import quanvo
 from quanvo_circuits.errors import JobFailed, JobInDoubt
+from quanvo_service import hardware
+from quanvo_service.context import open_context
+from quanvo_service.hardware.record import Record
+from quanvo_service.hardware.sending import take_turn
+from quanvo_service.settings import Settings
 from tests.hardware.chaos import run_waves
 from tests.hardware.lab import job_body
 from tests.services import eventually
@@ -102,3 +109,31 @@ def test_killed_processes_never_submit_twice_or_lose_a_result(lab, ibm):
     assert audit["results delivered"] == audit["accepted by IBM"] >= 8
     faults = ("submitted twice", "finished results lost", "wrong results", "QPU seconds unaccounted for")
     assert [audit[fault] for fault in faults] == [0, 0, 0, 0]
+
+
+def test_of_two_workers_with_the_same_job_only_one_submits(lab, ibm, account):
+    async def as_a_second_worker():
+        async with open_context(Settings(redis_url=lab.redis_url)) as context:
+            (job,) = await context.jobs.active("hardware")
+            await hardware.advance(context, job.id)
+
+    # The first has searched for the tag by now, and the second's job is not listed in time anyway.
+    ibm.listing_lag = math.inf
+    ibm.inject("quota", Fault(then=lambda: asyncio.run(as_a_second_worker())))
+    assert lab.run(job_body())["status"] == "done"
+    assert (ibm.calls["quota"], ibm.calls["submit"]) == (2, 1)
+
+
+def test_all_workers_together_keep_to_the_submission_rate(lab, account):
+    async def turns():
+        async with open_context(Settings(redis_url=lab.redis_url)) as context:
+            await context.store.redis.delete("quanvo:qpu:submissions")
+            return await asyncio.gather(*(take_turn(context.store) for _ in range(8)))
+
+    assert sum(asyncio.run(turns())) == 5
+
+
+def test_a_stored_record_of_format_1_still_opens():
+    record = Record.model_validate_json(Path(__file__).with_name("record-1.json").read_bytes())
+    assert [part.stage for part in record.parts] == ["done", "sending", "planned"]
+    assert (record.caps(75), record.charge(75)) == ([28, 28, 17], 22.5 + 28)

@@ -30,6 +30,10 @@ def _shown(found: "RunQuote", backend: "Backend") -> str:
     return f"{heading}\n{found}{left}"
 
 
+def _has_terminal() -> bool:
+    return sys.stdin.isatty()
+
+
 def approve_spend(backend: "Backend", rehearse: Callable[["Backend"], object], yes: bool) -> None:
     """Show what the work would cost on a QPU, and raise unless the user accepts that."""
     from quanvo.quoting import quote_work
@@ -45,7 +49,7 @@ def approve_spend(backend: "Backend", rehearse: Callable[["Backend"], object], y
         )
         raise InvalidRequest("--max-qpu-seconds", problem, "Nothing was sent.")
     question = f"Spend about {seconds:,.1f} QPU seconds (${found.total.dollars:,.2f}), and at most {cap:g}?"
-    if not yes and not (sys.stdin.isatty() and typer.confirm(question, err=True)):
+    if not yes and not (_has_terminal() and typer.confirm(question, err=True)):
         raise QuanvoError(
             "the quote was not accepted, and nothing was sent. --yes accepts it without a terminal."
         )

@@ -7,10 +7,11 @@ from quanvo_circuits.devices import Device
 from quanvo_circuits.errors import AccessDenied, InvalidRequest
 from quanvo_circuits.quotes import Quote, quote_on_qpu, stored_device
 from quanvo_circuits.request import Request
+from quanvo_circuits.result import Usage
 from quanvo_service.context import Context
 from quanvo_service.hardware import catalog, salvage
 from quanvo_service.hardware.budgets import reservation, run_key
-from quanvo_service.hardware.record import Part, Record
+from quanvo_service.hardware.record import Record
 from quanvo_service.hardware.settings import ibm_settings
 from quanvo_service.jobs import Admitted, data_key
 from quanvo_service.keys import LOCAL, Key
@@ -43,24 +44,20 @@ async def admit(context: Context, request: Request, caller: Key, job_id: str) ->
     await context.store.make_durable()  # refuses a Redis that could forget a submission
 
     fingerprint = await asyncio.to_thread(wire.fingerprint, request)
-    if salvaged := await salvage.find(context, caller.name, fingerprint):
-        calibration, record = salvaged
-    else:
-        calibration = await _calibration(context, request, caller.name, job_id)
-        record = await asyncio.to_thread(_planned, request, Device.from_snapshot(calibration), fingerprint)
-    device, limit = Device.from_snapshot(calibration), record.max_executions
-    cost = await asyncio.to_thread(quote_on_qpu, request, device, max_executions=limit)
+    calibration, earlier = await salvage.find(context, caller.name, fingerprint)
+    calibration = calibration or await _calibration(context, request, caller.name, job_id)
+    record, usage = await asyncio.to_thread(_planned, request, calibration, fingerprint)
+    if earlier and earlier.layout == record.layout:
+        record = earlier
     return Admitted(
-        request, cost.usage, reservation(job_id, caller.name, request, record), calibration=calibration
+        request, usage, reservation(job_id, caller.name, request, record), calibration=calibration
     )
 
 
-def _planned(request: Request, device: Device, fingerprint: str) -> Record:
-    from quanvo_circuits.devices.qpu import QpuPlan
+def _planned(request: Request, calibration: bytes, fingerprint: str) -> tuple[Record, Usage]:
+    from quanvo_service.hardware.planning import new_record  # it imports Qiskit
 
-    plan, limit = QpuPlan(request, device), ibm_settings().max_executions
-    parts = [Part(slices=slices, estimate=plan.seconds(slices)) for slices in plan.jobs(limit)]
-    return Record(device=device.name, fingerprint=fingerprint, max_executions=limit, parts=parts)
+    return new_record(request, Device.from_snapshot(calibration), fingerprint)
 
 
 async def _current(context: Context, request: Request, name: str) -> bytes:

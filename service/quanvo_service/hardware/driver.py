@@ -10,7 +10,6 @@ import structlog
 
 from quanvo_circuits.devices import Device
 from quanvo_circuits.errors import JobFailed, JobInDoubt, NotFound, QuanvoError
-from quanvo_circuits.options import BackendOptions
 from quanvo_circuits.replies import Job, Problem
 from quanvo_circuits.request import Request
 from quanvo_circuits.result import Outcome, Usage
@@ -19,12 +18,12 @@ from quanvo_service.hardware import salvage, sending
 from quanvo_service.hardware.account import provider
 from quanvo_service.hardware.budgets import Entry, Stale
 from quanvo_service.hardware.failures import ProviderError, Rejected, UnknownJob
-from quanvo_service.hardware.record import Part
+from quanvo_service.hardware.record import Part, Record
 from quanvo_service.hardware.settings import ibm_settings
 from quanvo_service.jobs import data_key
 
 if TYPE_CHECKING:
-    from quanvo_circuits.devices.qpu import QpuPlan
+    from quanvo_service.hardware.planning import Planned
     from quanvo_service.hardware.provider import Provider
 
 _SHORTEST_PAUSE = 0.2
@@ -124,14 +123,14 @@ class _Driver:
                 self.ibm, self.entry, index
             ):
                 return
-            options, plan = await self._plan()
-            slices = self.parts[index].slices
+            plan = await self._plan()
+            options = plan.options
             if options.mode != "job" and self.record.session_id is None:
                 opening = self.record.device, options.mode, self.entry.granted
                 self.record.session_id = await asyncio.to_thread(self.ibm.open_session, *opening)
                 self.record.bills_session = options.mode == "session"
                 await self.entry.save()
-            pubs = await _computed(_pubs, plan, slices, options)
+            pubs = await _computed(plan.pubs, self.parts[index])
             if (await self.context.jobs.get(self.job.id)).cancel_requested:  # planning can take seconds
                 return
             await sending.send(self.ibm, self.entry, index, pubs, options)
@@ -141,12 +140,12 @@ class _Driver:
         else:
             await self.context.jobs.update(self.job.id, provenance=self._provenance(plan.provenance))
 
-    async def _plan(self) -> tuple[BackendOptions, "QpuPlan"]:
+    async def _plan(self) -> "Planned":
         request, device = (
             await self.context.jobs.request(self.job.id),
             await device_of(self.context, self.job.id),
         )
-        return request.backend, await _computed(_plan, request, device)
+        return await _computed(_planned, request, device, self.record)
 
     def _provenance(self, of_plan: dict | None) -> dict:
         ids = [part.provider_id for part in self.parts if part.provider_id]
@@ -226,9 +225,7 @@ class _Driver:
 
     async def _outcome(self, seconds: float) -> Outcome:
         results = [await asyncio.to_thread(self.ibm.result, str(part.provider_id)) for part in self.parts]
-        _, plan = await self._plan()
-        data = [pub.data for result in results for pub in result]
-        outcome = await _computed(plan.outcome, data, self.record.max_executions)
+        outcome = await _computed((await self._plan()).outcome, results)
         result = outcome.result.replace(provenance=self._provenance(outcome.result.provenance))
         return Outcome(result=result, usage=outcome.usage.replace(qpu_seconds=seconds))
 
@@ -242,15 +239,7 @@ async def _computed(function: Callable[..., T], *args: Any) -> T:
         raise JobFailed(f"the worker raised {type(error).__name__}: {error}") from error
 
 
-def _plan(request: Request, device: Device) -> "QpuPlan":
-    from quanvo_circuits.devices.qpu import QpuPlan
+def _planned(request: Request, device: Device, record: Record) -> "Planned":
+    from quanvo_service.hardware.planning import Planned
 
-    return QpuPlan(request, device)
-
-
-def _pubs(
-    plan: "QpuPlan", slices: list[tuple[int, int, int]], options: BackendOptions
-) -> list[tuple[Any, ...]]:
-    if options.resilience_level is None:
-        return [plan.pubs[index].for_sampler(start, stop) for index, start, stop in slices]
-    return [plan.pubs[index].for_estimator(start, stop) for index, start, stop in slices]
+    return Planned(request, device, record)

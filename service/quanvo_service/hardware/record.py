@@ -41,7 +41,8 @@ class Part(BaseModel):
 class Record(BaseModel):
     format: Literal[1] = 1
     device: str
-    fingerprint: str
+    fingerprint: str  # of the request
+    layout: str  # of the plan
     max_executions: int
     parts: list[Part]
     error: Problem | None = None

@@ -14,7 +14,9 @@ async def keep(context: Context, owner: str, job_id: str, record: Record) -> Non
         else Part(slices=part.slices, estimate=part.estimate)
         for part in record.parts
     ]
-    fresh = Record(**record.model_dump(include={"device", "fingerprint", "max_executions"}), parts=parts)
+    fresh = Record(
+        **record.model_dump(include={"device", "fingerprint", "layout", "max_executions"}), parts=parts
+    )
     redis = context.store.redis
     kept = {
         "calibration": await redis.hget(data_key(job_id), "calibration"),
@@ -23,9 +25,10 @@ async def keep(context: Context, owner: str, job_id: str, record: Record) -> Non
     await redis.hset(_key(owner, record.fingerprint), mapping=kept)
 
 
-async def find(context: Context, owner: str, fingerprint: str) -> tuple[bytes, Record] | None:
+async def find(context: Context, owner: str, fingerprint: str) -> tuple[bytes | None, Record | None]:
+    """The earlier job's calibration, and a record in which its finished parts cost nothing."""
     calibration, record = await context.store.redis.hmget(_key(owner, fingerprint), "calibration", "record")
-    return (calibration, Record.model_validate_json(record)) if record else None
+    return calibration, record and Record.model_validate_json(record)
 
 
 async def discard(context: Context, owner: str, fingerprint: str) -> None:

@@ -1,0 +1,110 @@
+"""The module that talks to IBM, and the stand-in that answers it."""
+
+import numpy as np
+import pytest
+from qiskit import QuantumCircuit, transpile
+from qiskit.circuit import Parameter
+from qiskit_aer.noise import NoiseModel
+from qiskit_aer.primitives import EstimatorV2
+from qiskit_ibm_runtime import QiskitRuntimeService, Sampler
+from qiskit_ibm_runtime.exceptions import IBMRuntimeError
+from qiskit_ibm_runtime.fake_provider import FakeManilaV2
+
+from quanvo_circuits.options import BackendOptions
+from quanvo_service.hardware.failures import MaybeAccepted, ProviderError, Rejected
+from quanvo_service.hardware.provider import Provider
+from tests.stand_in import FREE_INSTANCE, PAID_INSTANCE, TOKEN, Fault
+from tests.stand_in.loopback import refuse_other_hosts
+
+pytestmark = pytest.mark.usefixtures("account")
+
+
+def flip(gate="x"):
+    circuit = QuantumCircuit(1)
+    getattr(circuit, gate)(0)
+    circuit.measure_all()
+    return circuit
+
+
+def submit(ibm, circuit, before_sending=lambda: None):
+    options = BackendOptions(name="ibm:ibm_manila", shots=10)
+    job = {"device": "ibm_manila", "tag": "test", "max_seconds": 7, "session_id": None}
+    return Provider(f"{ibm.url}/api/v1", 30).submit(
+        [(circuit,)], options, **job, before_sending=before_sending
+    )
+
+
+def plain_sampler(ibm):
+    service = QiskitRuntimeService(instance=FREE_INSTANCE, url_resolver=lambda *_: f"{ibm.url}/api/v1")
+    return Sampler(service.backend("ibm_manila"))
+
+
+def test_the_library_alone_pays_twice_for_a_5xx_and_quanvo_does_not(ibm):
+    ibm.inject("submit", Fault(status=504, accepted=True))
+    plain_sampler(ibm).run([flip()], shots=10)
+    assert len(ibm.jobs) == 2
+    ibm.inject("submit", Fault(status=504, accepted=True))
+    with pytest.raises(MaybeAccepted) as error:
+        submit(ibm, flip())
+    assert len(ibm.jobs) == 3
+    assert TOKEN not in str(error.value)
+
+
+def test_a_paid_instance_is_used_only_when_named(ibm, monkeypatch):
+    del ibm.plans[FREE_INSTANCE]
+    with pytest.raises(Rejected, match="QISKIT_IBM_INSTANCE"):
+        submit(ibm, flip())
+    monkeypatch.setenv("QISKIT_IBM_INSTANCE", "paygo")
+    job = ibm.jobs[submit(ibm, flip())]
+    assert (job.instance, job.payload["cost"], job.tags) == (PAID_INSTANCE, 7, ["quanvo", "test"])
+
+
+def test_a_wrong_token_is_named_as_the_cause_and_not_shown(ibm, monkeypatch):
+    monkeypatch.setenv("QISKIT_IBM_TOKEN", "mistyped-secret")
+    with pytest.raises(ProviderError, match="valid API token") as error:
+        submit(ibm, flip())
+    assert "mistyped-secret" not in str(error.value)
+
+
+def test_nothing_is_sent_if_the_circuit_is_not_isa_or_the_intent_cannot_be_written(ibm):
+    with pytest.raises(Rejected, match="instruction h"):
+        submit(ibm, flip("h"))
+    with pytest.raises(ProviderError) as error:
+        submit(ibm, flip(), before_sending=lambda: 1 / 0)
+    assert not isinstance(error.value, MaybeAccepted)
+    assert not ibm.calls["submit"]
+
+
+def test_the_stand_in_refuses_what_ibm_would(ibm):
+    sampler, ibm.max_executions, ibm.submissions_per_minute = plain_sampler(ibm), 100, 1
+    for circuit, shots, cause in ((flip("h"), 10, "not supported"), (flip(), 101, "limit is 100")):
+        with pytest.raises(IBMRuntimeError, match=cause):
+            sampler.run([circuit], shots=shots)
+    sampler.run([flip()], shots=100)
+    with pytest.raises(IBMRuntimeError, match="429"):
+        sampler.run([flip()], shots=100)
+
+
+def test_the_stand_ins_parts_have_the_noise_that_aer_gives_the_whole_chip(ibm):
+    angle, device = Parameter("angle"), FakeManilaV2()
+    circuit = QuantumCircuit(5)
+    circuit.ry(angle, [0, 3])
+    circuit.rx(2 * angle, 2)
+    for _ in range(9):
+        circuit.cx([0, 2, 3], [1, 1, 4])
+    circuit = transpile(circuit, device, initial_layout=range(5), optimization_level=0)
+    model = {"backend_options": {"noise_model": NoiseModel.from_backend(device), "method": "density_matrix"}}
+    wires = ["I" * (4 - wire) + "Z" + "I" * wire for wire in range(5)]
+    ones = (1 - EstimatorV2(options=model).run([(circuit, wires, [0.7])]).result()[0].data.evs) / 2
+    qubits = [device.properties().qubit_property(wire) for wire in range(5)]
+    up, down = ([qubit[name][0] for qubit in qubits] for name in ("prob_meas1_prep0", "prob_meas0_prep1"))
+    circuit.measure_all()
+    bits = plain_sampler(ibm).run([(circuit, [[0.7]] * 4)], shots=100_000).result()[0].data.meas
+    measured = bits.to_bool_array("little").mean(axis=(0, 1))
+    np.testing.assert_allclose(measured, ones * (1 - np.array(down)) + (1 - ones) * up, atol=0.003)
+
+
+def test_these_tests_refuse_other_machines():
+    refuse_other_hosts("socket.connect", (None, ("127.0.0.1", 80)))
+    with pytest.raises(SystemExit):  # the hook alone: no socket is involved
+        refuse_other_hosts("socket.getaddrinfo", ("elsewhere.invalid", 443))

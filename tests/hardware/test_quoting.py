@@ -1,0 +1,91 @@
+import json
+
+import pytest
+import torch
+from typer.testing import CliRunner
+
+import quanvo
+from quanvo.cli import app
+from tests.hardware.lab import job_body
+
+SMALL = {"dim": 2, "depth": 1, "embed_kernel": 3, "embed_stride": 8, "kernel_size": 2}
+FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in SMALL.items()]
+BATCH = torch.ones(3, 1, 24)
+
+
+def qpu(**options):
+    return quanvo.Backend("ibm:ibm_manila", **{"shots": 200, "max_qpu_seconds": 500} | options)
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, [str(argument) for argument in arguments])
+
+
+@pytest.fixture
+def model():
+    torch.manual_seed(0)
+    return quanvo.models.FQN(1, 2, **SMALL)
+
+
+def test_a_training_steps_quote_equals_what_then_runs(lab, ibm, model):
+    backend = qpu(url=lab.url, api_key=lab.key)
+    quote = quanvo.quote(model, BATCH, backend, training=True)
+    assert (backend.usage.jobs, backend.state_dict()["calls"], ibm.jobs, model.embedding.backend) == (
+        0,
+        0,
+        {},
+        None,
+    )
+    assert list(quote.layers) == ["embedding", "blocks.0", "projection"]
+    quanvo.set_backend(model, backend)(torch.randn_like(BATCH)).sum().backward()
+    assert quote.total.provider_jobs == len(ibm.jobs) == 5
+    assert quote.total.usage.shots == backend.usage.shots == sum(job.executions for job in ibm.jobs.values())
+    assert quote.total.usage.qpu_seconds == pytest.approx(ibm.charged_seconds, rel=0.01)
+    assert quote.budget_left == 1000
+
+
+@pytest.mark.parametrize("plan", ["shared", "literal"])
+def test_each_cheaper_choice_costs_what_it_says(model, plan):
+    def shots(**options):
+        return quanvo.quote(
+            model, BATCH, qpu(plan=plan, **options), training=True, repeats=7
+        ).total.usage.shots
+
+    offered = quanvo.quote(model, BATCH, qpu(plan=plan), training=True, repeats=7).cheaper
+    actual = {"shots=50": shots(shots=50), 'input_gradient="ideal"': shots(input_gradient="ideal")}
+    for left, frozen in ((2, [model.embedding, model.embedding_norm]), (1, [model.blocks, model.norms])):
+        for module in frozen:
+            module.requires_grad_(False)
+        actual[f"last_layers={left}"] = shots()
+    assert {change: cost.usage.shots for change, cost in offered.items()} == actual
+
+
+def test_the_command_line_spends_only_after_a_yes_and_as_quoted(lab, ibm, tmp_path, monkeypatch):
+    qpu = ["--backend=ibm:ibm_manila", "--shots=100", "--url", lab.url, "--api-key", lab.key]
+    work = ["ItalyPowerDemand", *FLAGS, "--max-steps=1", "--test-cases=4", "--refit-cases=0", *qpu]
+    train = ["train", *work, "--out", tmp_path, "--no-report", "--no-controls"]
+    quote = json.loads(command("quote", *work, "--json").stdout)["total"]
+
+    assert "--yes accepts it" in command(*train, "--max-qpu-seconds=100").stderr
+    assert "would stop half done" in command(*train, "--max-qpu-seconds=5", "--yes").stderr
+    assert "without a cap" in command(*train, "--yes").stderr
+    monkeypatch.setattr("quanvo.cli.quote._has_terminal", lambda: True)
+    declined = CliRunner().invoke(app, [*map(str, train), "--max-qpu-seconds=100"], input="\n")
+    assert (declined.exit_code, "Spend about" in declined.stderr, ibm.jobs) == (1, True, {})
+
+    assert command(*train, "--max-qpu-seconds=100", "--yes").exit_code == 0
+    assert quote["usage"]["shots"] == sum(job.executions for job in ibm.jobs.values())
+    assert quote["provider_jobs"] == len(ibm.jobs)
+    assert (
+        json.loads(command("quote", tmp_path, "--cases=4", *qpu, "--json").stdout)["total"]["provider_jobs"]
+        == 3
+    )
+
+
+def test_a_jobs_file_is_quoted_without_a_service_or_an_account(tmp_path):
+    path = tmp_path / "job.json"
+    path.write_text(json.dumps(job_body(4)))
+    assert "at the calibration of fake_manila" in command("quote", path).stdout
+    assert json.loads(command("quote", path, "--shots=10", "--json").stdout)["total"]["usage"]["shots"] == 20
+    path.write_text("{")
+    assert "cannot read a job" in command("quote", path).stderr
