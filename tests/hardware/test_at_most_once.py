@@ -114,6 +114,7 @@ def test_killed_processes_never_submit_twice_or_lose_a_result(lab, ibm):
 def test_of_two_workers_with_the_same_job_only_one_submits(lab, ibm, account):
     async def as_a_second_worker():
         async with open_context(Settings(redis_url=lab.redis_url)) as context:
+            await context.store.redis.delete("quanvo:qpu:submissions")  # this process has the default rate
             (job,) = await context.jobs.active("hardware")
             await hardware.advance(context, job.id)
 

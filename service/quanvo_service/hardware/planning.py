@@ -3,7 +3,7 @@
 import hashlib
 from typing import Any
 
-from quanvo_circuits.devices import Device
+from quanvo_circuits.devices import Device, pinned
 from quanvo_circuits.devices.cost import qpu_cost
 from quanvo_circuits.devices.qpu import QpuPlan
 from quanvo_circuits.errors import LimitExceeded
@@ -19,7 +19,8 @@ _MAX_ANGLES = 2**25
 def new_record(request: Request, device: Device, fingerprint: str) -> tuple[Record, Usage]:
     limit = ibm_settings().max_executions
     cost = qpu_cost(request, device, max_executions=limit)
-    angles = cost.circuits * cost.regions * Plan(request).program.circuits[0].slots
+    with pinned(device):
+        angles = cost.circuits * cost.regions * Plan(request).program.circuits[0].slots
     if angles > _MAX_ANGLES:
         problem = f"the circuits hold {angles:,} angles, and a QPU job takes at most {_MAX_ANGLES:,}"
         raise LimitExceeded("patches", problem, "Send fewer patches in each job.", angles, "max_patches")
