@@ -6,7 +6,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "fine_tune_on_hardware.py"
 
 
 def test_the_example_fine_tunes_and_evaluates_on_a_qpu_within_the_free_plan(lab, ibm, tmp_path, capsys):
-    runpy.run_path(EXAMPLE)["run"](tmp_path, {"url": lab.url, "api_key": lab.key}, "ideal", ask=False)
+    runpy.run_path(str(EXAMPLE))["run"](tmp_path, {"url": lab.url, "api_key": lab.key}, "ideal", ask=False)
     printed = capsys.readouterr().out
     quoted = float(re.search(r"Total quote: ([\d.]+)", printed)[1])
     assert 0.99 * quoted < ibm.charged_seconds < 1.01 * quoted < 600
