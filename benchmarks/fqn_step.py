@@ -44,7 +44,9 @@ class Step:
 
     def __init__(self, setting, swap=None, batch=None, length=None):
         preset, (channels, own_length, classes) = FQN_PRESETS[setting], SHAPES[setting]
-        sizes = {name: preset[name] for name in ("dim", "depth", "embed_kernel", "embed_stride", "kernel_size")}
+        sizes = {
+            name: preset[name] for name in ("dim", "depth", "embed_kernel", "embed_stride", "kernel_size")
+        }
         torch.manual_seed(0)
         self.x = torch.randn(batch or preset["batch_size"], channels, length or own_length)
         self.y = torch.randint(classes, (len(self.x),))
@@ -85,10 +87,18 @@ def step_rows(settings, rounds):
 
 
 def scaling_rows(rounds, setting="Blink", batch=32, length=1000):
-    steps = [Step(setting, None, batch * more, length * longer) for more, longer in ((1, 1), (10, 1), (1, 10))]
+    steps = [
+        Step(setting, None, batch * more, length * longer) for more, longer in ((1, 1), (10, 1), (1, 10))
+    ]
     for step, seconds in zip(steps, side_by_side(*steps, rounds=rounds), strict=True):
         patches = len(step.x) * step.x.shape[2]
-        yield len(step.x), step.x.shape[2], duration(seconds), figure(1e9 * seconds / patches), figure(step.peak_bytes() / patches)
+        yield (
+            len(step.x),
+            step.x.shape[2],
+            duration(seconds),
+            figure(1e9 * seconds / patches),
+            figure(step.peak_bytes() / patches),
+        )
 
 
 def sampled_rows(settings, rounds, shots=1000):
@@ -109,12 +119,20 @@ def main():
     parser.add_argument("--rounds", type=int, default=15)
     given = parser.parse_args()
     if "steps" in given.tables:
-        print_table(["setting", "Quanv1d", "Conv1d", "time", "memory"], step_rows(given.settings or SHAPES, given.rounds))
+        print_table(
+            ["setting", "Quanv1d", "Conv1d", "time", "memory"],
+            step_rows(given.settings or SHAPES, given.rounds),
+        )
     if "scaling" in given.tables:
-        print_table(["batch", "length", "step", "ns per input step", "bytes per input step"], scaling_rows(given.rounds))
+        print_table(
+            ["batch", "length", "step", "ns per input step", "bytes per input step"],
+            scaling_rows(given.rounds),
+        )
     if "sampled" in given.tables:
         rows = sampled_rows(given.settings or ["Chinatown", "ECG200", "PowerCons"], given.rounds)
-        print_table(["setting", "exact", "`training_shots=1000`", '`shots=1000, input_gradient="ideal"`'], rows)
+        print_table(
+            ["setting", "exact", "`training_shots=1000`", '`shots=1000, input_gradient="ideal"`'], rows
+        )
 
 
 if __name__ == "__main__":

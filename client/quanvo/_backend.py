@@ -7,13 +7,12 @@ import sys
 import threading
 import uuid
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from quanvo._transport import transport_to
 from quanvo_circuits.arrays import Array
 from quanvo_circuits.options import BackendOptions
-from quanvo_circuits.readout import Readout, end_noise
+from quanvo_circuits.readout import PERFECT, Readout, end_noise
 from quanvo_circuits.request import CircuitSpec, Request, Target
 from quanvo_circuits.result import Result, Usage
 from quanvo_circuits.seeds import derive_seed
@@ -102,19 +101,26 @@ class Backend:
                 return rank, worker.seed  # new in each epoch, and repeatable through torch's seed
         return rank, child
 
-    @cached_property
+    @property
     def direct_readout(self) -> Readout | None:
         """The noise at the end, if results and gradients are otherwise those of the noiseless formulas.
 
         A built-in layer then computes them itself. None if it has to send jobs.
         """
         options = self.options
-        plain = BackendOptions().replace(
-            noise=options.noise, seed=options.seed, max_qpu_seconds=options.max_qpu_seconds
+        chosen = (
+            self.url,
+            options.name,
+            options.shots,
+            options.plan,
+            options.mitigation,
+            options.weight_gradient,
         )
-        if options.input_gradient == "ideal" and not options.noise:
-            plain = plain.replace(input_gradient="ideal")
-        direct = self.url is None and options.has_ideal_gates and vars(options) == vars(plain)
+        if chosen != (None, "fast", None, "shared", "none", "parameter-shift"):
+            return None
+        if not options.noise:
+            return None if options.input_gradient == "spsa" else PERFECT
+        direct = options.has_ideal_gates and options.input_gradient == "parameter-shift"
         return end_noise(options.noise) if direct else None
 
     def _request(self, circuit: CircuitSpec | dict[str, Any], patches: Array, **fields: Any) -> Request:

@@ -118,13 +118,17 @@ def train_one_rank(rank, folder):
     parallel = nn.parallel.DistributedDataParallel(model)
     for _ in range(3):
         parallel(torch.randn(2, 1, 5, 5)).sum().backward()
-    torch.save(([weights.grad for weights in model.parameters()], sampled_layer()(SERIES)), folder / str(rank))
+    torch.save(
+        ([weights.grad for weights in model.parameters()], sampled_layer()(SERIES)), folder / str(rank)
+    )
     distributed.destroy_process_group()
 
 
 def test_distributed_ranks_share_gradients_and_not_noise(tmp_path):
     # Gloo's threads and OpenMP's do not survive a fork, so the ranks come from a fresh process.
-    subprocess.run([sys.executable, __file__, tmp_path], check=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    subprocess.run(
+        [sys.executable, __file__, tmp_path], check=True, env=os.environ | {"OMP_NUM_THREADS": "1"}
+    )
     gradients, noise = zip(*(torch.load(tmp_path / str(rank)) for rank in range(2)), strict=True)
     torch.testing.assert_close(*gradients)
     assert all(gradient.any() for gradient in gradients[0]) and distinct(noise) == 2

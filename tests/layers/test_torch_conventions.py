@@ -50,7 +50,9 @@ def test_pooling_has_the_windows_of_max_pooling():
         ceil_mode, x = bool(rng.integers(2)), torch.randn(2, *rng.integers(4, 10, 2))
         expected = nn.MaxPool2d(*arguments, ceil_mode=ceil_mode)(x)
         assert QuantumPool2d(*arguments, ceil_mode)(x).shape == expected.shape
-        assert torch.equal(QuantumPool2d(*arguments, ceil_mode, every=2)(x).flatten()[::2], expected.flatten()[::2])
+        assert torch.equal(
+            QuantumPool2d(*arguments, ceil_mode, every=2)(x).flatten()[::2], expected.flatten()[::2]
+        )
 
 
 @on_each_path
@@ -115,7 +117,9 @@ def test_an_exported_model_needs_only_torch():
 
 def test_the_state_holds_weights_and_no_backend():
     model = network({"shots": 10, "url": "http://127.0.0.1:9", "api_key": "secret"})
-    assert set(model[3].state_dict()) == {"theta", "lam", "phi", "bias"} and set(model[1].state_dict()) == {"theta"}
+    assert set(model[3].state_dict()) == {"theta", "lam", "phi", "bias"} and set(model[1].state_dict()) == {
+        "theta"
+    }
     assert model[3].theta.shape == model[3].phi.shape == (2, 2, 3)
     assert model[3].theta.abs().max() <= (3 / 6) ** 0.5 and 0 <= model[3].phi.min() <= model[3].phi.max() < 1
 
@@ -163,6 +167,12 @@ def test_weights_of_another_shape_are_refused(make):
     layer.theta = nn.Parameter(layer.theta[:1].detach())
     with pytest.raises(quanvo.InvalidRequest):
         layer(torch.ones(1, 2, 4, 4))
+
+
+def test_a_stride_that_is_set_later_takes_effect():
+    for layer in Quanv2d(1, 2, 2), QuantumPool2d(2):
+        layer.stride = 3
+        assert layer.stride == (3, 3) and layer(torch.ones(1, 8, 8)).shape[1:] == (3, 3)
 
 
 def test_layers_give_their_circuits():

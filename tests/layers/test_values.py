@@ -102,7 +102,9 @@ def test_the_two_forms_agree_on_random_layers(dtype, tolerance):
         layer, shape = random_layer(rng)
         layer, x = layer.to(dtype), 2 * torch.randn(shape, dtype=dtype)
         cotangent = torch.randn_like(layer(x))
-        for found, expected in zip(*(f(layer, x, cotangent) for f in (by_kernels, by_tensor_operations)), strict=True):
+        for found, expected in zip(
+            *(f(layer, x, cotangent) for f in (by_kernels, by_tensor_operations)), strict=True
+        ):
             assert found.dtype == dtype
             assert (found - expected).abs().max() <= tolerance * (1 + expected.abs().max()), layer
 

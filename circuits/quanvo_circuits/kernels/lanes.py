@@ -19,6 +19,7 @@ from quanvo_circuits.kernels.compiler import kernel
 
 Lanes: TypeAlias = Any
 BYTES = 64
+BLOCK = 8
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
@@ -117,8 +118,25 @@ def zeros(count: int, like: Array) -> Array:
     return memory[skip : skip + count * size].reshape(count, size)
 
 
+@intrinsic
+def registers(_: Any, like: Any) -> Any:
+    """Room for `BLOCK` values that `load` and `store` take. Under constant indices they stay in registers."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = LanesType(like.dtype).vector
+        return builder.bitcast(
+            cgutils.alloca_once(builder, ir.ArrayType(vector, BLOCK)), vector.element.as_pointer()
+        )
+
+    return types.CPointer(like.dtype)(like), generate
+
+
 def _data(context: Any, builder: Any, array: Any, value: Any) -> Any:
-    return context.make_array(array)(context, builder, value).data
+    return (
+        value
+        if isinstance(array, types.CPointer)
+        else context.make_array(array)(context, builder, value).data
+    )
 
 
 @intrinsic

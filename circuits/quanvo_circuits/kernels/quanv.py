@@ -10,9 +10,10 @@ import math
 import numpy as np
 
 from quanvo_circuits.arrays import Array
+from quanvo_circuits.kernels.bits import lower_of_pair
 from quanvo_circuits.kernels.compiler import inner, kernel
 from quanvo_circuits.kernels.functions import exp2, sqrt
-from quanvo_circuits.kernels.lanes import Lanes, load, spread, store, total, width, zeros
+from quanvo_circuits.kernels.lanes import BLOCK, Lanes, load, registers, spread, store, total, width, zeros
 from quanvo_circuits.kernels.threads import launch
 from quanvo_circuits.kernels.tiles import Grid, add_patches, read_outputs, read_patches, write_outputs
 from quanvo_circuits.specs import wires_for
@@ -80,42 +81,46 @@ def _encode(
     amplitudes: Array, length: int, wires: int, sharpness: float, sums: Array, moments: Array
 ) -> Lanes:
     """Turn a tile of patches into amplitudes, and fill their moments. Returns 1 / their squared norm."""
-    zero = spread(amplitudes, 0)
+    zero, own = spread(amplitudes, 0), registers(amplitudes)
+    top, norm = load(amplitudes, 0), zero
+    for slot in range(length, len(amplitudes)):
+        store(amplitudes, slot, top)
+    for block in range(0, len(amplitudes), BLOCK):
+        highest, nothing = load(amplitudes, block), zero
+        for slot in range(BLOCK):
+            highest = max(highest, load(amplitudes, block + slot))
+            nothing += 0 * load(amplitudes, block + slot)  # NaN unless the value is finite
+        top, norm = max(top, highest), norm + nothing
     for slot in range(length, len(amplitudes)):
         store(amplitudes, slot, -math.inf)
-    top = load(amplitudes, 0)
-    for block in range(0, len(amplitudes), 8):
-        highest = load(amplitudes, block)
-        for slot in range(1, 8):
-            highest = max(highest, load(amplitudes, block + slot))
-        top = max(top, highest)
     for bit in range(wires):
         store(sums, bit, zero)
         store(sums, _BITS + bit, zero)
 
-    norm, top = zero, top * 0.5  # differences of halves cannot overflow
-    for block in range(0, len(amplitudes), 8):
+    top *= 0.5  # differences of halves cannot overflow
+    for block in range(0, len(amplitudes), BLOCK):
+        for slot in range(BLOCK):
+            store(own, slot, exp2((load(amplitudes, block + slot) * 0.5 - top) * (sharpness / math.log(2))))
+            store(amplitudes, block + slot, load(own, slot))
         mass = zero
-        for slot in range(8):
-            amplitude = exp2((load(amplitudes, block + slot) * 0.5 - top) * (sharpness / math.log(2)))
-            store(amplitudes, block + slot, amplitude)
-            mass += amplitude * amplitude
-        norm += mass
         for bit in range(3):
             pairs = ones = zero
-            for slot in range(8):
+            for slot in range(BLOCK):
                 if slot >> bit & 1:
-                    amplitude = load(amplitudes, block + slot)
-                    pairs += amplitude * load(amplitudes, block + slot - (1 << bit))
-                    ones += amplitude * amplitude
+                    pairs += load(own, slot) * load(own, slot - (1 << bit))
+                    ones += load(own, slot) * load(own, slot)
+                elif not bit:
+                    mass += load(own, slot) * load(own, slot)
             store(sums, bit, load(sums, bit) + pairs)
             store(sums, _BITS + bit, load(sums, _BITS + bit) + ones)
+            mass = mass if bit else mass + ones
+        norm += mass
         for bit in range(3, wires):
             if block >> bit & 1:
-                pairs = zero
-                for slot in range(8):
-                    pairs += load(amplitudes, block + slot) * load(amplitudes, block + slot - (1 << bit))
-                store(sums, bit, load(sums, bit) + pairs)
+                pairs, partner = load(sums, bit), amplitudes[block - (1 << bit)]
+                for slot in range(BLOCK):
+                    pairs += load(own, slot) * load(partner, slot)
+                store(sums, bit, pairs)
                 store(sums, _BITS + bit, load(sums, _BITS + bit) + mass)
 
     scale = 1 / norm
@@ -126,46 +131,50 @@ def _encode(
 
 
 @inner
+def _sign(index: int, bit: int) -> int:
+    return 1 - 2 * (index >> bit & 1)
+
+
+@inner
 def _encode_backward(
     amplitudes: Array, wires: int, scale: Lanes, moments: Array, d_moments: Array, d_patches: Array
 ) -> None:
     """d_patch[j] = scale·a[j]·Σ (dX·a[j's partner] + (±dZ − dX·X − dZ·Z)·a[j]), summed over the wires."""
-    zero = spread(amplitudes, 0)
+    zero, d_own, low_x, low_z = (
+        spread(amplitudes, 0),
+        registers(amplitudes),
+        registers(amplitudes),
+        registers(amplitudes),
+    )
     level = zero
     for slot in range(2 * wires):
         store(d_moments, slot, load(d_moments, slot) * scale)
         level -= load(d_moments, slot) * load(moments, slot)
-    low_x = (
-        load(d_moments, wires - 1),
-        load(d_moments, wires - 2) if wires > 1 else zero,
-        load(d_moments, wires - 3) if wires > 2 else zero,
-    )
-    low_z = (
-        load(d_moments, 2 * wires - 1),
-        load(d_moments, 2 * wires - 2) if wires > 1 else zero,
-        load(d_moments, 2 * wires - 3) if wires > 2 else zero,
-    )
-    for block in range(0, len(amplitudes), 8):
-        own = level
+    for slot in range(BLOCK):
+        store(low_z, slot, level)
+    for bit in range(3):
+        store(low_x, bit, load(d_moments, wires - 1 - bit) if bit < wires else zero)
+        d_z = load(d_moments, 2 * wires - 1 - bit) if bit < wires else zero
+        for slot in range(BLOCK):
+            store(low_z, slot, load(low_z, slot) + d_z * _sign(slot, bit))
+
+    for block in range(0, len(amplitudes), BLOCK):
+        own, high_z = amplitudes[block], zero
         for bit in range(3, wires):
-            own += load(d_moments, 2 * wires - 1 - bit) * (1 - 2 * (block >> bit & 1))
-        for slot in range(8):
-            weight, partners = own, zero
+            high_z += load(d_moments, 2 * wires - 1 - bit) * _sign(block, bit)
+        for slot in range(BLOCK):
+            store(d_own, slot, (high_z + load(low_z, slot)) * load(own, slot))
             for bit in range(3):
-                weight = weight - low_z[bit] if slot >> bit & 1 else weight + low_z[bit]
-                partners += low_x[bit] * load(amplitudes, block + (slot ^ 1 << bit))
-            store(d_patches, block + slot, partners + weight * load(amplitudes, block + slot))
+                store(d_own, slot, load(d_own, slot) + load(low_x, bit) * load(own, slot ^ 1 << bit))
         for bit in range(3, wires):
-            partner, d_x = block ^ 1 << bit, load(d_moments, wires - 1 - bit)
-            if partner < len(amplitudes):
-                for slot in range(8):
-                    store(
-                        d_patches,
-                        block + slot,
-                        load(d_patches, block + slot) + d_x * load(amplitudes, partner + slot),
-                    )
-        for slot in range(8):
-            store(d_patches, block + slot, load(d_patches, block + slot) * load(amplitudes, block + slot))
+            if block ^ 1 << bit < len(amplitudes):
+                partner, d_x = amplitudes[block ^ 1 << bit], load(d_moments, wires - 1 - bit)
+                for slot in range(BLOCK):
+                    store(d_own, slot, load(d_own, slot) + d_x * load(partner, slot))
+        for slot in range(BLOCK):
+            store(d_own, slot, load(d_own, slot) * load(own, slot))
+        for slot in range(BLOCK):
+            store(d_patches, block + slot, load(d_own, slot))
 
 
 @kernel
@@ -280,7 +289,7 @@ def _probabilities(
         add_patches(in_z, rows, first, stop, squares)
         for bit in range(wires):  # a Hadamard gate on every wire
             for pair in range(size // 2):
-                index = pair + (pair & -(1 << bit))
+                index = lower_of_pair(pair, 1 << bit)
                 zero, one = load(amplitudes, index), load(amplitudes, index + (1 << bit))
                 store(amplitudes, index, zero + one)
                 store(amplitudes, index + (1 << bit), zero - one)

@@ -11,7 +11,7 @@ from quanvo.nn import fused, tensor_forms
 from quanvo.nn.base import QuantumLayer
 from quanvo.nn.jobs import count_as_jobs, run_circuit
 from quanvo.nn.tensor_forms import precise
-from quanvo.nn.windows import Size, Windows, whole_number
+from quanvo.nn.windows import Size, WindowArgument, Windows, whole_number
 from quanvo_circuits.readout import PERFECT
 from quanvo_circuits.specs import MAX_ENCODED_WIRES, wires_for
 
@@ -22,6 +22,7 @@ _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 
 class _Quanv(QuantumLayer):
+    kernel_size, stride, padding, dilation = (WindowArgument() for _ in range(4))
     phi: Tensor
     training_shots: int | None = None
 
@@ -47,7 +48,6 @@ class _Quanv(QuantumLayer):
         if not 0 < temperature < math.inf:
             raise ValueError(f"temperature: expected a positive number, got {temperature!r}")
         self.windows, self.padding_mode, self.temperature = windows, padding_mode, float(temperature)
-        self.kernel_size, self.stride, self.padding, self.dilation, _ = windows
         self.patch_length = self.in_channels // self.groups * windows.taps
         self.wires = wires_for(self.patch_length)
         if self.wires > MAX_ENCODED_WIRES:
@@ -95,25 +95,18 @@ class _Quanv(QuantumLayer):
         self, windows: Windows, x: Tensor, theta: Tensor, phi: Tensor, lam: Tensor, bias: Tensor | None
     ) -> Tensor:
         backend, draws = self.backend, None
-        shots = self.training_shots if self.training and not (backend and backend.options.shots) else None
+        exact = backend is None or backend.options.shots is None
+        shots = (self.training and exact and self.training_shots) or 0
         if shots:
             patches = x.shape[0] * math.prod(count for count, _, _ in windows.fit(x.shape[2:]))
             draws = torch.randn(2, self.wires, patches, dtype=precise(x.dtype), device=x.device)
         tensors = x, theta, phi, lam, bias, draws
-        by_patch = partial(self._by_patch, windows, shots or 0)
+        by_patch, outputs = partial(self._by_patch, windows, shots), self.out_channels // self.groups
         if backend is None or backend.direct_readout == PERFECT:
-            form, outputs = partial(by_patch, False), self.out_channels // self.groups
-            try:
-                y = (
-                    fused.quanv(form, windows, outputs, self.temperature, shots or 0, *tensors)
-                    if fused.suits(x)
-                    else form(*tensors)
-                )
-            except fused.NotFinite:
-                return by_patch(True, *tensors)  # a job says which value is at fault
-            if backend is not None:
+            y = fused.quanv(partial(by_patch, False), windows, outputs, self.temperature, shots, *tensors)
+            if y is not None:
                 count_as_jobs(backend, "quanv1d", self.wires, y, y.numel() // outputs, x.requires_grad, False)
-            return y
+                return y
         return by_patch(True, *tensors)
 
     def _by_patch(

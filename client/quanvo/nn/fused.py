@@ -1,4 +1,9 @@
-"""The noiseless built-in layers on the CPU: one kernel forward and one backward, with no patch tensor."""
+"""The noiseless built-in layers on the CPU: one kernel forward and one backward, with no patch tensor.
+
+A layer's `tensor_form` takes over where only tensor operations will do: on other devices, under export,
+tracing and torch.func, and for second derivatives. A result of None means that a shape is wrong or a
+value is not finite. The layer then sends a job, whose error says which.
+"""
 
 from collections.abc import Callable
 from functools import cache
@@ -10,25 +15,19 @@ from torch import Tensor
 from quanvo.nn.tensor_forms import precise
 from quanvo.nn.windows import Windows
 from quanvo_circuits.kernels import threads
+from quanvo_circuits.specs import wires_for
 
 threads.follow(torch.get_num_threads, torch._C.__file__)
 
 
-class NotFinite(Exception):
-    """The kernel met NaN or infinity."""
-
-
-def suits(x: Tensor) -> bool:
-    """False where only tensor operations will do: other devices, export, tracing and torch.func."""
-    if not x.is_cpu or not x.numel() or torch.compiler.is_exporting():
-        return False
-    return not (torch.jit.is_tracing() or torch._C._are_functorch_transforms_active())
+class _NotFinite(Exception):
+    pass
 
 
 class _Call(NamedTuple):
     sizes: list[int]  # samples and channels, then each axis as the kernels describe it
     windows: list[int]
-    tensor_form: Callable[..., Tensor]  # of the same tensors, for second derivatives
+    tensor_form: Callable[..., Tensor]
     scalars: list[float]
     outputs: int = 1
 
@@ -42,13 +41,6 @@ def _layout(windows: Windows, x: Tensor, samples: int, channels: int) -> tuple[l
     return sizes, counts
 
 
-def _apply(function: Any, call: _Call, x: Tensor, *others: Tensor | None) -> Tensor:
-    dtype = precise(x.dtype)
-    tensors = [t if t is None or t.dtype == dtype else t.to(dtype) for t in (x, *others)]
-    y = function.apply(call, *tensors)
-    return y if dtype == x.dtype else y.to(x.dtype)
-
-
 def quanv(
     tensor_form: Callable[..., Tensor],
     windows: Windows,
@@ -56,20 +48,38 @@ def quanv(
     temperature: float,
     shots: int,
     x: Tensor,
-    *others: Tensor | None,
-) -> Tensor:
-    """`others` are theta, phi, lam, the bias or None, and with `shots` normal draws (2, wires, patches)."""
-    call = _Call(
-        *_layout(windows, x, x.shape[0], x.shape[1]),
-        tensor_form,
-        [temperature, 1 / shots if shots else 0.0],
-        outputs,
-    )
-    return _apply(_Quanv, call, x, *others)
+    theta: Tensor,
+    phi: Tensor,
+    lam: Tensor,
+    bias: Tensor | None,
+    draws: Tensor | None,
+) -> Tensor | None:
+    """With `shots`, `draws` (2, wires, patches) are standard normal and give the moments that much noise."""
+    wires = wires_for(x.shape[1] * windows.taps)
+    shape = -(-outputs // wires), windows.taps, wires
+    if not theta.shape == phi.shape == lam.shape == shape or (bias is not None and bias.shape != (outputs,)):
+        return None
+    scalars = [temperature, 1 / shots if shots else 0.0]
+    call = _Call(*_layout(windows, x, x.shape[0], x.shape[1]), tensor_form, scalars, outputs)
+    return _apply(_Quanv, call, x, theta, phi, lam, bias, draws)
 
 
-def hqd(tensor_form: Callable[..., Tensor], windows: Windows, x: Tensor, theta: Tensor) -> Tensor:
+def hqd(tensor_form: Callable[..., Tensor], windows: Windows, x: Tensor, theta: Tensor) -> Tensor | None:
+    if theta.shape != (windows.taps,):
+        return None
     return _apply(_Hqd, _Call(*_layout(windows, x, x.shape[0] * x.shape[1], 1), tensor_form, []), x, theta)
+
+
+def _apply(function: Any, call: _Call, x: Tensor, *others: Tensor | None) -> Tensor | None:
+    recorded = torch.compiler.is_exporting() or torch.jit.is_tracing()
+    if recorded or torch._C._are_functorch_transforms_active() or not x.is_cpu or not x.numel():
+        return call.tensor_form(x, *others)
+    dtype = precise(x.dtype)
+    try:
+        y = function.apply(call, *(t if t is None or t.dtype == dtype else t.to(dtype) for t in (x, *others)))
+    except _NotFinite:
+        return None
+    return y if dtype == x.dtype else y.to(x.dtype)
 
 
 class _Quanv(torch.autograd.Function):
@@ -150,7 +160,7 @@ def _run(name: str, call: _Call, inputs: list[Tensor | None], outputs: list[Tens
     if torch.compiler.is_compiling():
         _operator(name, call.sizes, call.scalars, inputs, outputs)
     elif _run_kernel(name, call.sizes, call.scalars, inputs, outputs) is False:
-        raise NotFinite
+        raise _NotFinite
 
 
 def _run_kernel(

@@ -20,6 +20,8 @@ from quanvo_circuits.specs import HqdSpec, Quanv1dSpec
 
 Describe: TypeAlias = Callable[..., CircuitSpec | dict[str, Any]]
 
+_noiseless = cache(Backend)
+
 
 def run_circuit(
     layer: QuantumLayer, describe: Describe, patches: Tensor, outputs: int, /, **weights: Tensor
@@ -43,7 +45,7 @@ def _uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _send(layer: QuantumLayer, describe: Describe, patches: Tensor, weights: dict[str, Tensor]) -> Tensor:
     try:
-        return _Job.apply(layer.backend or Backend(), describe, tuple(weights), patches, *weights.values())
+        return _Job.apply(layer.backend or _noiseless(), describe, tuple(weights), patches, *weights.values())
     except InvalidRequest as error:
         if error.field == "circuit":
             error.remedy = f"{error.remedy} The layer is {layer.label}.".lstrip()
@@ -51,23 +53,23 @@ def _send(layer: QuantumLayer, describe: Describe, patches: Tensor, weights: dic
 
 
 def count_as_jobs(
-    backend: Backend, kind: str, wires: int, outputs: Tensor, patches: int, inputs: bool, weights: bool
+    backend: Backend | None, kind: str, wires: int, outputs: Tensor, patches: int, inputs: bool, weights: bool
 ) -> None:
     """Add to `backend.usage` what `run_circuit` would have, now and when `outputs` get their gradient.
 
     `inputs` and `weights` say which gradients would take circuits.
     """
+    if backend is not None and patches:
+        _uncompiled(_count)(backend, kind, wires, outputs, patches, backend.backward_targets(inputs, weights))
 
-    def count(targets: tuple[str, ...]) -> None:
-        backend.usage.add_job(patches * _circuits_per_patch(kind, wires, targets))
 
-    def start() -> None:
-        count(())
-        if outputs.requires_grad and (targets := backend.backward_targets(inputs, weights)):
-            outputs.register_hook(lambda _: count(targets))
-
-    if patches:
-        _uncompiled(start)()
+def _count(
+    backend: Backend, kind: str, wires: int, outputs: Tensor, patches: int, targets: tuple[str, ...]
+) -> None:
+    backend.usage.add_job(patches * _circuits_per_patch(kind, wires, ()))
+    if targets and outputs.requires_grad:
+        circuits = patches * _circuits_per_patch(kind, wires, targets)
+        outputs.register_hook(lambda _: backend.usage.add_job(circuits))
 
 
 @cache
@@ -79,7 +81,7 @@ def _circuits_per_patch(kind: str, wires: int, targets: tuple[str, ...]) -> int:
         circuit = Quanv1dSpec(theta=zeros, phi=zeros, lam=zeros, out_channels=1)
     patch = np.zeros((1, wires if kind == "hqd" else 2**wires))
     backward = {"gradients": targets, "cotangent": [[1]], "expectations": False} if targets else {}
-    return Backend().quote(circuit, patch, **backward).circuits
+    return _noiseless().quote(circuit, patch, **backward).circuits
 
 
 def _as_array(tensor: Tensor) -> Array:
@@ -130,7 +132,7 @@ def _gradients(ctx: Any, patches: Array, cotangent: Array, inputs: bool, weights
     if weights and ctx.moments is not None:
         gradients |= filters.weight_gradients(Quanv1dSpec.parse(ctx.circuit), ctx.moments, cotangent)
     if inputs and ctx.backend.options.input_gradient == "ideal":
-        gradients |= job(Backend(), ("inputs",))
+        gradients |= job(_noiseless(), ("inputs",))
     if targets := ctx.backend.backward_targets(inputs, weights and ctx.moments is None):
         gradients |= job(ctx.backend, targets)
     return gradients

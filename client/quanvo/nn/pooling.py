@@ -13,7 +13,7 @@ from torch.nn import functional
 from quanvo.nn import fused, tensor_forms
 from quanvo.nn.base import QuantumLayer
 from quanvo.nn.jobs import count_as_jobs, run_circuit
-from quanvo.nn.windows import Size, Windows, whole_number
+from quanvo.nn.windows import Size, WindowArgument, Windows, whole_number
 from quanvo_circuits.readout import PERFECT
 from quanvo_circuits.specs import MAX_WINDOW_PIXELS
 
@@ -46,6 +46,7 @@ class QuantumPool2d(QuantumLayer):
     torch.Size([2, 3, 4, 4])
     """
 
+    kernel_size, stride, padding, ceil_mode = (WindowArgument() for _ in range(4))
     training_calls: Tensor
 
     def __init__(
@@ -64,7 +65,6 @@ class QuantumPool2d(QuantumLayer):
         super().__init__()
         stride = kernel_size if stride is None else stride
         self.windows = Windows.of(2, kernel_size, stride, padding, ceil_mode=ceil_mode)
-        self.kernel_size, self.stride, self.padding, _, self.ceil_mode = self.windows
         self.every, self.unit, pixels = whole_number("every", every), unit, self.windows.taps
         if unit not in ("window", "step"):
             raise ValueError(f"unit: expected 'window' or 'step', got {unit!r}")
@@ -146,18 +146,10 @@ class QuantumPool2d(QuantumLayer):
             return _by_window(windows, lambda pixels: self.window_circuit(pixels).mean(1), x)
         theta, backend = self.theta, self.backend
         readout = PERFECT if backend is None else backend.direct_readout
-        if readout is not None:
-            form = partial(_tensor_form, windows)
-            try:
-                y = fused.hqd(form, windows, x, theta) if fused.suits(x) else form(x, theta)
-            except fused.NotFinite:
-                pass  # a job says which value is at fault
-            else:
-                if backend is not None:
-                    count_as_jobs(
-                        backend, "hqd", len(theta), y, y.numel(), x.requires_grad, theta.requires_grad
-                    )
-                return y if readout == PERFECT else readout.scale * y + readout.offset
+        y = None if readout is None else fused.hqd(partial(_tensor_form, windows), windows, x, theta)
+        if readout is not None and y is not None:
+            count_as_jobs(backend, "hqd", len(theta), y, y.numel(), x.requires_grad, theta.requires_grad)
+            return y if readout == PERFECT else readout.scale * y + readout.offset
         return _by_window(windows, lambda pixels: run_circuit(self, _describe, pixels, 1, theta=theta), x)
 
     def extra_repr(self) -> str:

@@ -116,3 +116,16 @@ class Windows(NamedTuple):
         outputs = function(patches.flatten(0, axes)).unflatten(0, patches.shape[:-1])
         outputs = outputs.movedim(-1, 1).clone(memory_format=torch.contiguous_format)
         return outputs if x.ndim == axes + 2 else outputs[0]
+
+
+class WindowArgument:
+    """A layer's attribute that stands for the field of its `windows`. As in torch, it can be set."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, layer: Any, owner: type | None = None) -> Any:
+        return self if layer is None else getattr(layer.windows, self._name)
+
+    def __set__(self, layer: Any, value: Any) -> None:
+        layer.windows = Windows.of(len(layer.windows.stride), **layer.windows._asdict() | {self._name: value})
