@@ -126,18 +126,21 @@ class QuantumPool2d(QuantumLayer):
 
     def _some_quantum(self, x: Tensor) -> Tensor:
         pooled = self._max_pooled(x)
-        channels, rows, columns = pooled.shape[1:]
-        count = channels * rows * columns
+        count = math.prod(pooled.shape[1:])
         if count < self.every:
             problem = f"every={self.every} leaves {self.label} no quantum window: a sample has {count}"
             warnings.warn(f"{problem}. Use every <= {count}.", stacklevel=2)
             return pooled
         chosen = torch.arange(self.every - 1, count, self.every, device=x.device)
-        windows = self.windows.view(x)[
-            :, chosen // (rows * columns), chosen // columns % rows, chosen % columns
-        ]
-        in_a_row = Windows.of(2, (1, self.windows.taps), (1, self.windows.taps))
-        values = self._quantum(in_a_row, windows.flatten(1)[:, None, None])
+        # The windows of a channel whose pixels are numbered from 1 say where to read, and where padding is.
+        # Indexing the windows of `x` itself would give every window a gradient.
+        area, taps = math.prod(x.shape[2:]), self.windows.taps
+        numbers = torch.arange(1, area + 1, device=x.device).view(1, 1, *x.shape[2:])
+        numbers = self.windows.view(numbers).reshape(-1, taps)
+        channel, numbers = chosen[:, None] // len(numbers), numbers[chosen % len(numbers)]
+        places = (channel * area + numbers - 1).clamp(min=0).flatten()
+        pixels = x.flatten(1).index_select(1, places).where(numbers.flatten() > 0, 0)
+        values = self._quantum(Windows.of(2, (1, taps), (1, taps)), pixels[:, None, None])
         return pooled.flatten(1).index_copy(1, chosen, values.flatten(1)).view(pooled.shape)
 
     def _quantum(self, windows: Windows, x: Tensor) -> Tensor:
