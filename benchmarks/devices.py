@@ -8,7 +8,7 @@ import argparse
 import numpy as np
 from qiskit import QuantumCircuit, transpile
 from qiskit.circuit.library import StatePreparation
-from qiskit_ibm_runtime.fake_provider import FakeProviderForBackendV2
+from qiskit_ibm_runtime import fake_provider
 
 import quanvo
 from benchmarks.timing import duration, figure, print_table
@@ -39,7 +39,8 @@ def rms(values):
 
 
 def gates(name):
-    target, device = FakeProviderForBackendV2().backend(name).target, device_named(name)
+    fakes = {getattr(member, "backend_name", None): member for member in vars(fake_provider).values()}
+    target, device = fakes[name]().target, device_named(name)
     options = BackendOptions(name=f"fast:{name}", shots=1)
 
     def transpiled(circuit):
@@ -74,23 +75,26 @@ def executions(name, patches=1024, shots=1000):
     """Weight gradients of a 16→16, k=3 layer, for one batch and one cotangent."""
     circuit, random = layer(6, 3, 16), np.random.default_rng(1)
     batch, cotangent = random.standard_normal((patches, 48)), random.standard_normal((patches, 16))
-    # A weight acts on one output. The other outputs' shifted values are pure noise, which no rule need add.
+    # A weight acts on one output. The textbook rule is spared the others, whose shifts are pure noise.
     own = np.eye(18).reshape(18, 3, 1, 6)[:16]
 
-    def gradient(backend):
+    def by_patch(backend):
         jacobians = backend.run(circuit, batch, gradients=["weights"]).gradients.values()
-        return np.array([np.einsum("po,pofkw->fkw", cotangent, jacobian * own) for jacobian in jacobians])
+        return np.stack([np.einsum("po,pofkw->pfkw", cotangent, part * own) for part in jacobians], axis=1)
 
-    ideal = gradient(quanvo.Backend())
+    def summed(backend):
+        gradients = backend.run(circuit, batch, gradients=["weights"], cotangent=cotangent).gradients
+        return np.stack(list(gradients.values()))
 
-    def measure(repeats, **options):
+    def measure(gradient=summed, repeats=200, **options):
         backend = quanvo.Backend(f"fast:{name}", shots=shots, seed=0, **options)
-        gradients = np.array([gradient(backend) for _ in range(repeats)])
+        gradients, ideal = np.array([gradient(backend) for _ in range(repeats)]), gradient(quanvo.Backend())
         # Noise shrinks a gradient, and a smaller gradient must not pass for a less noisy one.
         scale = np.vdot(gradients.mean(axis=0), ideal) / np.vdot(ideal, ideal)
         return backend.usage.shots // repeats, gradients.var(axis=0, ddof=1).sum() / scale**2
 
-    textbook = measure(16, plan="literal", packing=False)
+    # In one region the patches' noise is independent, so their variances add up and two repeats are enough.
+    textbook = measure(by_patch, 2, plan="literal", packing=False)
 
     def row(label, count, variance):
         saved, noisier = textbook[0] / count, variance / textbook[1]
@@ -98,9 +102,9 @@ def executions(name, patches=1024, shots=1000):
 
     rows = [
         row("textbook: every shifted circuit, best region", *textbook),
-        row("shared plan, best region", *measure(200, packing=False)),
-        row("shared plan, packed (default)", *measure(200)),
-        row('the same with `"response"`', *measure(200, mitigation="response")),
+        row("shared plan, best region", *measure(packing=False)),
+        row("shared plan, packed (default)", *measure()),
+        row('the same with `"response"`', *measure(mitigation="response")),
     ]
     print_table(("method", "executions", "fewer at equal shots", "variance", "fewer at equal variance"), rows)
 

@@ -77,7 +77,7 @@ def _usage(placement: Placement) -> Usage:
 
 
 def _probing_seconds(placement: Placement) -> float:
-    options = placement.options
+    options = placement.in_best_region
     rows = placement.probes * placement.plan.program.copies * len(placement.regions)
     return rows * sum(simulator_for(options).seconds_per_binding(c, options) for c in placement.probed)
 
@@ -85,7 +85,7 @@ def _probing_seconds(placement: Placement) -> float:
 def _cost_per_patch(placement: Placement) -> tuple[float, int]:
     """Seconds and bytes."""
     plan = placement.plan
-    request, program, options = plan.request, plan.program, plan.request.backend
+    request, program, options = plan.request, plan.program, placement.in_best_region
     workload = plan.workload(shortcuts=True)
     simulated = workload if plan.closed_form else workload or [(c, program.copies) for c in program.circuits]
     seconds = sum(
@@ -94,13 +94,12 @@ def _cost_per_patch(placement: Placement) -> tuple[float, int]:
 
     outputs = request.circuit.outputs
     cotangents = outputs if request.gradients and request.cotangent is None else 1
-    values = (
-        cotangents * (program.copies * program.circuits[0].slots + outputs) + request.part(0, 1).result_values
-    )
-    angles = max((rows * circuit.slots for circuit, rows in workload), default=0)
-    samples = (
-        max((rows for _, rows in workload), default=0) * (options.shots or 0) * (options.provider == "aer")
-    )
+    means = sum(len(circuit.observables) for circuit in program.circuits)
+    values = cotangents * (program.copies * (program.circuits[0].slots + means) + outputs)
+    values += request.part(0, 1).result_values
+    angles = max((rows * (circuit.slots + len(circuit.observables)) for circuit, rows in workload), default=0)
+    sampled = (options.shots or 0) if options.provider == "aer" else 0
+    samples = sampled * max((rows for _, rows in workload), default=0)
     # Patches that share the chip are held together, but sampled one region at a time.
     together = min(len(placement.regions), len(request.patches))
     size = 8 * (together * (values + angles) + samples)
@@ -117,5 +116,5 @@ def _cost_per_patch(placement: Placement) -> tuple[float, int]:
 def _check_noise_applies(placement: Placement) -> None:
     from quanvo_circuits.compiling import compile_circuit
 
-    if not any(compile_circuit(c, placement.options).errors for c in placement.plan.program.circuits):
+    if not any(compile_circuit(c, placement.in_best_region).errors for c in placement.plan.program.circuits):
         raise InvalidRequest("backend.noise", "it touches no gate, because none runs", 'Use "at": "end".')

@@ -104,7 +104,8 @@ class Plan:
                     circuit, seed = self.program.circuits[index], self._seed(derivative.method, index)
                     yield Experiment(circuit, shift.shifted(self._angles), seed, first_patch)
 
-    def reduce(self, estimates: Iterable[Estimate]) -> Result:
+    def reduce(self, estimates: Iterable[Estimate], region: tuple[int, ...] | None = None) -> Result:
+        """Exact gradients on a device are solved in `region`."""
         request, program, estimates = self.request, self.program, iter(estimates)
         result, gradients = Result(), {}
         if self._measures:
@@ -118,7 +119,7 @@ class Plan:
         if self._derivatives:
             d_means = program.to_means(self._cotangents())
             for derivative in self._derivatives:
-                for name, gradient in self._gradients(derivative, d_means, estimates).items():
+                for name, gradient in self._gradients(derivative, d_means, estimates, region).items():
                     if request.cotangent is not None:
                         gradient = gradient[:, 0] if name == "inputs" else gradient[:, 0].sum(axis=0)
                     gradients[name] = gradient
@@ -145,7 +146,11 @@ class Plan:
         return np.broadcast_to(np.eye(outputs), (len(request.patches), outputs, outputs))
 
     def _gradients(
-        self, derivative: _Derivative, d_means: Array, estimates: Iterator[Estimate]
+        self,
+        derivative: _Derivative,
+        d_means: Array,
+        estimates: Iterator[Estimate],
+        region: tuple[int, ...] | None,
     ) -> dict[str, Array]:
         program, patches, solved_on = self.program, self.request.patches, derivative.solved_on
         if solved_on and solved_on.has_ideal_gates and program.closed_form:
@@ -156,7 +161,7 @@ class Plan:
         ends = np.cumsum([len(circuit.observables) for circuit in program.circuits])
         for index, d_own in enumerate(np.split(d_means, ends[:-1], axis=-1)):
             if solved_on:
-                d_angles += self._solved(program.circuits[index], solved_on, d_own)
+                d_angles += self._solved(program.circuits[index], solved_on.replace(qubits=region), d_own)
             elif (shift := derivative.shifts[index]).pairs:
                 d_angles[..., shift.slots] += shift.gradient(next(estimates).means, d_own)
         gradients = {}

@@ -10,7 +10,7 @@ from qiskit_aer.noise import NoiseModel
 from qiskit_aer.noise.device import basic_device_gate_errors
 from qiskit_ibm_runtime import fake_provider
 
-from quanvo_circuits.devices import Device, catalog, device_named, fake_device_names, pinned
+from quanvo_circuits.devices import Device, device_named, fake_device_names, pinned
 from quanvo_circuits.devices.noise import native_error
 from quanvo_circuits.devices.qpu import QpuPlan
 from quanvo_circuits.errors import InvalidRequest
@@ -102,12 +102,11 @@ def test_an_unusable_region_is_refused(qubits, message):
         quote(hqd(2, name="aer:ibm_toy", qubits=qubits))
 
 
-def test_a_live_device_is_found_only_through_a_resolver(monkeypatch):
-    monkeypatch.setattr(catalog, "_resolver", None)
+def test_a_live_device_is_known_only_while_its_calibration_is_pinned():
+    with pinned(TOY):
+        provenance = execute(quanv1d(1, name="fast:ibm_toy")).result.provenance
     with pytest.raises(InvalidRequest, match="only the service can look up 'ibm_toy'"):
         quote(quanv1d(1, name="fast:ibm_toy"))
-    catalog.set_resolver({"ibm_toy": TOY}.get)
-    provenance = execute(quanv1d(1, name="fast:ibm_toy")).result.provenance
     assert (provenance["device"], provenance["calibrated_at"]) == ("ibm_toy", "2026-01-02T08:04:05+00:00")
     assert "qiskit" in provenance["versions"]
     with pytest.raises(InvalidRequest, match="Did you mean 'fake_fez'"):

@@ -68,11 +68,11 @@ def test_the_encoding_needs_no_swap_on_heavy_hex(wires, gates):
 
 
 @pytest.mark.parametrize(
-    "backend", ["FakeSherbrooke", "FakeCairoV2", "FakeAlmadenV2", "FakeFractionalBackend"]
+    "backend", ["FakeSherbrooke", "FakeCairoV2", "FakeCambridgeV2", "FakeFractionalBackend"]
 )
 def test_packed_circuits_use_only_the_devices_own_gates(backend):
     backend = getattr(fake_provider, backend)()
-    circuit, _ = QpuPlan(quanv1d(3, name="ibm:x", shots=1), device_named(backend.name)).pubs[0].for_sampler()
+    circuit, _ = QpuPlan(quanv1d(4, name="ibm:x", shots=1), device_named(backend.name)).pubs[0].for_sampler()
     assert is_isa_circuit(circuit, backend.target) == ""
     assert not {"rx", "rzz"} & set(circuit.count_ops())
 
@@ -89,6 +89,30 @@ def test_a_window_without_signal_is_refused_with_a_size_that_works():
         quote(hqd(25, name="ibm:fake_toronto", shots=100))
     side = int(re.search(r"(\d)×", str(refusal.value))[1])
     assert quote(hqd(side**2, name="ibm:fake_toronto", shots=100)).circuits
+
+
+def test_a_custom_circuit_without_signal_is_refused_with_a_length_that_works():
+    def job(count):
+        gates = [{"name": "crx", "qubits": [n % 2, 1 - n % 2], "params": ["x[0]"]} for n in range(count)]
+        return request(
+            {"kind": "custom", "qubits": 2, "gates": gates}, [[1.0]], name="ibm:fake_lima", shots=1
+        )
+
+    with pytest.raises(InvalidRequest, match="no signal") as refusal:
+        quote(job(400))
+    assert quote(job(4 * int(re.search(r"(\d+)% of its gates", str(refusal.value))[1]))).circuits
+
+
+def test_settings_with_different_light_cones_share_a_region_in_values_and_gradients():
+    gates = [{"name": "ry", "qubits": [qubit], "params": ["x[0]"]} for qubit in range(6)]
+    gates += [{"name": "cx", "qubits": pair} for pair in ([0, 1], [2, 3], [3, 4], [4, 5])]
+    circuit = {"kind": "custom", "qubits": 6, "gates": gates, "observables": ["IIIIZZ", "ZIIIIX"]}
+    job = request(
+        circuit, [[1.0], [1 - 1e-4], [1 + 1e-4]], name="fast:fake_fez", job={"gradients": ["inputs"]}
+    )
+    result = execute(job).result
+    slopes = (result.expectations[2] - result.expectations[1]) / 2e-4
+    assert result.gradients["inputs"][0, :, 0] == pytest.approx(slopes, abs=1e-6)
 
 
 def test_a_user_can_insist():

@@ -1,6 +1,6 @@
-"""Finds a device by name: IBM's published snapshots, and live devices where an account is at hand."""
+"""Finds a device by name: one of IBM's published snapshots, or the live calibration that is pinned."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -14,13 +14,6 @@ from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.values import suggestion
 
 _pinned: ContextVar[Device | None] = ContextVar("device", default=None)
-_resolver: Callable[[str], Device] | None = None
-
-
-def set_resolver(resolver: Callable[[str], Device] | None) -> None:
-    """`resolver` is asked for every device that is not a fake one, often: it should cache."""
-    global _resolver
-    _resolver = resolver
 
 
 @contextmanager
@@ -38,8 +31,6 @@ def device_named(name: str) -> Device:
         return device
     if name in _fake_folders():
         return _fake(name)
-    if _resolver and not name.startswith("fake_"):
-        return _resolver(name)
     if name.startswith("ibm_") or name == "least_busy":
         remedy = "Give the backend the url of a service that has an IBM account, or use a fake device."
         raise InvalidRequest("backend.name", f"only the service can look up {name!r}", remedy, name)

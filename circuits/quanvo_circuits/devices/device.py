@@ -15,6 +15,7 @@ SNAPSHOT_FORMAT = 1
 
 # Fractional gates stay off: a shifted rzz angle would leave its allowed range.
 _NATIVE_GATES = {"rz", "sx", "x", "u1", "u2", "u3", "cx", "cz", "ecr"}
+_OLD_NAMES = {"p": "u1", "u": "u3"}  # the properties of one device use the new ones
 _SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 _USUAL_REP_DELAY_MICROSECONDS = 250
 
@@ -77,11 +78,12 @@ class Device:
         qubits = tuple(_qubit(_values(entries)) for entries in properties["qubits"])
         names, gates = _NATIVE_GATES.intersection(configuration["basis_gates"]), []
         for gate in properties["gates"]:
-            if gate["gate"] in names and all(qubits[qubit].works for qubit in gate["qubits"]):
+            kind = _OLD_NAMES.get(gate["gate"], gate["gate"])
+            if kind in names and all(qubits[qubit].works for qubit in gate["qubits"]):
                 values = _values(gate["parameters"])
                 error, seconds = values.get("gate_error", 0.0), values.get("gate_length", 0.0)
                 if values.get("operational", True) and error < 1:  # 1 marks a failed calibration
-                    gates.append(NativeGate(gate["gate"], tuple(gate["qubits"]), error, seconds))
+                    gates.append(NativeGate(kind, tuple(gate["qubits"]), error, seconds))
         return cls(
             name or configuration["backend_name"],
             datetime.fromisoformat(str(properties["last_update_date"])).astimezone(UTC).isoformat(),

@@ -55,7 +55,7 @@ class Placement:
             from quanvo_circuits.devices.regions import regions_for
             from quanvo_circuits.devices.signal import check_signal
 
-            circuit = self.plan.program.circuits[0]
+            circuit = self.plan.program.footprint
             check_signal(self.device, circuit, request.circuit.kind, options)
             self.regions = regions_for(self.device, circuit, options)
         if options.mitigation != "none" or options.resilience_level is not None:
@@ -72,6 +72,11 @@ class Placement:
             raise InvalidRequest("backend.mitigation", problem, "Lower p, or remove it.", options.mitigation)
         for circuit in self.probed:
             simulator_for(self._ideal).seconds_per_binding(circuit, self._ideal)
+
+    @cached_property
+    def in_best_region(self) -> BackendOptions:
+        """The options with the region named, for a simulator that is given one circuit and no experiment."""
+        return self.options.replace(qubits=self.regions[0]) if self.device else self.options
 
     @property
     def _ideal(self) -> BackendOptions:
@@ -139,7 +144,7 @@ class Placement:
 
     def reduce(self, measured: Iterable[tuple[Batch, dict[int, Estimate]]]) -> Result:
         """From each batch with its shares' estimates, by region."""
-        result = self.plan.reduce(self._corrected(measured))
+        result = self.plan.reduce(self._corrected(measured), self.regions[0])
         return result if self.device is None else result.replace(provenance=self.provenance())
 
     def provenance(self) -> dict[str, object] | None:

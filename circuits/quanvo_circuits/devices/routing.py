@@ -1,6 +1,7 @@
 """A circuit in a device's own gates, inside one region."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import combinations, groupby
@@ -78,14 +79,13 @@ def _transpile(source: Circuit, width: int, available: tuple[Step, ...]) -> _Nat
     """Error rates play no part, so regions that are wired alike share one result."""
     coupled = {frozenset(qubits) for _, qubits in available}
     fits = all(frozenset(pair) in coupled for gate in source.gates for pair in combinations(gate.wires, 2))
-    passes = generate_preset_pass_manager(
-        optimization_level=2,
-        target=_target(width, available),
-        initial_layout=list(range(source.wires)) if fits else None,
-        seed_transpiler=0,
-    )
-    wide = passes.run(source.to_qiskit())
+    mixed = len({name for name, qubits in available if len(qubits) == 2}) > 1
+    # Qiskit cannot turn a gate around on a coupler of another kind, so all are first taken for cx.
+    alike = {("cx" if mixed and len(qubits) == 2 else name, qubits) for name, qubits in available}
+    wide = _in_gates(source.to_qiskit(), width, alike, level=2, keep_layout=fits)
     final = wide.layout.final_index_layout() if wide.layout else range(source.wires)
+    if mixed:
+        wide = _in_gates(wide, width, available, level=1, keep_layout=True)  # level 2 could undo swaps
     touched = [[wide.find_bit(qubit).index for qubit in step.qubits] for step in wide]
     kept = sorted({*final}.union(*touched))
     circuit, steps = QuantumCircuit(len(kept)), []
@@ -95,8 +95,12 @@ def _transpile(source: Circuit, width: int, available: tuple[Step, ...]) -> _Nat
     return _Native(circuit, steps, kept, tuple(map(kept.index, final)))
 
 
-def _target(width: int, available: tuple[Step, ...]) -> Target:
+def _in_gates(
+    circuit: QuantumCircuit, width: int, gates: Iterable[Step], level: int, keep_layout: bool
+) -> QuantumCircuit:
     target, standard = Target(num_qubits=width), get_standard_gate_name_mapping()
-    for name, steps in groupby(available, key=lambda step: step[0]):
+    for name, steps in groupby(sorted(gates), key=lambda step: step[0]):
         target.add_instruction(standard[name], {qubits: None for _, qubits in steps})
-    return target
+    layout = list(range(circuit.num_qubits)) if keep_layout else None
+    passes = generate_preset_pass_manager(level, target=target, initial_layout=layout, seed_transpiler=0)
+    return passes.run(circuit)

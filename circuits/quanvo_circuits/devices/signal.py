@@ -1,6 +1,7 @@
 """Refuses a circuit that a device would drown in noise."""
 
 import math
+from dataclasses import replace
 from functools import lru_cache
 
 from quanvo_circuits.circuit import Circuit
@@ -23,7 +24,7 @@ def check_signal(device: Device, circuit: Circuit, kind: str, options: BackendOp
         f"this {kind} circuit on {circuit.wires} qubits leaves no signal on {device.name}: "
         f"its estimated fidelity is at most {estimate:.2g}, and {MIN_FIDELITY} is needed"
     )
-    remedy = f"{_smaller(device, circuit, kind, options, estimate)}, or insist with allow_low_fidelity=True."
+    remedy = f"{_smaller(device, circuit, kind, options)}, or insist with allow_low_fidelity=True."
     raise InvalidRequest("circuit", problem, remedy, circuit.wires)
 
 
@@ -43,7 +44,7 @@ def _entangling(circuit: Circuit) -> int:
     return sum(len(gate.wires) > 1 for gate in circuit.gates)
 
 
-def _smaller(device: Device, circuit: Circuit, kind: str, options: BackendOptions, estimate: float) -> str:
+def _smaller(device: Device, circuit: Circuit, kind: str, options: BackendOptions) -> str:
     def works(smaller: Circuit) -> bool:
         return fidelity(device, smaller, options) >= MIN_FIDELITY
 
@@ -56,7 +57,8 @@ def _smaller(device: Device, circuit: Circuit, kind: str, options: BackendOption
             if works(pooling_circuit(side**2)):
                 return f"Use a window of {side}×{side} or less ({side**2} qubits)"
     else:
-        # Halving a circuit about halves the logarithm of its fidelity.
-        share = math.log(MIN_FIDELITY) / math.log(max(estimate, 1e-300))
-        return f"Cut its {len(circuit.gates)} gates to {int(share * len(circuit.gates))} or fewer"
+        for share in (0.9, 0.75, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01):
+            if works(replace(circuit, gates=circuit.gates[: int(share * len(circuit.gates))])):
+                return f"Cut it to about {share:.0%} of its gates"
+        return "Use fewer qubits"
     return "Use other qubits or another device"
