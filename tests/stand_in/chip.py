@@ -5,15 +5,13 @@ It shares no code with Quanvo's simulators, so agreement between the two means s
 
 import json
 from collections import defaultdict
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from importlib.resources import files
 
 import numpy as np
 import rustworkx
 from qiskit.circuit import ParameterExpression
-from qiskit.quantum_info import SuperOp
-from qiskit.transpiler import Target
-from qiskit_aer.noise.device import basic_device_gate_errors
+from qiskit.quantum_info import Operator, SuperOp
 from qiskit_ibm_runtime import fake_provider
 
 MAX_PART_QUBITS = 10
@@ -94,16 +92,25 @@ class Chip:
 
     def _channel(self, name, on):
         """A gate and then its noise, with an output axis for each qubit and then an input axis for each."""
-        gate, width = self.target.operation_from_name(name), len(on)
-        alone = Target(num_qubits=width, qubit_properties=[self.target.qubit_properties[q] for q in on])
-        alone.add_instruction(gate, {tuple(range(width)): self.target[name][on]})
-        channel = SuperOp(gate)
-        for _, _, error in basic_device_gate_errors(target=alone):
-            channel = channel.compose(error.to_quantumchannel())
+        width, calibration = len(on), self.target[name][on]
         # Qiskit orders an index's bits as columns, then rows, each with the last qubit first.
         pairs = [axis for qubit in range(width) for axis in (width - 1 - qubit, 2 * width - 1 - qubit)]
-        order = pairs + [2 * width + axis for axis in pairs]
-        return channel.data.reshape([2] * 4 * width).transpose(order).reshape([4] * 2 * width)
+        ideal = SuperOp(Operator(self.target.operation_from_name(name))).data.reshape([2] * 4 * width)
+        ideal = ideal.transpose(pairs + [2 * width + axis for axis in pairs]).reshape(4**width, -1)
+
+        # As in Aer: relaxation, after as much depolarising as makes up the calibrated error.
+        relaxation = reduce(np.kron, (self._relaxation(qubit, calibration.duration or 0) for qubit in on))
+        size, identity = 2**width, reduce(np.kron, [np.array([1, 0, 0, 1])] * width)
+        fidelity = (np.trace(relaxation) / size + 1) / (size + 1)
+        p = size * max(0, (calibration.error or 0) - (1 - fidelity)) / (size * fidelity - 1)
+        depolarising = (1 - p) * np.eye(size**2) + p * np.outer(identity, identity) / size
+        return (relaxation @ depolarising @ ideal).reshape([4] * 2 * width)
+
+    def _relaxation(self, qubit, seconds):
+        own = self.target.qubit_properties[qubit]
+        t1 = own.t1 or np.inf
+        kept, coherent = np.exp(-seconds / t1), np.exp(-seconds / min(own.t2 or np.inf, 2 * t1))
+        return np.array([[1, 0, 0, 1 - kept], [0, coherent, 0, 0], [0, 0, coherent, 0], [0, 0, 0, kept]])
 
 
 def _steps(circuit):
