@@ -26,6 +26,14 @@ def eventually(condition, seconds=90):
     return value
 
 
+def alive(processes):
+    def lives(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    return [process for process in processes if lives(process)]
+
+
 class RunningService:
     """`settings` are Settings' fields, and `env` any further variables. It logs to `self.log`."""
 

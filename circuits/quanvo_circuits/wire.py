@@ -9,6 +9,8 @@ starts at a multiple of 8 bytes.
 import hashlib
 import math
 import struct
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -101,9 +103,13 @@ def from_binary(message: bytes | bytearray, max_nesting: int = MAX_NESTING) -> d
 
 
 def fingerprint(request: Request) -> str:
-    """A digest of the work asked for. It leaves out the cap, so that raising that pays for nothing twice."""
+    """A digest of the work asked for.
+
+    It leaves out the cap and the defaults, so that neither a higher cap nor a release with a new option
+    makes a resumed run pay twice.
+    """
     digest = hashlib.sha256()
-    for piece in _pieces(request.replace(backend=request.backend.replace(max_qpu_seconds=None))):
+    for piece in _pieces(request, _telling_fields):
         digest.update(piece)
     return digest.hexdigest()[:32]
 
@@ -114,12 +120,26 @@ def _fields(value: object) -> dict[str, Any]:
     return vars(value)
 
 
-def _pieces(document: object) -> list[Any]:
+def _telling_fields(value: object) -> dict[str, Any]:
+    fields, defaults = _fields(value), _defaults(type(value))
+    return {
+        name: field
+        for name, field in sorted(fields.items())
+        if name != "max_qpu_seconds" and (isinstance(field, np.ndarray) or field != defaults[name])
+    }
+
+
+@cache
+def _defaults(model: type[BaseModel]) -> dict[str, object]:
+    return {name: field.default for name, field in model.model_fields.items()}
+
+
+def _pieces(document: object, fields: Callable[[object], dict[str, Any]] = _fields) -> list[Any]:
     arrays = []
 
     def described(value: object) -> object:
         if not isinstance(value, np.ndarray):
-            return _fields(value)
+            return fields(value)
         arrays.append(np.ascontiguousarray(value, value.dtype.newbyteorder("<")))
         return {"$array": [arrays[-1].dtype.str, value.shape]}
 

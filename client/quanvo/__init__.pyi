@@ -1,9 +1,14 @@
 from . import data as data
 from . import models as models
 from . import nn as nn
+from . import remote as remote
 from ._backend import Backend as Backend
+from ._errors import BudgetExceeded as BudgetExceeded
 from ._errors import InvalidRequest as InvalidRequest
+from ._errors import JobFailed as JobFailed
 from ._errors import QuanvoError as QuanvoError
+from ._errors import ServiceError as ServiceError
+from ._errors import ServiceUnavailable as ServiceUnavailable
 from .estimators import FQNClassifier as FQNClassifier
 from .estimators import FQNRegressor as FQNRegressor
 from .interop.conversion import custom_circuit as custom_circuit

@@ -93,6 +93,7 @@ class Service:
             f"{request.run}.{request.stream}.{wire.fingerprint(request)}" if request.run else uuid.uuid4().hex
         )
         on_hardware = request.backend.provider == "ibm"
+        # The first wait is short, since Ctrl-C can cancel a job only once its id is known.
         body, path = wire.to_binary(request), f"/v1/jobs?wait={0 if on_hardware else 1}&release=true"
         take = 0
         while True:

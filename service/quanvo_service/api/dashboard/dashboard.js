@@ -107,7 +107,7 @@ async function showChip(jobId) {
     shape("g", { transform: `translate(${x} ${y})` }, shape("circle", { r: 0.36 }), shape("text", {}, qubit)),
     regionOf.get(qubit),
   ));
-  byId("chip-title").textContent = `${device}, job ${jobId}: ${regionOf.size} of ${coordinates.length} qubits in ${regions.length} region(s)`;
+  byId("chip-title").textContent = `${device}, job ${jobId} · regions: ${regions.length} · qubits: ${regionOf.size} of ${coordinates.length}`;
   byId("chip").hidden = false;
   byId("map").replaceChildren(...couplers, ...qubits);
   const { x, y, width, height } = byId("map").getBBox();

@@ -1,0 +1,85 @@
+"""Jobs from many clients, while the worker, the API and Redis are killed at random.
+
+python -m benchmarks.service_chaos [--jobs 2000] [--clients 16] [--jobs-per-kill 64] [--seed 0]
+
+A client never sends a job again once it has been accepted, so a job that the service forgot counts as lost.
+"""
+
+import argparse
+import random
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+
+import numpy as np
+import urllib3
+
+from benchmarks.timing import duration, print_table
+from tests.service.jobs import expected, job
+from tests.services import RunningService, eventually
+
+ROLES = ("worker", "api", "redis")
+PATIENCE_SECONDS = 240
+
+
+@dataclass
+class Report:
+    kills: Counter
+    right: int = 0
+    lost: int = 0
+    wrong: int = 0
+
+
+def answered(service, *args, **options):
+    def attempt():
+        try:
+            reply = service.call(*args, **options)
+        except urllib3.exceptions.HTTPError:
+            return None
+        return reply.status != 503 and reply
+
+    return eventually(attempt, PATIENCE_SECONDS)
+
+
+def submit_and_check(service, seed, number):
+    body = job(1 + number % 5, seed=number, backend={"shots": 100, "seed": number})
+    accepted = answered(service, "POST", "/v1/jobs", body, headers={"Idempotency-Key": f"{seed}.{number}"})
+    reply = answered(service, "GET", f"{accepted.headers['Location']}?wait=100").json()
+    if reply["status"] != "done":
+        return "lost"
+    return "right" if np.array_equal(reply["result"]["expectations"], expected(body)) else "wrong"
+
+
+def run_with_kills(service, jobs, clients, jobs_per_kill, seed):
+    chance, kills, verdicts, victims = random.Random(seed), Counter(), Counter(), []
+    with ThreadPoolExecutor(clients) as threads:
+        futures = [threads.submit(submit_and_check, service, seed, number) for number in range(jobs)]
+        for finished, future in enumerate(as_completed(futures), 1):
+            verdicts[future.result()] += 1
+            if finished % jobs_per_kill == 0 and finished < jobs:
+                victims = victims or chance.sample(ROLES, len(ROLES))
+                time.sleep(chance.uniform(0, 0.01))
+                service.kill(role := victims.pop())
+                kills[role] += 1
+    return Report(kills, **verdicts)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name, default in {"jobs": 2000, "clients": 16, "jobs-per-kill": 64, "seed": 0}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    arguments, started = parser.parse_args(), time.monotonic()
+    with tempfile.TemporaryDirectory() as folder, RunningService(folder, workers=2) as service:
+        report = run_with_kills(service, **vars(arguments))
+        retried = answered(service, "GET", "/v1/overview").json()["parts_retried"]
+    counts = [report.right, report.lost, report.wrong, *(report.kills[role] for role in ROLES), retried]
+    print_table(
+        ["right", "lost", "wrong", *(f"{role} kills" for role in ROLES), "parts run again", "time"],
+        [[*counts, duration(time.monotonic() - started)]],
+    )
+
+
+if __name__ == "__main__":
+    main()
