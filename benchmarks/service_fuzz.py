@@ -128,8 +128,8 @@ def fuzz_openapi(service, examples):
         return reply.status_code, reply.content
 
     for operation in (found.ok() for found in schema.get_all_operations()):
-        has_input = operation.body or list(operation.iter_parameters())
-        for mode in list(schemathesis.GenerationMode)[: 2 if has_input else 1]:
+        can_be_wrong = len(operation.body) or len(operation.query)
+        for mode in list(schemathesis.GenerationMode)[: 2 if can_be_wrong else 1]:
             statuses += tally(operation.as_strategy(generation_mode=mode), send, examples)
     return statuses
 
