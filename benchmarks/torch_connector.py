@@ -1,6 +1,6 @@
 """A TorchConnector training step, with Aer's Estimator and with Quanvo's estimator and gradient.
 
-python -m benchmarks.torch_connector [--qubits 4 6 8] [--outputs one each] [--rounds 3]
+python -m benchmarks.torch_connector [--qubits 4 6 8] [--outputs one each] [--rounds 1]
 """
 
 import argparse
@@ -15,6 +15,7 @@ from qiskit_machine_learning.neural_networks import EstimatorQNN
 
 import quanvo
 from benchmarks.timing import duration, figure, print_table, side_by_side
+from quanvo.remote import private_service
 
 BATCH = 32
 
@@ -44,10 +45,10 @@ class Step:
         self.optimizer.step()
 
 
-def row(qubits, outputs, rounds):
+def row(qubits, outputs, rounds, url):
     steps = [Step(qubits, outputs, estimator=EstimatorV2())]
-    for name in ("aer", "fast"):
-        estimator = quanvo.Estimator(name)
+    for backend in ("aer", "fast", quanvo.Backend("fast", url=url)):
+        estimator = quanvo.Estimator(backend)
         steps.append(Step(qubits, outputs, estimator=estimator, gradient=quanvo.EstimatorGradient(estimator)))
     own, *ours = side_by_side(*steps, rounds=rounds)
     for step in steps[1:]:
@@ -59,10 +60,12 @@ def row(qubits, outputs, rounds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--qubits", type=int, nargs="+", default=[4, 6, 8])
-    parser.add_argument("--outputs", nargs="+", choices=["one", "each"], default=["one", "each"])
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--outputs", nargs="+", choices=["one", "each"], default=["one"])
+    parser.add_argument("--rounds", type=int, default=1)
     options = parser.parse_args()
-    print_table(
-        ["qubits", "observables", "Aer's own", "Quanvo `aer`", "ratio", "Quanvo `fast`", "ratio"],
-        (row(qubits, outputs, options.rounds) for outputs in options.outputs for qubits in options.qubits),
-    )
+    ours = [cell for name in ("`aer`", "`fast`", "`fast`, remote") for cell in (name, "ratio")]
+    with private_service(workers=1) as url:
+        cases = [(qubits, outputs) for outputs in options.outputs for qubits in options.qubits]
+        print_table(
+            ["qubits", "observables", "Aer's own", *ours], (row(*case, options.rounds, url) for case in cases)
+        )

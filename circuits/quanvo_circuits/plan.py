@@ -58,7 +58,7 @@ class Plan:
         if method == "ideal":
             return _Derivative(method, tuple(targets), (), _NOISELESS)
         wanted = {slot for target in targets for slot in self.program.slots[target]}
-        shifts = []
+        shifts: list[ParameterShift] = []
         for index, circuit in enumerate(self.program.circuits):
             slots = np.array(sorted(wanted & circuit.used_slots), dtype=np.intp)
             if method == "spsa":
@@ -107,7 +107,8 @@ class Plan:
     def reduce(self, estimates: Iterable[Estimate], region: tuple[int, ...] | None = None) -> Result:
         """Exact gradients on a device are solved in `region`."""
         request, program, estimates = self.request, self.program, iter(estimates)
-        result, gradients = Result(), {}
+        result = Result()
+        gradients: dict[str, Array] = {}
         if self._measures:
             means, variances, outcomes = self._measured(estimates)
             if request.expectations:
@@ -164,7 +165,7 @@ class Plan:
                 d_angles += self._solved(program.circuits[index], solved_on.replace(qubits=region), d_own)
             elif (shift := derivative.shifts[index]).pairs:
                 d_angles[..., shift.slots] += shift.gradient(next(estimates).means, d_own)
-        gradients = {}
+        gradients: dict[str, Array] = {}
         for target in derivative.targets:
             gradients |= program.chain(patches, d_angles, target)
         return gradients

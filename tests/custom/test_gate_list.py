@@ -121,6 +121,19 @@ def test_on_a_device_the_quote_is_what_runs_and_the_values_stay_near(name):
     assert_allclose(result.gradients["weights"], exact.gradients["weights"], atol=0.12)
 
 
+def test_regions_suit_the_light_cone_of_every_setting():
+    gates = [gate("h", [1]), gate("cx", [1, 2]), gate("cx", [2, 3]), gate("cx", [3, 1])]
+    backend = quanvo.Backend("fast:fake_fez", shots=2000, seed=0)
+    result = backend.run(circuit(7, *gates, observables=["ZZZIIIZ", "IIIZZIX"]), [[]] * 30)
+    assert_allclose(result.expectations.mean(0), [1, 0], atol=0.15)
+
+
+def test_a_wide_term_under_uneven_readout_error_is_refused_and_not_expanded():
+    backend = quanvo.Backend(noise={"channel": "amplitude_damping", "p": 0.1})
+    with pytest.raises(quanvo.InvalidRequest, match="makes 1,099,511,627,776 terms"):
+        backend.quote(circuit(40, observables=["Z" * 40]), [[]])
+
+
 def every_basis(qubits, count):
     return [np.base_repr(at, 3).zfill(qubits).translate(str.maketrans("012", "XYZ")) for at in range(count)]
 

@@ -72,7 +72,8 @@ def lower(structure: Structure, encoding: Encoding | None, sampled: bool, keep_i
         for at in sorted(set().union(*(kept for kept, _ in cones)))
     }
 
-    circuits, outputs = [], []
+    circuits: list[Circuit] = []
+    outputs: list[int] = []
     for setting, (kept, _) in zip(settings, cones, strict=True):
         observables: dict[int, list[tuple[int, float]]] = {}
         for term in setting.terms or [Term(0, 0, 0, 0.0)]:  # a circuit has at least one observable

@@ -1,6 +1,5 @@
 """A user's circuit, as a request describes it."""
 
-import math
 import re
 from dataclasses import dataclass
 from functools import lru_cache
@@ -122,7 +121,7 @@ class CustomSpec(Value):
     @property
     def structure(self) -> Structure:
         if self._structure is None:
-            observables = self.observables and tuple(tuple(terms.items()) for terms in self.observables)
+            observables = tuple(tuple(terms.items()) for terms in self.observables or ())
             self._structure = _read(self.qubits, self.gates, observables, self.measure)
         return self._structure
 
@@ -159,15 +158,16 @@ class CustomSpec(Value):
         return {"weights": self.weights.shape}
 
     def check_patch_length(self, length: int) -> None:
-        shortest = longest = self.structure.lengths["x"] if self.inputs is None else self.inputs
+        expected = self.structure.lengths["x"] if self.inputs is None else self.inputs
         if self.encoding == "amplitude":
             capacity = 2 ** min(self.qubits, MAX_ENCODED_WIRES)
             if not 1 <= length <= capacity:
                 problem = f"the amplitudes of {self.qubits} qubits hold 1 to {capacity} values, got {length}"
                 raise InvalidRequest("patches", problem, value=length)
-            longest = self.inputs or math.inf  # type: ignore[assignment]
-        if not shortest <= length <= longest:
-            problem = f"the circuit takes patches of {shown(shortest)} values, got {length}"
+            if self.inputs is None:
+                expected = max(expected, length)
+        if length != expected:
+            problem = f"the circuit takes patches of {shown(expected)} values, got {length}"
             raise InvalidRequest("patches", problem, value=length)
 
 
@@ -175,7 +175,7 @@ class CustomSpec(Value):
 def _read(
     qubits: int,
     gates: tuple[GateSpec, ...],
-    observables: tuple[tuple[tuple[str, float], ...], ...] | None,
+    observables: tuple[tuple[tuple[str, float], ...], ...],
     measure: tuple[int, ...] | None,
 ) -> Structure:
     text = sum(len(param) for gate in gates for param in gate.params if isinstance(param, str))
@@ -190,7 +190,7 @@ def _read(
 
     measure = measure or tuple(range(qubits))
     _check_qubits(measure, "measure", qubits)
-    if observables is None:
+    if not observables:
         terms = tuple(Term(output, 0, 1 << qubit, 1.0) for output, qubit in enumerate(measure))
     elif (count := sum(map(len, observables))) > MAX_TERMS:
         raise InvalidRequest("observables", f"{count:,} Pauli terms are more than the limit of {MAX_TERMS:,}")

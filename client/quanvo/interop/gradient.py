@@ -52,7 +52,7 @@ class EstimatorGradient(BaseEstimatorGradient):
         **options: Any,
     ) -> EstimatorGradientResult:
         terms = merging.once_each(lambda item: tuple(pauli_sum(item).items()), observables)
-        gradients = {}
+        gradients: dict[int, Array] = {}
         for template, positions in merging.positions_by_key(merging.templates_for(circuits)).items():
             count = len(template.parameters)
             if any(len(parameter_values[at]) != count for at in positions):

@@ -36,7 +36,9 @@ class Flattened(NamedTuple):
 
 
 def flatten(circuit: QuantumCircuit) -> Flattened:
-    gates, measured, finished = [], {}, set()
+    gates: list[StandardGate] = []
+    measured: dict[Clbit, int] = {}
+    finished: set[int] = set()
     for count, (instruction, qubits, clbits) in enumerate(
         _expand(circuit, range(circuit.num_qubits), circuit.clbits)
     ):

@@ -33,10 +33,10 @@ class _CircuitNetwork(NeuralNetwork):
         )
         return dict(self._spec) | {name: part.reshape(shape) for (name, shape), part in parts}
 
-    def _forward(self, input_data: Array, weights: Array | None) -> Array | None:
+    def _forward(self, input_data: Any, weights: Array | None) -> Array | None:
         return self.backend.run(self._circuit(weights), input_data).expectations
 
-    def _backward(self, input_data: Array, weights: Array | None) -> tuple[Array | None, Array]:
+    def _backward(self, input_data: Any, weights: Array | None) -> tuple[Array | None, Array]:
         targets = ("weights", "inputs") if self.input_gradients else ("weights",)
         found = self.backend.run(self._circuit(weights), input_data, gradients=targets, expectations=False)
         flat = [
