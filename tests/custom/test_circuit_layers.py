@@ -85,7 +85,7 @@ def test_pooling_takes_another_circuit():
     layer, x, backend = CircuitLayer(**parts(4)), torch.rand(1, 1, 2, 4), quanvo.Backend("aer")
     pooled = quanvo.set_backend(QuantumPool2d(2, every=2, circuit=layer), backend)(x)
     assert backend.usage.circuits == 1
-    assert_close(pooled.flatten(), torch.stack([layer(x[..., :2].flatten()).mean(), x[..., 2:].max()]))
+    assert_close(pooled.flatten(), torch.stack([x[..., :2].max(), layer(x[..., 2:].flatten()).mean()]))
 
 
 def test_a_saved_layer_gives_the_same_output_and_ignores_later_edits_of_its_circuit():
