@@ -18,6 +18,7 @@ QUICK = {
     "QUANVO_IBM_USAGE_SECONDS": "1.5",
     "QUANVO_IBM_MAX_EXECUTIONS": "100000",
 }
+SMALL = {"dim": 2, "depth": 1, "embed_kernel": 3, "embed_stride": 8, "kernel_size": 2}  # an FQN for Manila
 _seeds = itertools.count()
 
 

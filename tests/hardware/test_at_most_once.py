@@ -1,19 +1,20 @@
 import asyncio
 import math
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import quanvo
-from quanvo_circuits.errors import JobFailed, JobInDoubt
+from quanvo_circuits.errors import BudgetExceeded, JobFailed, JobInDoubt
 from quanvo_service import hardware
 from quanvo_service.context import open_context
 from quanvo_service.hardware.record import Record
 from quanvo_service.hardware.sending import take_turn
 from quanvo_service.settings import Settings
 from tests.hardware.chaos import run_waves
-from tests.hardware.lab import job_body
+from tests.hardware.lab import SMALL, job_body
 from tests.services import eventually
 from tests.stand_in import TOKEN, Fault
 
@@ -72,6 +73,20 @@ def test_a_resumed_run_picks_up_its_paid_result_even_with_a_new_cap(lab, ibm):
     assert len(ibm.jobs) == 1
 
 
+def test_a_training_run_that_stops_within_a_step_resumes_without_paying_twice(lab, ibm, tmp_path):
+    def train(folder, cap):
+        backend = quanvo.Backend(
+            "ibm:ibm_manila", shots=100, max_qpu_seconds=cap, url=lab.url, api_key=lab.key
+        )
+        work = {"max_steps": 2, "test_cases": 4, "refit_cases": 0, "controls": False, "report": False}
+        return quanvo.train("ItalyPowerDemand", folder, backend=backend, progress=False, **SMALL, **work)
+
+    with pytest.raises(BudgetExceeded):
+        train(tmp_path, cap=15)
+    assert len(ibm.jobs) % 5  # a step takes five jobs
+    assert train(tmp_path, cap=200).metrics["usage"]["jobs"] == len(ibm.jobs) == 2 * 5 + 3
+
+
 def test_after_a_failure_only_the_missing_parts_are_paid_again(lab, ibm):
     body = job_body(10, shots=40_000)
     ibm.failures = [None, "The control electronics failed"]
@@ -109,6 +124,17 @@ def test_killed_processes_never_submit_twice_or_lose_a_result(lab, ibm):
     assert audit["results delivered"] == audit["accepted by IBM"] >= 8
     faults = ("submitted twice", "finished results lost", "wrong results", "QPU seconds unaccounted for")
     assert [audit[fault] for fault in faults] == [0, 0, 0, 0]
+
+
+def test_a_waiting_client_rides_out_a_restart_of_the_whole_service(lab, ibm):
+    ibm.queue_seconds = math.inf
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(resumed, lab, job_body())
+        eventually(lambda: ibm.jobs)
+        lab.stop()
+        ibm.release()
+        lab.start()
+        assert waiting.result().provenance["provider_jobs"] == list(ibm.jobs)
 
 
 def test_of_two_workers_with_the_same_job_only_one_submits(lab, ibm, account):

@@ -6,9 +6,8 @@ from typer.testing import CliRunner
 
 import quanvo
 from quanvo.cli import app
-from tests.hardware.lab import job_body
+from tests.hardware.lab import SMALL, job_body
 
-SMALL = {"dim": 2, "depth": 1, "embed_kernel": 3, "embed_stride": 8, "kernel_size": 2}
 FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in SMALL.items()]
 BATCH = torch.ones(3, 1, 24)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from quanvo.cli.options import BACKEND, READ, SETTINGS, backend_arguments, read_options, with_options
-from quanvo_circuits.errors import InvalidRequest, QuanvoError
+from quanvo_circuits.errors import BudgetExceeded, InvalidRequest, QuanvoError
 
 if TYPE_CHECKING:
     from quanvo import Backend
@@ -26,7 +27,7 @@ def _shown(found: "RunQuote", backend: "Backend") -> str:
         heading += ", a simulator, which spends nothing"
     elif device and device != backend.options.device:
         heading += f", at the calibration of {device}"
-    left = f"\nThe key has {found.budget_left:,.1f} QPU seconds left." if found.budget_left else ""
+    left = "" if found.budget_left is None else f"\nThe key has {found.budget_left:,.1f} QPU seconds left."
     return f"{heading}\n{found}{left}"
 
 
@@ -43,11 +44,17 @@ def approve_spend(backend: "Backend", rehearse: Callable[["Backend"], object], y
     typer.echo(_shown(found, backend), err=True)
     if backend.url is None:
         raise InvalidRequest("--url", "a QPU is reached only through a service", "Start `quanvo serve`.")
-    if cap is None or cap < seconds:
-        problem = f"the work needs about {seconds:,.1f} QPU seconds, and " + (
-            f"would stop half done at the cap of {cap:g}" if cap else "a QPU refuses work without a cap"
+    needed = math.ceil(seconds) + 1  # IBM takes caps in whole seconds, also for the last job
+    if cap is None:
+        raise InvalidRequest(
+            "--max-qpu-seconds", "a QPU refuses work without a cap", f"Give {needed} or more."
         )
-        raise InvalidRequest("--max-qpu-seconds", problem, "Nothing was sent.")
+    for limit, left in (("--max-qpu-seconds", cap), ("the key's budget", found.budget_left)):
+        if left is not None and left < needed:
+            raise BudgetExceeded(
+                f"the work needs {needed} QPU seconds, and would stop half done, since {limit} allows "
+                f"{left:g}. Nothing was sent."
+            )
     question = f"Spend about {seconds:,.1f} QPU seconds (${found.total.dollars:,.2f}), and at most {cap:g}?"
     if not yes and not (_has_terminal() and typer.confirm(question, err=True)):
         raise QuanvoError(

@@ -32,7 +32,8 @@ async def quote(context: Context, request: Request, caller: Key) -> Quote:
     found = await asyncio.to_thread(
         quote_on_qpu, request, device, settings.dollars_per_minute, settings.max_executions
     )
-    return found.replace(budget_left=caller.qpu_seconds - caller.qpu_spent - caller.qpu_reserved)
+    left = caller.qpu_seconds - caller.qpu_spent - caller.qpu_reserved
+    return found.replace(budget_left=None if caller == LOCAL else left)
 
 
 async def admit(context: Context, request: Request, caller: Key, job_id: str) -> Admitted:

@@ -119,9 +119,8 @@ class _Driver:
         try:
             if (await self.context.keys.get(self.job.owner)).revoked:
                 raise Rejected(f"The key {self.job.owner} was revoked")
-            if not await sending.take_turn(self.context.store) or await sending.found(
-                self.ibm, self.entry, index
-            ):
+            has_turn = await sending.take_turn(self.context.store)
+            if not has_turn or await sending.found(self.ibm, self.entry, index):
                 return
             plan = await self._plan()
             options = plan.options
@@ -141,11 +140,8 @@ class _Driver:
             await self.context.jobs.update(self.job.id, provenance=self._provenance(plan.provenance))
 
     async def _plan(self) -> "Planned":
-        request, device = (
-            await self.context.jobs.request(self.job.id),
-            await device_of(self.context, self.job.id),
-        )
-        return await _computed(_planned, request, device, self.record)
+        request = await self.context.jobs.request(self.job.id)
+        return await _computed(_planned, request, await device_of(self.context, self.job.id), self.record)
 
     def _provenance(self, of_plan: dict | None) -> dict:
         ids = [part.provider_id for part in self.parts if part.provider_id]
