@@ -35,7 +35,7 @@ def test_a_training_steps_quote_equals_what_then_runs(lab, ibm, model):
         {},
         None,
     )
-    assert list(quote.layers) == ["embedding", "blocks.0", "projection"]
+    assert list(quote.layers) == ["embedding", "blocks.0.conv", "projection"]
     quanvo.set_backend(model, backend)(torch.randn_like(BATCH)).sum().backward()
     assert quote.total.provider_jobs == len(ibm.jobs) == 5
     assert quote.total.usage.shots == backend.usage.shots == sum(job.executions for job in ibm.jobs.values())
@@ -52,7 +52,7 @@ def test_each_cheaper_choice_costs_what_it_says(model, plan):
 
     offered = quanvo.quote(model, BATCH, qpu(plan=plan), training=True, repeats=7).cheaper
     actual = {"shots=50": shots(shots=50), 'input_gradient="ideal"': shots(input_gradient="ideal")}
-    for left, frozen in ((2, [model.embedding, model.embedding_norm]), (1, [model.blocks, model.norms])):
+    for left, frozen in ((2, [model.embedding, model.embedding_norm]), (1, [model.blocks])):
         for module in frozen:
             module.requires_grad_(False)
         actual[f"last_layers={left}"] = shots()

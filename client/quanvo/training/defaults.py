@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from quanvo.data import Dataset
-from quanvo.models.fqn import check_series_length, shortest_series
+from quanvo.models.fqn import Geometry
 from quanvo.training.presets import FQN_PRESETS, fqn_preset
 from quanvo.training.settings import BACKBONE_FIELDS, FQN_FIELDS, SERIES_MODELS, Settings
 from quanvo_circuits.errors import InvalidRequest
@@ -22,7 +22,7 @@ _PAPER = {
     "schedule": "plateau",
     "decay": 0.85,
     "class_weights": True,
-    "label_smoothing": 0,
+    "angle_rate": 1,
     "training_shots": 0,
     "refit_cases": 0,
     "resplit": True,
@@ -53,9 +53,12 @@ def choose_settings(
             "model", problem, "Series take fqn or fcn, and images a backbone such as resnet18."
         )
     if dataset.kind == "series":
-        geometry = settings.depth, settings.embed_kernel, settings.embed_stride, settings.kernel_size
-        check_series_length(_usual_length(dataset), *geometry)
+        _geometry(settings).check(_usual_length(dataset))
     return settings
+
+
+def _geometry(settings: Settings) -> Geometry:
+    return Geometry(**settings.model_dump(include=set(Geometry._fields)))
 
 
 def _usual_length(dataset: Dataset) -> int:
@@ -78,6 +81,7 @@ def _images(asked: Settings, dataset: Dataset) -> Chosen:
     if preset := vision_preset(asked.preset or dataset.name):
         fields = ("epochs", "batch_size", "learning_rate", "momentum", "weight_decay", "milestones")
         schedule = {"optimizer": "sgd", "schedule": "steps", "decay": preset.gamma}
+        chosen["preset"] = asked.preset or dataset.name
         return chosen | schedule | {field: getattr(preset, field) for field in fields}
     if asked.preset:
         raise InvalidRequest(
@@ -100,7 +104,7 @@ def _series(given: Chosen, asked: Settings, dataset: Dataset, backend: BackendOp
     length = _usual_length(dataset)
     cheap = backend.provider == "fast" and backend.has_ideal_gates and backend.plan == "shared"
     chosen = _full_size(dataset, length) if cheap else _frugal(dataset, length)
-    chosen |= {"training_shots": 0 if backend.shots else 300, "refit_cases": 256}
+    chosen |= {"training_shots": 0 if backend.shots else 1000, "refit_cases": 256}
     if asked.recipe == "paper":
         chosen |= _PAPER
     if asked.recipe == "paper" or asked.preset:
@@ -109,37 +113,37 @@ def _series(given: Chosen, asked: Settings, dataset: Dataset, backend: BackendOp
         if asked.preset:
             remedy = suggestion(asked.preset, FQN_PRESETS) or f"The presets are {', '.join(FQN_PRESETS)}."
             raise InvalidRequest("preset", f"unknown preset {asked.preset!r}", remedy)
-    layers = [(chosen | given)[field] for field in ("embed_kernel", "embed_stride", "kernel_size")]
-    while chosen["depth"] and shortest_series(chosen["depth"], *layers) > length:
-        chosen["depth"] -= 1
-    return chosen
+    return chosen | {"depth": _geometry(Settings.parse(chosen | given)).deepest(length)}
 
 
 def _full_size(dataset: Dataset, length: int) -> Chosen:
-    cases = len(dataset.train)
-    stride = math.ceil(length / 48)
+    batches = math.ceil(len(dataset.train) / 32)
+    stride = math.ceil(length / 32)
     return {
-        "dim": 16,
-        "depth": 3,
+        "dim": 32,
+        "depth": 4,
         "kernel_size": 3,
-        "embed_kernel": min(2 * stride + 7, 31),
+        "embed_kernel": min(max(9, 3 * stride) | 1, 63),
         "embed_stride": stride,
         "batch_size": 32,
-        "epochs": int(np.clip(30_000 // cases, 20, 150)),
-        "learning_rate": 0.03,
+        "epochs": int(np.clip(800 // batches, 30, 200)),
+        "learning_rate": 0.07,
+        "angle_rate": 0.2,
         "validation": _validation_share(dataset),
     }
 
 
 def _frugal(dataset: Dataset, length: int) -> Chosen:
     """Few wires and few patches, for a backend that pays for every shifted circuit."""
+    stride = math.ceil(length / 6)
     return {
         "dim": 4,
         "depth": 1,
         "kernel_size": 2,
-        "embed_kernel": 7,
-        "embed_stride": math.ceil(length / 6),
+        "embed_kernel": min(max(7, stride) | 1, 15),
+        "embed_stride": stride,
         "batch_size": 17,
         "epochs": int(np.clip(1700 // len(dataset.train), 3, 25)),
-        "learning_rate": 0.03,
+        "learning_rate": 0.1,
+        "angle_rate": 0.5,
     }

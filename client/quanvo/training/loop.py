@@ -178,8 +178,8 @@ class Trainer:
         self._optimizer.zero_grad()
         loss.backward()
         rate = self._learning_rate()
-        for group in self._optimizer.param_groups:
-            group["lr"] = rate
+        classical, angles = self._optimizer.param_groups
+        classical["lr"], angles["lr"] = rate, rate * self._settings.angle_rate
         self._optimizer.step()
         self.step += 1
         hits = (outputs.argmax(1) == targets).sum().item() if model.classes else 0

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from quanvo.data import Cases, DataError, Dataset, ReadOptions, as_cases, class_indices
-from quanvo.models.fqn import FCN, FQN
+from quanvo.models.fqn import FCN, FQN, zero_past
 from quanvo.training.files import RunError, read_json, read_tensors, write_json, write_tensors
 from quanvo.training.settings import FQN_FIELDS, Settings
 from quanvo_circuits.arrays import Array
@@ -124,10 +124,14 @@ class TrainedModel:
             raise DataError("the model takes {}-channel {}, got {}-channel {}".format(*expected, *found))
         if kind == "images" and cases.x.shape[2:] != preparation.size:
             raise DataError(f"the model takes images of size {preparation.size}, got {cases.x.shape[2:]}")
-        if isinstance(self.network, FQN) and preparation.size and cases.lengths.min() < self.network.shortest:
+        if (
+            isinstance(self.network, FQN)
+            and preparation.size
+            and cases.lengths.min() < self.network.geometry.shortest
+        ):
             raise DataError(
                 f"the model was trained on series of {preparation.size[0]} steps and needs at least "
-                f"{self.network.shortest}, got {cases.lengths.min()}"
+                f"{self.network.geometry.shortest}, got {cases.lengths.min()}"
             )
 
     def inputs(self, cases: Cases, rows: Array) -> tuple[Tensor, ...]:
@@ -138,12 +142,12 @@ class TrainedModel:
         batch = torch.from_numpy(x).to(self.device, torch.float32).nan_to_num_()
         if not isinstance(self.network, FQN):
             return (batch,)
-        lengths, shortest = cases.lengths[rows], self.network.shortest
+        lengths, shortest = cases.lengths[rows], self.network.geometry.shortest
         if lengths.min() == lengths.max() >= shortest:
             return (batch[..., : lengths[0]],)
         # A series too short for the network goes on at its channel's mean, which is now 0.
         steps = torch.from_numpy(lengths).to(self.device)
-        batch = batch * (torch.arange(batch.shape[-1], device=self.device) < steps[:, None, None])
+        batch = zero_past(steps, batch)
         width = max(shortest, int(lengths.max()))
         return nn.functional.pad(batch, (0, width - batch.shape[-1])), steps.clamp(min=shortest)
 

@@ -35,6 +35,7 @@ class Settings(Value):
     batch_size: int = Field(32, ge=2, description="The most cases in a batch")
     optimizer: Literal["adam", "sgd"] = Field("adam", description="The optimiser")
     learning_rate: float = Field(0.01, gt=0, description="The highest learning rate")
+    angle_rate: float = Field(1, gt=0, description="The circuits' learning rate, as a share of the rest's")
     momentum: float = Field(0.9, ge=0, lt=1, description="SGD's momentum")
     weight_decay: float = Field(0, ge=0, description="On classical weights only")
     schedule: Literal["cosine", "plateau", "steps"] = Field(

@@ -15,6 +15,7 @@ from quanvo.training.loop import Trainer
 from quanvo.training.model import Preparation, TrainedModel
 from quanvo.training.settings import Settings
 from quanvo.training.splits import choose_split, fingerprint, pooled, subset, take
+from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.options import BackendOptions
 
 Source = str | Path | Dataset
@@ -100,7 +101,10 @@ class Study:
         model = TrainedModel(record.settings.replace(**changes), record.preparation)
         if self.start:
             model.network.load_state_dict(self.start.network.state_dict())
-        model.network.to(device)
+        try:
+            model.network.to(device)
+        except (RuntimeError, AssertionError) as error:  # torch without CUDA asserts
+            raise InvalidRequest("device", f"torch cannot use {device!r}: {error}") from error
         validates = record.split.validation and backend.options.provider != "ibm"
         validation = take(self.pool, record.split.validation) if validates else None
         return Trainer(model, backend, take(self.pool, record.split.train), validation)

@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+import torch
+
+import quanvo
+from quanvo.data import Dataset, as_cases
+from quanvo.training.folder import RunRecord
+from tests.training.conftest import waves
+
+SILENT = {"controls": False, "report": False, "progress": False}
+
+
+def test_the_default_model_learns_real_data_and_survives_sampling(tmp_path):
+    run = quanvo.train("ItalyPowerDemand", tmp_path, epochs=40, **SILENT)
+    assert run.metrics["test_accuracy"] > 0.9
+    assert quanvo.evaluate(tmp_path)["test_accuracy"] == run.metrics["test_accuracy"]
+    assert quanvo.evaluate(tmp_path, backend=quanvo.Backend(shots=1000, seed=0))["test_accuracy"] > 0.88
+
+
+def test_more_than_ten_classes_are_learnt(write_data, tmp_path):
+    labels = [f"class {number:02}" for number in range(12)] * 15
+    run = quanvo.train(write_data(labels=labels, x=waves(labels, 96)), tmp_path / "run", epochs=20, **SILENT)
+    assert run.metrics["test_top5_accuracy"] >= run.metrics["test_accuracy"] > 0.8
+
+
+def test_regression_reaches_targets_far_outside_the_circuits_range(tmp_path):
+    amplitude = np.random.default_rng(0).uniform(0.2, 2, 80)
+    x, y = amplitude[:, None] * waves(["a"] * 80), 5000 + 300 * amplitude
+    run = quanvo.train(
+        Dataset("sizes", "series", "regression", (), as_cases(x, y)), tmp_path, epochs=30, **SILENT
+    )
+    assert run.metrics["test_r2"] > 0.8
+    assert np.abs(run.model.predict(x) - y).mean() < 60
+
+
+def test_a_series_gets_the_same_prediction_in_any_company(tmp_path, quick):
+    labels = ["a", "b"] * 10
+    series = [row[:length] for row, length in zip(waves(labels, 40), [2, *range(21, 40)], strict=True)]
+    dataset = Dataset("ragged", "series", "classification", ("a", "b"), as_cases(series, labels))
+    model = quanvo.train(dataset, tmp_path, **quick).model
+    alone = np.concatenate([model.predict_proba([one]) for one in series])
+    np.testing.assert_allclose(model.predict_proba(series), alone, atol=1e-4)
+
+
+@pytest.mark.parametrize("recipe", ["robust", "paper"])
+def test_only_the_papers_recipe_normalises_with_held_out_cases(data, tmp_path, quick, recipe):
+    run = quanvo.train(data, tmp_path / "run", recipe=recipe, **quick)
+    record, x = RunRecord.read(run.folder), np.load(data)["x"]
+    seen = x if recipe == "paper" else x[list(record.split.train)]
+    assert run.model.preparation.mean[0] == pytest.approx(seen.mean(), abs=1e-6)
+    assert any("before splitting" in line for line in record.remarks()) == (recipe == "paper")
+
+
+def test_the_papers_recipe_follows_its_appendices(write_data, tmp_path):
+    run = quanvo.train(write_data("Chinatown"), tmp_path / "run", recipe="paper", epochs=60, **SILENT)
+    split, history = RunRecord.read(run.folder).split, run.metrics["history"]
+    assert (len(split.train), len(split.validation), len(split.test)) == (24, 8, 8)
+    assert len({*split.train, *split.validation, *split.test}) == 40
+    assert run.metrics["parameters"] == 856
+
+    optimizer = torch.optim.Adam([torch.zeros(1, requires_grad=True)], lr=0.01)
+    scheduler = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, factor=0.85, patience=5, threshold=1e-3)
+    for epoch in history:
+        assert epoch["learning_rate"] == pytest.approx(optimizer.param_groups[0]["lr"])
+        scheduler.step(epoch["validation_loss"])
+    assert history[-1]["learning_rate"] < 0.01
+
+
+def test_aer_through_the_service_trains_the_same_model_as_fast(data, tmp_path, quick, service_url):
+    shape = quick | {"epochs": 1, "embed_kernel": 3, "embed_stride": 8, "kernel_size": 2, "batch_size": 16}
+    shape |= {"learning_rate": 0.01, "angle_rate": 1, "optimizer": "sgd"}
+    remote = quanvo.Backend("aer", url=service_url)
+    on_aer = quanvo.train(data, tmp_path / "aer", backend=remote, **shape)
+    on_fast = quanvo.train(data, tmp_path / "fast", **shape)
+    torch.testing.assert_close(
+        on_aer.model.network.state_dict(), on_fast.model.network.state_dict(), atol=1e-3, rtol=0
+    )
+    assert on_aer.metrics["usage"]["circuits"] == remote.usage.circuits > 0
+    assert not any(service_url.encode() in file.read_bytes() for file in on_aer.folder.iterdir())
+
+
+def test_fine_tuning_keeps_the_split_and_the_early_layers(data, tmp_path, quick):
+    first = quanvo.train(data, tmp_path / "first", **quick)
+    tuning = {"init": first.folder, "last_layers": 1, "max_steps": 2, "seed": 5, "test_cases": 4}
+    tuned = quanvo.train(data, tmp_path / "tuned", backend=quanvo.Backend(shots=100), **tuning, **SILENT)
+    before, after = first.model.network, tuned.model.network
+    assert torch.equal(after.embedding.theta, before.embedding.theta)
+    assert not torch.equal(after.projection.theta, before.projection.theta)
+    assert RunRecord.read(tuned.folder).split == RunRecord.read(first.folder).split
+    assert tuned.metrics["test_cases"] == 4
+
+
+def test_a_rehearsal_does_exactly_the_work_of_the_run(data, tmp_path, quick):
+    stand_in, backend = quanvo.Backend(shots=10), quanvo.Backend(shots=10)
+    approve = lambda _, rehearse: rehearse(stand_in)  # noqa: E731
+    quanvo.train(data, tmp_path / "run", backend=backend, approve=approve, validation=0.2, **quick)
+    assert stand_in.usage == backend.usage
+
+
+def test_an_image_backbone_trains_and_predicts(tmp_path):
+    pytest.importorskip("torchvision")
+    images = np.random.default_rng(0).integers(256, size=(18, 32, 32, 3), dtype=np.uint8)
+    np.savez(tmp_path / "images.npz", x=images, y=list("abcdef") * 3)
+    run = quanvo.train(
+        tmp_path / "images.npz", tmp_path / "run", model="squeezenet", every=50, epochs=1, **SILENT
+    )
+    assert run.metrics["usage"]["circuits"] > 0
+    assert "test_top5_accuracy" in run.metrics
+    assert len(quanvo.predict(run.folder, tmp_path / "images.npz")) == 18
