@@ -108,6 +108,9 @@ def _cost_per_patch(placement: Placement) -> tuple[float, int]:
         problem = f"{held} would take {size / 2**30:.1f} GiB, and the limit is {MAX_PATCH_BYTES >> 30} GiB"
         remedy = 'Use a cotangent, fewer qubits or shots, or "spsa" gradients.'
         raise InvalidRequest("circuit", problem, remedy)
+    if 8 * placement.probes * program.copies * (program.circuits[0].slots + sampled) > MAX_PATCH_BYTES:
+        problem = f"{placement.probes} probes would take more than {MAX_PATCH_BYTES >> 30} GiB"
+        raise InvalidRequest("backend.probes", problem, "Use fewer.", placement.probes)
     if options.gate_noise:
         _check_noise_applies(placement)
     return seconds + 5e-9 * values, size // together

@@ -69,6 +69,8 @@ def test_standard_errors_include_the_correction(options):
 
 def test_probes_count_in_the_quote():
     assert quote(quanv1d(2, 5, shots=1000, mitigation="response", probes=7)).circuits == 2 * (5 + 7)
+    later = quanv1d(2, name="ibm:fake_fez", shots=1000, mitigation="response", job={"first_patch": 100})
+    assert quote(later).circuits == 2 * (1 + 16)
 
 
 def test_probes_that_show_no_slope_do_not_blow_the_result_up():

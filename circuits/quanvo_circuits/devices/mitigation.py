@@ -62,9 +62,7 @@ class Response:
         The other way round, noise in the measured values would shrink every result toward the mean.
         """
         measured, centre = probes.means.reshape(ideal.shape), ideal.mean(axis=0)
-        variances = (
-            np.zeros_like(ideal) if probes.variances is None else probes.variances.reshape(ideal.shape)
-        )
+        variances = 0 * ideal if probes.variances is None else probes.variances.reshape(ideal.shape)
         spread = ideal - centre
         squares = (spread**2).sum(axis=0) + 1e-20
         slope = (spread * measured).sum(axis=0) / squares
@@ -88,7 +86,6 @@ class Response:
         spread = (estimate.means - self.level[copy]) / self.slope[copy]
         if estimate.variances is None:
             return Estimate(self.centre[copy] + spread)
-        of_fit = self.level_variance[copy] + spread * (
-            2 * self.covariance[copy] + spread * self.slope_variance[copy]
-        )
+        of_fit = self.level_variance[copy] + 2 * spread * self.covariance[copy]
+        of_fit += spread**2 * self.slope_variance[copy]
         return Estimate(self.centre[copy] + spread, (estimate.variances + of_fit) / self.slope[copy] ** 2)

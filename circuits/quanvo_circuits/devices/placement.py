@@ -89,10 +89,10 @@ class Placement:
     def workload(self, patches: int | None = None) -> list[tuple[Circuit, int]]:
         """Each batch's circuit and chip rows, for this request or for as many `patches` like its own.
 
-        Every part of a split job repeats the same probes, so only the first part counts them.
+        Every part of a split job repeats the same probes, so only the first counts them. A QPU runs one part.
         """
         request, regions = self.plan.request, len(self.regions)
-        probed = self.probed if request.first_patch == 0 else []
+        probed = self.probed if request.first_patch == 0 or self.options.provider == "ibm" else []
         return [(circuit, self.probes * self.plan.program.copies) for circuit in probed] + [
             (circuit, packing.chip_rows(patches or len(request.patches), variants, regions))
             for circuit, variants in self.plan.workload()
@@ -103,9 +103,8 @@ class Placement:
         patches, length = request.patches.shape
         for index, circuit in enumerate(self.probed):
             angles = mitigation.probe_angles(self.plan.program, self.probes, length)
-            probes = Experiment(
-                circuit, angles, derive_seed(self.options.seed, request.stream, "probes", index)
-            )
+            seed = derive_seed(self.options.seed, request.stream, "probes", index)
+            probes = Experiment(circuit, angles, seed)
             yield Batch(probes, np.arange(len(probes.bindings))[:, None].repeat(regions, axis=1), True)
         seed = derive_seed(self.options.seed, request.stream, "regions")
         homes = packing.draw_homes(seed, request.first_patch, patches, regions)
@@ -121,10 +120,8 @@ class Placement:
         block, offset = divmod(whole.first_patch, len(self.regions))
         for index, region in enumerate(self.regions):
             if len(rows := batch.rows(index)):
-                circuit, seed = (
-                    self._as_measured(whole.circuit, index),
-                    derive_seed(whole.seed, index, offset),
-                )
+                circuit = self._as_measured(whole.circuit, index)
+                seed = derive_seed(whole.seed, index, offset)
                 first_row = block * whole.angles.shape[1]
                 angles = whole.bindings[rows, None]
                 yield index, Experiment(circuit, angles, seed, first_row, region, whole.keep_samples)
@@ -148,7 +145,9 @@ class Placement:
         return result if self.device is None else result.replace(provenance=self.provenance())
 
     def provenance(self) -> dict[str, object] | None:
-        return self.device and {
+        if self.device is None:
+            return None
+        return {
             "device": self.device.name,
             "calibrated_at": self.device.calibrated_at,
             "regions": [list(region) for region in self.regions if region],
@@ -156,7 +155,8 @@ class Placement:
         }
 
     def _corrected(self, measured: Iterable[tuple[Batch, dict[int, Estimate]]]) -> Iterator[Estimate]:
-        responses, copies = {}, self.plan.program.copies
+        responses: dict[Circuit, dict[int, mitigation.Response]] = {}
+        copies = self.plan.program.copies
         for batch, estimates in measured:
             circuit, variants = batch.whole.circuit, batch.whole.angles.shape[1]
             if batch.is_probe:
@@ -167,13 +167,10 @@ class Placement:
                     for index, estimate in estimates.items()
                 }
                 continue
-            if self.probes:
-                estimates = {
-                    index: responses[circuit][index].invert(
-                        estimate, batch.rows(index) % variants * copies // variants
-                    )
-                    for index, estimate in estimates.items()
-                }
+            for index, response in responses.get(circuit, {}).items():
+                if index in estimates:
+                    copy = batch.rows(index) % variants * copies // variants
+                    estimates[index] = response.invert(estimates[index], copy)
             yield estimates[0] if len(self.regions) == 1 else _gathered(batch, estimates)
 
 
