@@ -115,6 +115,12 @@ def test_an_exported_model_needs_only_torch():
     torch.testing.assert_close(program.module()(x), model(x))
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_trace_records_the_computation_and_not_its_result():
+    model, x = network(), torch.randn(2, 2, 4, 4)
+    torch.testing.assert_close(torch.jit.trace(model, torch.randn_like(x))(x), model(x))
+
+
 def test_the_state_holds_weights_and_no_backend():
     model = network({"shots": 10, "url": "http://127.0.0.1:9", "api_key": "secret"})
     assert set(model[3].state_dict()) == {"theta", "lam", "phi", "bias"} and set(model[1].state_dict()) == {

@@ -13,7 +13,14 @@ from quanvo_circuits.kernels.compiler import kernel
 from quanvo_circuits.kernels.functions import cos, sin
 from quanvo_circuits.kernels.lanes import load, spread, store, total, width, zeros
 from quanvo_circuits.kernels.threads import launch
-from quanvo_circuits.kernels.tiles import Grid, add_patches, read_outputs, read_patches, write_outputs
+from quanvo_circuits.kernels.tiles import (
+    Grid,
+    add_patches,
+    read_outputs,
+    read_patches,
+    write_outputs,
+    write_rows,
+)
 
 
 def _attenuation(theta: Array) -> tuple[Array, Array]:
@@ -46,11 +53,9 @@ def backward(grid: Grid, x: Array, theta: Array, d_y: Array, d_x: Array, d_theta
 def count_probabilities(windows: Array, theta: Array, flips: tuple[float, float], outcomes: int) -> Array:
     """For each of (windows, pixels), the chance that 0, 1, … wires read as 1: shape (windows, outcomes)."""
     count, pixels = windows.shape
-    chances = np.zeros((count, outcomes))
-    arguments = windows.ravel(), Grid.of_rows(count, pixels), _attenuation(theta)[0], *flips
-    launch(
-        _count, count, 1e-9 * count * pixels**2, *arguments, chances.ravel(), Grid.of_rows(count, outcomes)
-    )
+    chances = np.empty((count, outcomes))
+    arguments = windows.ravel(), Grid.of_rows(count, pixels), _attenuation(theta)[0], *flips, chances
+    launch(_count, count, 1e-9 * count * pixels**2, *arguments)
     return chances
 
 
@@ -117,10 +122,10 @@ def _backward(
 
 @kernel
 def _count(
-    start: int, stop: int, x: Array, grid: Grid, c: Array, up: float, down: float, chances: Array, rows: Grid
+    start: int, stop: int, x: Array, grid: Grid, c: Array, up: float, down: float, chances: Array
 ) -> None:
     """Each wire holds the parity of independent bits up to it: a chain over (parity, ones so far)."""
-    size = rows.columns.kernel
+    size = chances.shape[1]
     pixels, even, odd = zeros(len(c), x), zeros(size, x), zeros(size, x)
     for first in range(start, stop, width(x)):
         read_patches(x, grid, first, stop, pixels)
@@ -138,4 +143,4 @@ def _count(
                 fewer_even, fewer_odd = now_even, now_odd
         for ones in range(size):
             store(even, ones, load(even, ones) + load(odd, ones))
-        add_patches(chances, rows, first, stop, even)
+        write_rows(chances, first, stop, even)

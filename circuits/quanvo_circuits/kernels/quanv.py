@@ -15,10 +15,15 @@ from quanvo_circuits.kernels.compiler import inner, kernel
 from quanvo_circuits.kernels.functions import exp2, sqrt
 from quanvo_circuits.kernels.lanes import BLOCK, Lanes, load, registers, spread, store, total, width, zeros
 from quanvo_circuits.kernels.threads import launch
-from quanvo_circuits.kernels.tiles import Grid, add_patches, read_outputs, read_patches, write_outputs
+from quanvo_circuits.kernels.tiles import (
+    Grid,
+    add_patches,
+    read_outputs,
+    read_patches,
+    write_outputs,
+    write_rows,
+)
 from quanvo_circuits.specs import wires_for
-
-_BITS = 16  # a tile of moments holds ⟨X⟩ of the amplitude index's bit b at b, and its ⟨Z⟩ at _BITS + b
 
 
 def _shape(grid: Grid, temperature: float) -> tuple[Grid, int, int, float]:
@@ -65,14 +70,15 @@ def backward(
 def probabilities(patches: Array, temperature: float) -> Array:
     """Of each outcome in all-X and in all-Z, with wire 0 as the highest bit: shape (2, patches, 2**wires)."""
     grid = Grid.of_rows(*patches.shape)
-    chances = np.zeros((2, len(patches), 2 ** wires_for(grid.patch_length)))
-    arguments = (
+    chances = np.empty((2, len(patches), 2 ** wires_for(grid.patch_length)))
+    launch(
+        _probabilities,
+        grid.patches,
+        3e-9 * chances[0].size,
         patches.ravel(),
         *_shape(grid, temperature),
-        *chances.reshape(2, -1),
-        Grid.of_rows(*chances.shape[1:]),
+        *chances,
     )
-    launch(_probabilities, grid.patches, 5e-9 * chances[0].size, *arguments)
     return chances
 
 
@@ -80,7 +86,11 @@ def probabilities(patches: Array, temperature: float) -> Array:
 def _encode(
     amplitudes: Array, length: int, wires: int, sharpness: float, sums: Array, moments: Array
 ) -> Lanes:
-    """Turn a tile of patches into amplitudes, and fill their moments. Returns 1 / their squared norm."""
+    """Turn a tile of patches into amplitudes, and fill their moments. Returns 1 / their squared norm.
+
+    For each bit of the index, `sums` gathers the products of the pairs that differ in it, and the squares
+    where it is set. The lowest three bits lie within a block.
+    """
     zero, own = spread(amplitudes, 0), registers(amplitudes)
     top, norm = load(amplitudes, 0), zero
     for slot in range(length, len(amplitudes)):
@@ -93,9 +103,8 @@ def _encode(
         top, norm = max(top, highest), norm + nothing
     for slot in range(length, len(amplitudes)):
         store(amplitudes, slot, -math.inf)
-    for bit in range(wires):
-        store(sums, bit, zero)
-        store(sums, _BITS + bit, zero)
+    for slot in range(len(sums)):
+        store(sums, slot, zero)
 
     top *= 0.5  # differences of halves cannot overflow
     for block in range(0, len(amplitudes), BLOCK):
@@ -111,22 +120,22 @@ def _encode(
                     ones += load(own, slot) * load(own, slot)
                 elif not bit:
                     mass += load(own, slot) * load(own, slot)
-            store(sums, bit, load(sums, bit) + pairs)
-            store(sums, _BITS + bit, load(sums, _BITS + bit) + ones)
+            store(sums, 2 * bit, load(sums, 2 * bit) + pairs)
+            store(sums, 2 * bit + 1, load(sums, 2 * bit + 1) + ones)
             mass = mass if bit else mass + ones
         norm += mass
         for bit in range(3, wires):
             if block >> bit & 1:
-                pairs, partner = load(sums, bit), amplitudes[block - (1 << bit)]
+                pairs, partner = load(sums, 2 * bit), amplitudes[block - (1 << bit)]
                 for slot in range(BLOCK):
                     pairs += load(own, slot) * load(partner, slot)
-                store(sums, bit, pairs)
-                store(sums, _BITS + bit, load(sums, _BITS + bit) + mass)
+                store(sums, 2 * bit, pairs)
+                store(sums, 2 * bit + 1, load(sums, 2 * bit + 1) + mass)
 
     scale = 1 / norm
     for wire in range(wires):
-        store(moments, wire, 2 * scale * load(sums, wires - 1 - wire))
-        store(moments, wires + wire, 1 - 2 * scale * load(sums, _BITS + wires - 1 - wire))
+        store(moments, wire, 2 * scale * load(sums, 2 * (wires - 1 - wire)))
+        store(moments, wires + wire, 1 - 2 * scale * load(sums, 2 * (wires - 1 - wire) + 1))
     return scale
 
 
@@ -195,7 +204,11 @@ def _forward(
     places = grid.rows.windows * grid.columns.windows
     patches = grid.samples * places
     outputs = len(y) // patches
-    amplitudes, sums, moments = zeros(-length // 8 * -8, x), zeros(2 * _BITS, x), zeros(2 * wires, x)
+    amplitudes, sums, moments = (
+        zeros(-length // BLOCK * -BLOCK, x),
+        zeros(2 * max(wires, 3), x),
+        zeros(2 * wires, x),
+    )
     tile, check = zeros(max(outputs, 2 * wires), x), spread(x, 0)
     for first in range(start, stop, width(x)):
         read_patches(x, grid, first, stop, amplitudes)
@@ -234,7 +247,11 @@ def _backward(
     d_x: Array,
 ) -> Array:
     outputs, places, stop = len(d_y) // patches, patches // grid.samples, stop * step
-    amplitudes, sums, moments = zeros(-length // 8 * -8, x), zeros(2 * _BITS, x), zeros(2 * wires, x)
+    amplitudes, sums, moments = (
+        zeros(-length // BLOCK * -BLOCK, x),
+        zeros(2 * max(wires, 3), x),
+        zeros(2 * wires, x),
+    )
     d_patches, d_moments, tile = zeros(len(amplitudes), x), zeros(2 * wires, x), zeros(outputs, x)
     used, d_parts, scale = zeros(2 * wires, x) if len(kept) else moments, zeros(3 * outputs, x), spread(x, 0)
     for first in range(start * step, stop, width(x)):
@@ -276,17 +293,16 @@ def _probabilities(
     sharpness: float,
     in_x: Array,
     in_z: Array,
-    rows: Grid,
 ) -> None:
     size = 1 << wires
-    amplitudes, sums, moments = zeros(max(size, 8), x), zeros(2 * _BITS, x), zeros(2 * wires, x)
+    amplitudes, sums, moments = zeros(max(size, BLOCK), x), zeros(2 * max(wires, 3), x), zeros(2 * wires, x)
     squares = zeros(size, x)
     for first in range(start, stop, width(x)):
         read_patches(x, grid, first, stop, amplitudes)
         scale = _encode(amplitudes, length, wires, sharpness, sums, moments)
         for index in range(size):
             store(squares, index, load(amplitudes, index) * load(amplitudes, index) * scale)
-        add_patches(in_z, rows, first, stop, squares)
+        write_rows(in_z, first, stop, squares)
         for bit in range(wires):  # a Hadamard gate on every wire
             for pair in range(size // 2):
                 index = lower_of_pair(pair, 1 << bit)
@@ -295,4 +311,4 @@ def _probabilities(
                 store(amplitudes, index + (1 << bit), zero - one)
         for index in range(size):
             store(squares, index, load(amplitudes, index) * load(amplitudes, index) * (scale / size))
-        add_patches(in_x, rows, first, stop, squares)
+        write_rows(in_x, first, stop, squares)

@@ -25,6 +25,8 @@ def _on_new_threads(work: Callable[[], None], count: int) -> None:
 
 
 def _cores() -> int:
+    if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        return int(limit)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

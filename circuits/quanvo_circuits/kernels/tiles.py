@@ -53,7 +53,16 @@ class Grid(NamedTuple):
 
 def as_input(array: Array) -> Array:
     """Contiguous, writable float64. Numba would compile each kernel again for any other kind of array."""
-    return np.require(array, np.float64, "CAW")
+    return np.require(array, np.float64, ("C", "A", "W"))
+
+
+@inner
+def write_rows(rows: Array, first: int, stop: int, tile: Array) -> None:
+    """Write the tile to an array (patches, values)."""
+    for lane in range(min(stop - first, width(rows))):
+        row = rows[first + lane]
+        for slot in range(len(row)):
+            row[slot] = tile[slot, lane]
 
 
 def _patch_mover(adds: bool) -> Callable[..., None]:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from quanvo.nn import fused, tensor_forms
 from quanvo.nn.base import QuantumLayer
-from quanvo.nn.jobs import count_as_jobs, run_circuit
+from quanvo.nn.jobs import Describe, count_as_jobs, run_circuit
 from quanvo.nn.tensor_forms import precise
 from quanvo.nn.windows import Size, WindowArgument, Windows, whole_number
 from quanvo_circuits.readout import PERFECT
@@ -24,6 +24,7 @@ _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 class _Quanv(QuantumLayer):
     kernel_size, stride, padding, dilation = (WindowArgument() for _ in range(4))
     phi: Tensor
+    bias: Tensor | None
     training_shots: int | None = None
 
     def __init__(
@@ -125,7 +126,9 @@ class _Quanv(QuantumLayer):
 
         def filtered(patches: Tensor) -> Tensor:
             if as_job:
-                describe = partial(dict, kind="quanv1d", out_channels=outputs, temperature=temperature)
+                describe: Describe = partial(
+                    dict, kind="quanv1d", out_channels=outputs, temperature=temperature
+                )
                 values = run_circuit(self, describe, patches, outputs, theta=theta, phi=phi, lam=lam)
             else:
                 moments = tensor_forms.moments(patches, self.wires, temperature)

@@ -55,7 +55,7 @@ def quanv(
     draws: Tensor | None,
 ) -> Tensor | None:
     """With `shots`, `draws` (2, wires, patches) are standard normal and give the moments that much noise."""
-    wires = wires_for(x.shape[1] * windows.taps)
+    wires = wires_for(int(x.shape[1]) * windows.taps)
     shape = -(-outputs // wires), windows.taps, wires
     if not theta.shape == phi.shape == lam.shape == shape or (bias is not None and bias.shape != (outputs,)):
         return None

@@ -128,7 +128,7 @@ def _gradients(ctx: Any, patches: Array, cotangent: Array, inputs: bool, weights
         fields = {"gradients": targets, "cotangent": cotangent, "expectations": False}
         return backend.run(ctx.circuit, patches, stream=ctx.stream, **fields).gradients
 
-    gradients = {}
+    gradients: dict[str, Array] = {}
     if weights and ctx.moments is not None:
         gradients |= filters.weight_gradients(Quanv1dSpec.parse(ctx.circuit), ctx.moments, cotangent)
     if inputs and ctx.backend.options.input_gradient == "ideal":

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from quanvo.nn import fused, tensor_forms
 from quanvo.nn.base import QuantumLayer
-from quanvo.nn.jobs import count_as_jobs, run_circuit
+from quanvo.nn.jobs import Describe, count_as_jobs, run_circuit
 from quanvo.nn.windows import Size, WindowArgument, Windows, whole_number
 from quanvo_circuits.readout import PERFECT
 from quanvo_circuits.specs import MAX_WINDOW_PIXELS
@@ -20,7 +20,7 @@ from quanvo_circuits.specs import MAX_WINDOW_PIXELS
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
 
-_describe = partial(dict, kind="hqd")
+_describe: Describe = partial(dict, kind="hqd")
 
 
 def _by_window(windows: Windows, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
@@ -145,8 +145,8 @@ class QuantumPool2d(QuantumLayer):
 
     def _quantum(self, windows: Windows, x: Tensor) -> Tensor:
         """Send each of these windows of `x` through the circuit."""
-        if self.window_circuit is not None:
-            return _by_window(windows, lambda pixels: self.window_circuit(pixels).mean(1), x)
+        if (circuit := self.window_circuit) is not None:
+            return _by_window(windows, lambda pixels: circuit(pixels).mean(1), x)
         theta, backend = self.theta, self.backend
         readout = PERFECT if backend is None else backend.direct_readout
         y = None if readout is None else fused.hqd(partial(_tensor_form, windows), windows, x, theta)

@@ -107,7 +107,7 @@ class Windows(NamedTuple):
         x = self.padded(x)
         for axis, stride in enumerate(self.stride):
             x = x.unfold(2 + axis, self._span(axis), stride)
-        return x[(..., *(slice(None, None, step) for step in self.dilation))]
+        return x[(slice(None),) * (2 + len(self.stride)) + tuple(slice(0, None, d) for d in self.dilation)]
 
     def slide(self, x: Tensor, function: Callable[[Tensor], Tensor], channels: int | None = None) -> Tensor:
         """Convolve `x`, batched or not, with a map of (patches, channels × taps) to (patches, outputs)."""

@@ -1,0 +1,42 @@
+"""What all kernels share: the cache on disk, and threads."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from quanvo_circuits.kernels.threads import launch
+
+MODULE = """
+from quanvo_circuits.kernels.compiler import kernel
+
+double = kernel(lambda number: 2 * number)
+print(double(2), len(double.stats.cache_hits))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="moves the user's cache folder by XDG_CACHE_HOME")
+def test_a_package_that_cannot_be_written_to_caches_in_the_users_folder_or_not_at_all(tmp_path):
+    (tmp_path / "module.py").write_text(MODULE)
+    (tmp_path / "__pycache__").touch()  # a file in the folder's place stops root too
+
+    def run(cache):
+        env = os.environ | {"XDG_CACHE_HOME": str(tmp_path / cache), "NUMBA_CACHE_DIR": ""}
+        return subprocess.check_output([sys.executable, tmp_path / "module.py"], env=env, text=True).strip()
+
+    assert [run("cache"), run("cache"), run("__pycache__")] == ["4 0", "4 1", "4 0"]
+
+
+def test_an_error_on_any_thread_reaches_the_caller():
+    def fails_last(start, stop):
+        if stop == 10:
+            raise MemoryError
+
+    with pytest.raises(MemoryError):
+        launch(fails_last, 10, 1.0)
+
+
+def test_importing_the_layers_loads_no_simulator_or_compiler():
+    code = "import sys, quanvo.nn; print(*{'numba', 'qiskit', 'scipy', 'torch._dynamo'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
