@@ -69,19 +69,21 @@ def to_binary(document: object) -> bytes:
     return b"".join(_pieces(document))
 
 
-def header_bytes(message: bytes | bytearray) -> int:
-    """The size of a binary message's JSON header."""
+def header_of(message: bytes | bytearray) -> bytes | bytearray:
+    """A binary message's JSON header."""
     if len(message) < _PREFIX.size or not message.startswith(_MAGIC):
         raise BadCall(f"the body is not in the binary format, which starts with {_MAGIC.decode()}")
     _, version, size = _PREFIX.unpack_from(message)
     require_version(version)
-    return size
+    if _PREFIX.size + size > len(message):
+        raise BadCall("the binary body ends inside its header")
+    return message[_PREFIX.size : _PREFIX.size + size]
 
 
 def from_binary(message: bytes | bytearray, max_nesting: int = MAX_NESTING) -> dict[str, Any]:
     """The arrays are writable. They share the memory of a bytearray."""
-    position = _PREFIX.size + header_bytes(message)
-    document = from_json(message[_PREFIX.size : position], max_nesting)
+    header = header_of(message)
+    document, position = from_json(header, max_nesting), _PREFIX.size + len(header)
     if not isinstance(document, dict):
         raise BadCall("the binary body's header is not a JSON object")
     buffer = message if isinstance(message, bytearray) else bytearray(message)

@@ -1,7 +1,6 @@
 """The process in which a worker computes, so that the work can be ended and never delays a lease."""
 
 import asyncio
-import os
 import socket
 import struct
 import sys
@@ -16,7 +15,6 @@ from quanvo_service.processes import Child, python_module
 
 _REQUEST = struct.Struct("<QQQ")  # the sizes of the head, the rows and the calibration
 _REPLY = struct.Struct("<?Q")  # whether an outcome follows or a problem, and its size
-_ONE_THREAD = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON")}
 
 
 class ComputeCrashed(Exception):
@@ -60,7 +58,7 @@ class Computer:
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
         with theirs:
             command = python_module(__name__, theirs.fileno())
-            self._child = Child(command, {**os.environ, **_ONE_THREAD}, pass_fds=[theirs.fileno()])
+            self._child = Child(command, pass_fds=[theirs.fileno()])
 
     def _restart(self) -> int:
         code = self.close()

@@ -11,6 +11,10 @@ from contextlib import suppress
 # `kill -9`. Being a process of its own, it also ends Redis, and a child that is stuck in native code.
 _TETHER = ["/bin/sh", "-c", 'trap "" HUP TERM; read _; kill -9 0', "quanvo-tether"]
 
+# The service scales by processes. Thread pools and malloc's arenas would only take cores and memory.
+_LEAN = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON")}
+_LEAN["MALLOC_ARENA_MAX"] = "1"
+
 
 class Child:
     def __init__(
@@ -21,7 +25,7 @@ class Child:
             command,
             stdin=subprocess.DEVNULL,
             stdout=sys.stderr,
-            env=env,
+            env={**(env or os.environ), **_LEAN},
             pass_fds=pass_fds,
             process_group=self._tether.pid,
         )

@@ -36,6 +36,8 @@ class Settings(BaseSettings):
 
     max_body_bytes: PositiveInt = 64 * MIB
     max_json_bytes: PositiveInt = 16 * MIB
+    max_json_lists: PositiveInt = 1_000_000
+    max_values: PositiveInt = 250_000
     max_nesting: int = Field(MAX_NESTING, ge=6, le=100)
     max_patches: PositiveInt = 2_000_000
     max_qubits: PositiveInt = 1024

@@ -20,6 +20,8 @@ ADMIN = "an-admin-key-for-tests"
 LIMITS = {
     "max_body_bytes": 40_000,
     "max_json_bytes": 30_000,
+    "max_json_lists": 1000,
+    "max_values": 500,
     "max_upload_bytes": 50_000,
     "max_patches": 200,
     "max_qubits": 20,
@@ -100,6 +102,8 @@ def test_keys_are_stored_hashed_and_can_be_topped_up_revoked_and_rotated(lab):
     [
         ("max_body_bytes", 413, b" " * 40_001),
         ("max_json_bytes", 413, b" " * 30_001),
+        ("max_json_lists", 422, job(patches=1) | {"patches": [[]] * 1000}),
+        ("max_values", 422, job(gradients=[0] * 6000)),
         ("max_patches", 422, job(201)),
         ("max_qubits", 422, wide(21)),
         ("max_gates", 422, wide(11)),

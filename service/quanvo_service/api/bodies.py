@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+import numpy as np
 from fastapi import Request as HttpRequest
 from fastapi import Response
 
@@ -15,6 +16,11 @@ from quanvo_service.admission import check_sizes, require_within
 from quanvo_service.api.overview import PROBLEMS
 from quanvo_service.settings import Settings
 
+# Below this size, work takes less time than handing it to a thread.
+SMALL_BYTES = 16 * 1024
+
+_ARRAY_FIELDS = {"patches", "cotangent", "theta", "phi", "lam", "weights"}
+_USE_BINARY = "Send fewer patches in each job, or send arrays in the binary format."
 _VERSION = {wire.VERSION_HEADER: str(wire.VERSION)}
 
 
@@ -48,7 +54,7 @@ class Uploads:
         settings = self._settings
         require_within(settings, "max_body_bytes", "body", size)
         if media_type == wire.JSON:
-            require_within(settings, "max_json_bytes", "body", size, "Send fewer patches, or use binary.")
+            require_within(settings, "max_json_bytes", "body", size, _USE_BINARY)
         if others and others + size > settings.max_upload_bytes:
             raise QueueFull(
                 f"this key has reached max_upload_bytes, which is {settings.max_upload_bytes}. "
@@ -57,14 +63,32 @@ class Uploads:
 
 
 def parse_request(body: bytearray, media_type: str, settings: Settings) -> Request:
-    if media_type == wire.JSON:
-        document = wire.from_json(body, settings.max_nesting)
-    else:
-        require_within(settings, "max_json_bytes", "body", wire.header_bytes(body), "Send arrays as arrays.")
-        document = wire.from_binary(body, settings.max_nesting)
+    text = body if media_type == wire.JSON else wire.header_of(body)
+    require_within(settings, "max_json_bytes", "body", len(text), _USE_BINARY)
+    require_within(settings, "max_json_lists", "body", text.count(b"[") + text.count(b"{"), _USE_BINARY)
+    document = (wire.from_json if media_type == wire.JSON else wire.from_binary)(body, settings.max_nesting)
+    if len(body) > SMALL_BYTES:
+        _check_expansion(document, settings)
     request = Request.parse(document)
     check_sizes(request, settings)
     return request
+
+
+def _check_expansion(document: object, settings: Settings) -> None:
+    """Validation widens integers to float64, and spends a kilobyte on each wrong value outside an array."""
+    pending, values, array_bytes = [document], 0, 0
+    while pending:
+        holder = pending.pop()
+        if isinstance(holder, dict | list | np.ndarray):
+            values += holder.size if isinstance(holder, np.ndarray) else len(holder)
+            require_within(settings, "max_values", "body", values, "Only arrays may be this long.")
+        if isinstance(holder, list):
+            pending += holder
+        elif isinstance(holder, dict):
+            pending += (value for name, value in holder.items() if name not in _ARRAY_FIELDS)
+            arrays = (value for value in holder.values() if isinstance(value, np.ndarray))
+            array_bytes += sum(one.nbytes if one.dtype.kind == "f" else 8 * one.size for one in arrays)
+    require_within(settings, "max_body_bytes", "body", array_bytes, "Integers count as 8 bytes each.")
 
 
 def reply(http: HttpRequest, document: object, status: int = 200) -> Response:

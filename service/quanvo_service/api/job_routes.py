@@ -18,14 +18,11 @@ from quanvo_service import hardware
 from quanvo_service.admission import admit
 from quanvo_service.api import openapi
 from quanvo_service.api.access import identify
-from quanvo_service.api.bodies import Uploads, parse_request, reply
+from quanvo_service.api.bodies import SMALL_BYTES, Uploads, parse_request, reply
 from quanvo_service.api.waiting import Waiting
 from quanvo_service.context import Context
 from quanvo_service.jobs import new_job_id
 from quanvo_service.keys import Key
-
-# Below this size, work takes less time than handing it to a thread.
-_SMALL_BYTES = 16 * 1024
 
 Wait = Annotated[float, Query(ge=0, le=300, description="Seconds to wait for the job to end")]
 Release = Annotated[bool, Query(description="Free a simulator job's result once it is in this reply")]
@@ -47,15 +44,15 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
     settings, jobs, keys = context.settings, context.jobs, context.keys
     router = APIRouter(prefix="/v1")
     uploads = Uploads(settings)
-    # Planning for a device can take seconds, and one key must not hold every thread.
+    # Parsing and planning can take seconds, and one key must not hold every thread.
     planners: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(2))
 
     @asynccontextmanager
     async def received(http: HttpRequest, caller: Key) -> AsyncIterator[tuple[Request, bool]]:
         """The request, and whether it is quick to plan."""
         async with uploads.read(http, caller.name) as (body, media_type):
-            small = len(body) <= _SMALL_BYTES
-            request = await _call(parse_request, body, media_type, settings, quick=small)
+            small = len(body) <= SMALL_BYTES
+            request = await plan(caller, parse_request, body, media_type, settings, quick=small)
             plain = request.backend.name == "fast" and request.backend.has_ideal_gates
             yield request, small and plain and request.circuit.kind != "custom"
 
@@ -84,7 +81,7 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
             while not fetched.job.has_ended and await woken_before(woken, deadline):
                 fetched = await jobs.fetch(job_id, caller, release=release)
         status = 200 if fetched.job.has_ended else 202
-        small = sum(map(len, fetched.outcomes)) <= _SMALL_BYTES
+        small = sum(map(len, fetched.outcomes)) <= SMALL_BYTES
         return await _call(lambda: reply(http, fetched.with_result(), status), quick=small)
 
     async def woken_before(woken: asyncio.Event, deadline: float) -> bool:
