@@ -13,7 +13,7 @@ _TETHER = ["/bin/sh", "-c", 'trap "" HUP TERM; read _; kill -9 0', "quanvo-tethe
 
 # The service scales by processes. Thread pools and malloc's arenas would only take cores and memory.
 _LEAN = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON")}
-_LEAN["MALLOC_ARENA_MAX"] = "1"
+_LEAN |= {"MALLOC_ARENA_MAX": "1", "MIMALLOC_ARENA_RESERVE": "64MiB"}  # Qiskit would else map 1 GiB
 
 
 class Child:
