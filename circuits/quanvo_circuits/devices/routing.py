@@ -101,6 +101,12 @@ def _in_gates(
     target, standard = Target(num_qubits=width), get_standard_gate_name_mapping()
     for name, steps in groupby(sorted(gates), key=lambda step: step[0]):
         target.add_instruction(standard[name], {qubits: None for _, qubits in steps})
+    target.add_instruction(standard["measure"], {(qubit,): None for qubit in range(width)})
     layout = list(range(circuit.num_qubits)) if keep_layout else None
     passes = generate_preset_pass_manager(level, target=target, initial_layout=layout, seed_transpiler=0)
-    return passes.run(circuit)
+    if keep_layout:
+        return passes.run(circuit)
+    # Sabre panics on a region in several pieces if a wire is empty, so each is measured meanwhile.
+    routed = passes.run(circuit.measure_all(inplace=False))
+    routed.data = [step for step in routed if step.name not in ("measure", "barrier")]
+    return routed
