@@ -1,5 +1,6 @@
 """What the service adds to a job: against a bare FastAPI echo, and against the same work in-process."""
 
+import os
 import socket
 import sys
 import tempfile
@@ -21,6 +22,9 @@ app = fastapi.FastAPI()
 @app.post("/")
 async def echo(request: fastapi.Request):
     return fastapi.Response(await request.body())
+@app.post("/json")
+async def echo_json(body: dict):
+    return body
 uvicorn.Server(uvicorn.Config(app, log_level="error")).run([socket.socket(fileno=int(sys.argv[1]))])
 """
 
@@ -51,16 +55,20 @@ def bare_echo():
 
 def round_trip(service):
     request, calls = layer_job(1), 50
-    body = wire.to_binary(request)
+    body, document = wire.to_binary(request), request.model_dump(mode="json", exclude_defaults=True)
     with bare_echo() as echo:
-        bare, job = side_by_side(
+        *echoes, job = side_by_side(
             lambda: [echo.urlopen("POST", "/", body) for _ in range(calls)],
+            lambda: [echo.request("POST", "/json", json=document).json() for _ in range(calls)],
             lambda: [service.run(request) for _ in range(calls)],
             rounds=21,
         )
     print_table(
-        ["bare echo", "one-patch job on `fast`", "ratio"],
-        [[duration(bare / calls), duration(job / calls), f"{figure(job / bare)}×"]],
+        ["FastAPI echo of the job's body", "echo", "one-patch job on `fast`", "ratio"],
+        (
+            [name, duration(bare / calls), duration(job / calls), f"{figure(job / bare)}×"]
+            for name, bare in zip(("as unparsed bytes", "as JSON"), echoes, strict=True)
+        ),
     )
 
 
@@ -78,14 +86,15 @@ def against_in_process(service, jobs):
 
 
 def main():
-    # One worker, so that the ratios show overhead and gain nothing from a second core.
+    # One thread here and one worker there, so that the ratios show overhead and nothing else.
+    os.environ["OMP_NUM_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as folder, RunningService(folder, workers=1) as running:
         service = Service(running.url)
         round_trip(service)
         sizes = (1_000, 10_000, 100_000)
         against_in_process(
             service,
-            [("`aer`", layer_job(1_000, "aer"))]
+            [("`aer`", layer_job(3_000, "aer"))]
             + [("`fast`", layer_job(size)) for size in sizes]
             + [("`fast`, 1,000 shots", layer_job(size, shots=1000)) for size in sizes],
         )

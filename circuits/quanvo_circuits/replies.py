@@ -15,7 +15,7 @@ Status: TypeAlias = Literal["queued", "running", "done", "failed", "cancelled"]
 ENDED_BEFORE_HEADER = "Quanvo-Ended-Before"
 
 _TYPE_PREFIX = "urn:quanvo:"
-_ERRORS = dict(inspect.getmembers(errors, inspect.isclass))
+_ERRORS: dict[str, Any] = dict(inspect.getmembers(errors, inspect.isclass))
 _BODY_LIMITS = ("max_body_bytes", "max_json_bytes")
 
 

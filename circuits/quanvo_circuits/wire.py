@@ -123,7 +123,8 @@ def _fields(value: object) -> dict[str, Any]:
 
 
 def _telling_fields(value: object) -> dict[str, Any]:
-    fields, defaults = _fields(value), _defaults(type(value))
+    model: type = type(value)
+    fields, defaults = _fields(value), _defaults(model)
     return {
         name: field
         for name, field in sorted(fields.items())

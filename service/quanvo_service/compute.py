@@ -24,6 +24,9 @@ class ComputeCrashed(Exception):
 class Computer:
     """The worker's end. It starts a new process whenever a call does not run to its end."""
 
+    _child: Child
+    _streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None
+
     def __init__(self) -> None:
         self._start()
 
@@ -55,7 +58,7 @@ class Computer:
 
     def _start(self) -> None:
         self._socket, theirs = socket.socketpair()
-        self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
+        self._streams = None
         with theirs:
             command = python_module(__name__, theirs.fileno())
             self._child = Child(command, pass_fds=[theirs.fileno()])

@@ -37,7 +37,7 @@ class PrivateRedis:
 
     @property
     def url(self) -> str:
-        return f"unix://{quote(str(self.socket_path))}"
+        return _url(self.socket_path)
 
     def start(self) -> Child:
         """Returns once it answers, which is after it has loaded its data."""
@@ -73,6 +73,7 @@ def private_redis(settings: Settings, *, persistent: bool = True) -> Iterator[Pr
         if len(os.fsencode(link)) > _MAX_SOCKET_PATH:
             socket_path = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")), "redis.sock")
             link.symlink_to(socket_path)
+            stack.callback(link.unlink)  # another user could take the folder's name once it is gone
         options = {
             "port": 0,
             "unixsocket": socket_path,
@@ -92,7 +93,11 @@ def private_redis(settings: Settings, *, persistent: bool = True) -> Iterator[Pr
 def running_redis_url(settings: Settings) -> str | None:
     """--redis-url, or the address of the Redis that runs in the state folder."""
     path = _socket_link(settings).resolve()
-    return settings.redis_url or (f"unix://{quote(str(path))}" if _answers(path) else None)
+    return settings.redis_url or (_url(path) if _answers(path) else None)
+
+
+def _url(socket_path: Path) -> str:
+    return f"unix://{quote(str(socket_path))}"
 
 
 def _socket_link(settings: Settings) -> Path:

@@ -2,10 +2,10 @@
 
 import asyncio
 import ipaddress
+import os
 import shutil
 import signal
 import socket
-import sys
 import threading
 import time
 from collections import Counter
@@ -38,9 +38,7 @@ def serve(settings: Settings, *, for_one_run: bool = False) -> None:
         starters: dict[str, Callable[[], Child]] = {}
         if for_one_run:
             stack.callback(shutil.rmtree, settings.state_dir, ignore_errors=True)
-            threading.Thread(
-                target=lambda: (sys.stdin.buffer.raw.read(), stopping.set()), daemon=True
-            ).start()
+            threading.Thread(target=_set_at_end_of_input, args=[stopping], daemon=True).start()
         if settings.in_memory or (for_one_run and not redis_program()):
             settings = settings.model_copy(update={"redis_url": MEMORY_URL})
         elif settings.redis_url is None:
@@ -75,6 +73,11 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+def _set_at_end_of_input(event: threading.Event) -> None:
+    os.read(0, 1)
+    event.set()
 
 
 async def _check_store(settings: Settings) -> None:

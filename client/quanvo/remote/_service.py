@@ -123,7 +123,9 @@ class Service:
                     notify(shown := _progress(job))
         except KeyboardInterrupt:
             # A QPU job that has started is being paid for, and a resumed run collects it.
-            if not job.on_hardware or job.status == "queued":
+            if job.on_hardware and job.started:
+                notify(f"job {job.id} goes on at IBM; `quanvo jobs {job.id} --cancel` stops it")
+            else:
                 with suppress(QuanvoError):
                     self._connection.call("POST", f"{_path(job.id)}/cancel", patience_seconds=0)
             raise

@@ -51,7 +51,7 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
         "description": description,
         "content": {wire.PROBLEM: {"schema": {"$ref": _REFERENCE.format(model="Problem")}}},
     }
-    for status, description in {"4XX": "Refused; nothing was queued", 503: "Try again later"}.items()
+    for status, description in {"4XX": "Refused; nothing was queued", "503": "Try again later"}.items()
 }
 
 
