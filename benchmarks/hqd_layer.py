@@ -16,9 +16,7 @@ from benchmarks.timing import duration, figure, print_table, side_by_side
 
 P = 0.05
 CHANNELS = {
-    "depolarizing": lambda wire: qml.DepolarizingChannel(
-        0.75 * P, wire
-    ),  # its p leaves out the identity's share
+    "depolarizing": lambda wire: qml.DepolarizingChannel(0.75 * P, wire),  # it counts only X, Y and Z
     "amplitude_damping": lambda wire: qml.AmplitudeDamping(P, wire),
     "phase_flip": lambda wire: qml.PhaseFlip(P, wire),
     "bit_flip": lambda wire: qml.BitFlip(P, wire),
@@ -52,6 +50,15 @@ def step(layer, x):
     return outputs.detach(), x.grad
 
 
+def time_peer(pool, channel, at, device, method, windows):
+    """Seconds a window, and the largest difference from Quanvo's values and gradients."""
+    x, results = torch.randn(windows, 1, 3, 3, dtype=torch.float64), []
+    layer = peer_layer(device, method, pool.theta, channel, at)
+    (seconds,) = side_by_side(lambda: results.append(step(layer, x)), rounds=1 if channel else 5)
+    error = max((ours - theirs).abs().max() for ours, theirs in zip(step(pool, x), results[0], strict=True))
+    return seconds / windows, error, device
+
+
 def compare(channel, at):
     pool = quanvo.nn.QuantumPool2d(3, dtype=torch.float64)
     if channel:
@@ -61,14 +68,7 @@ def compare(channel, at):
         peers = [("default.qubit", "backprop", 256), ("lightning.qubit", "adjoint", 32)]
     x = torch.randn(16, 16, 24, 24, dtype=torch.float64)
     ours = side_by_side(partial(step, pool, x), rounds=9)[0] / (x.numel() / 9)
-    times, error = {}, 0.0
-    for device, method, windows in peers:
-        few = torch.randn(windows, 1, 3, 3, dtype=torch.float64)
-        peer = partial(step, peer_layer(device, method, pool.theta, channel, at), few)
-        times[device] = side_by_side(peer, rounds=1 if channel else 5)[0] / windows
-        error = max(error, *((a - b).abs().max() for a, b in zip(step(pool, few), peer(), strict=True)))
-    device = min(times, key=times.get)
-    peer = times[device]
+    peer, error, device = min(time_peer(pool, channel, at, *peer) for peer in peers)
     return (
         channel or "none",
         at or "",

@@ -1,18 +1,18 @@
-"""Quanvo's batched simulator. Each circuit runs on the state vector or the Pauli tape, whichever is smaller."""
+"""Quanvo's batched simulator. A circuit runs on the smaller of the state vector and the Pauli tape."""
 
 from dataclasses import replace
-from threading import Lock
 
 import numpy as np
-from cachetools import LRUCache, cached
 
 from quanvo_circuits.arrays import Array
+from quanvo_circuits.backends import aer
 from quanvo_circuits.circuit import Circuit
 from quanvo_circuits.compiling import Compiled, compile_circuit
+from quanvo_circuits.engines.caching import remembered
 from quanvo_circuits.engines.engine import Engine
 from quanvo_circuits.engines.sampling import sample, sampling_seconds
 from quanvo_circuits.engines.statevector import MAX_QUBITS, state_vector
-from quanvo_circuits.engines.tape import MAX_MULTIPLY_ADDS, MAX_TERMS, TooLarge, pauli_tape
+from quanvo_circuits.engines.tape import MAX_MULTIPLY_ADDS, TooLarge, pauli_tape
 from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.experiment import Estimate, Experiment
 from quanvo_circuits.options import BackendOptions
@@ -49,25 +49,25 @@ def _engine(compiled: Compiled, distribution: bool) -> Engine:
     engine = _smallest_engine(compiled, distribution)
     if isinstance(engine, Engine):
         return engine
-    qubits = compiled.circuit.num_qubits
-    problem = (
-        f"{qubits} qubits and {len(compiled.circuit):,} gates need at least {engine:,} Pauli terms at once, "
-        f"and fast allows {MAX_TERMS:,} terms and {MAX_MULTIPLY_ADDS:,} multiply-adds in all"
-    )
-    choices = ["fewer qubits or gates", "the aer backend"]
-    choices += ["shots=None, which needs only the observables' terms"] * distribution
-    choices += ["noise only at the end and no device"] * (qubits <= MAX_QUBITS)
+    qubits, choices = compiled.circuit.num_qubits, ["fewer qubits or gates"]
+    if qubits <= (aer.MAX_NOISY_QUBITS if compiled.errors else aer.MAX_QUBITS):
+        choices.append("the aer backend")
+    if distribution:
+        choices.append("shots=None, which needs only the observables' terms")
+    if qubits <= MAX_QUBITS:
+        choices.append("no device and noise only at the end")
+    problem = f"too large for fast: {qubits} qubits and {len(compiled.circuit):,} gates need {engine}"
     raise InvalidRequest("circuit", problem, f"Use {', or '.join(choices)}.", qubits)
 
 
-def _bytes_held(engine: Engine | int) -> int:
+def _bytes_held(engine: Engine | str) -> int:
     """With an allowance for the compiled circuit, which the cache keeps alive."""
     return 2**19 + (engine.bytes if isinstance(engine, Engine) else 0)
 
 
-@cached(LRUCache(_CACHE_BYTES, _bytes_held), lock=Lock())
-def _smallest_engine(compiled: Compiled, distribution: bool) -> Engine | int:
-    """Or the number of Pauli terms at which the tape was given up, so that a refusal is remembered too."""
+@remembered(_CACHE_BYTES, size=_bytes_held)
+def _smallest_engine(compiled: Compiled, distribution: bool) -> Engine | str:
+    """Or what the tape would need, so that a refusal is remembered too."""
     fallback, limit = None, MAX_MULTIPLY_ADDS
     if not compiled.errors and compiled.circuit.num_qubits <= MAX_QUBITS:
         fallback = state_vector(compiled, distribution)
@@ -78,4 +78,4 @@ def _smallest_engine(compiled: Compiled, distribution: bool) -> Engine | int:
     try:
         return pauli_tape(compiled, distribution, limit)
     except TooLarge as error:
-        return fallback or error.terms
+        return fallback or str(error)

@@ -1,1 +1,1 @@
-"""The general simulators behind `fast`. Each is derived from a compiled circuit and runs many bindings at once."""
+"""The general simulators behind `fast`. Each runs a compiled circuit for many bindings at once."""

@@ -7,13 +7,18 @@ import numpy as np
 
 from quanvo_circuits.arrays import Array
 from quanvo_circuits.circuit import Circuit
-from quanvo_circuits.engines.draws import SHOTS_PER_BINOMIAL, draw_counts, draw_outcomes, stream, workspace
+from quanvo_circuits.engines.aliases import CHUNK, draw_counts, draw_outcomes
+from quanvo_circuits.engines.binomials import split_counts
+from quanvo_circuits.engines.streams import stream
 from quanvo_circuits.engines.terms import flat_terms
 from quanvo_circuits.experiment import Estimate, Experiment
 from quanvo_circuits.kernels.bits import lower_of_pair, parity
 from quanvo_circuits.kernels.compiler import inner, kernel
 from quanvo_circuits.kernels.threads import launch
 from quanvo_circuits.readout import Readout
+
+_SHOTS_PER_BINOMIAL = 24  # single shots that cost as much as one binomial draw
+_OUTCOMES_AT_ONCE = 2048  # of several rows, so that the binomial draws fill whole vectors
 
 
 class _Job(NamedTuple):
@@ -39,13 +44,15 @@ def sample(
     samples = np.empty((rows, shots if keep else 0), np.int64)
     products = _products(experiment.circuit)
     job = _Job(flips, shots, experiment.seed, experiment.first_row, *products, means, variances, samples)
-    launch(_measure, rows, rows * sampling_seconds(outcomes, shots), probabilities, job)
+    launch(
+        _measure, rows, rows * sampling_seconds(outcomes, shots), np.require(probabilities, float, "CW"), job
+    )
     return Estimate(means, variances, samples if keep else None)
 
 
 def sampling_seconds(outcomes: int, shots: int) -> float:
     """A rough time for one row on one core."""
-    return 1e-9 * (min(shots, SHOTS_PER_BINOMIAL * outcomes) + 10 * outcomes)
+    return 1e-9 * (min(shots, _SHOTS_PER_BINOMIAL * outcomes) + 10 * outcomes)
 
 
 @lru_cache(maxsize=256)
@@ -58,28 +65,41 @@ def _products(circuit: Circuit) -> tuple[Array, Array, Array]:
 @kernel
 def _measure(start: int, stop: int, probabilities: Array, job: _Job) -> None:
     outcomes = probabilities.shape[1]
-    _measure_rows(start, stop, probabilities, job, np.empty(outcomes, np.int64), workspace(outcomes))
+    rows = max(1, _OUTCOMES_AT_ONCE // outcomes)
+    seeds, counts = np.empty(rows, np.uint64), np.empty((rows, outcomes), np.int64)
+    work = np.empty((5, max(2 * counts.size, CHUNK)), np.int64)
+    for first in range(start, stop, rows):
+        size = min(rows, stop - first)
+        _draw(first, probabilities[first : first + size], job, seeds[:size], counts[:size], work)
+        _estimate(first, counts[:size], job, work[0], work[1].view(np.float64))
 
 
 @inner
-def _measure_rows(start: int, stop: int, probabilities: Array, job: _Job, counts: Array, work: Array) -> None:
-    for row in range(start, stop):
-        chances, state = probabilities[row], stream(job.seed, job.first_row + row)
-        _read_out(chances, job.flips)
+def _draw(first: int, chances: Array, job: _Job, seeds: Array, counts: Array, work: Array) -> None:
+    split = not job.samples.shape[1] and job.shots > _SHOTS_PER_BINOMIAL * (chances.shape[1] - 1)
+    for row in range(len(chances)):
+        seeds[row] = stream(job.seed, job.first_row + first + row)
+        _read_out(chances[row], job.flips)
         if job.samples.shape[1]:
-            draw_outcomes(chances, state, job.samples[row], counts, work)
-        else:
-            draw_counts(chances, job.shots, state, counts, work)
-        outcomes = work[0]
-        seen = _drop_zeros(counts, outcomes)
-        values = chances[:seen]
+            draw_outcomes(chances[row], seeds[row], job.samples[first + row], counts[row], work)
+        elif not split:
+            draw_counts(chances[row], job.shots, seeds[row], counts[row], work)
+    if split:
+        split_counts(chances.reshape(-1), job.shots, seeds, counts.reshape(-1), work)
+
+
+@inner
+def _estimate(first: int, counts: Array, job: _Job, outcomes: Array, scratch: Array) -> None:
+    for row in range(len(counts)):
+        values = scratch[: _drop_zeros(counts[row], outcomes)]
         for observable in range(len(job.starts) - 1):
             values[:] = 0.0
             for term in range(job.starts[observable], job.starts[observable + 1]):
                 mask, weight = job.masks[term], job.weights[term]
-                for place in range(seen):
+                for place in range(len(values)):
                     values[place] += -weight if parity(outcomes[place] & mask) else weight
-            job.means[row, observable], job.variances[row, observable] = _moments(values, counts, job.shots)
+            cell = first + row, observable
+            job.means[cell], job.variances[cell] = _moments(values, counts[row], job.shots)
 
 
 @inner

@@ -5,7 +5,6 @@ arithmetic of those that can be nonzero. Every instruction is `out = α·cos·le
 and sin of its block's turn, or 1 and 1 in a fixed block.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -22,10 +21,11 @@ from quanvo_circuits.engines.transfer import Block, split, transfer_blocks
 MAX_TERMS = 2**20
 MAX_MULTIPLY_ADDS = 2**25
 
+_COST_OF_WIDE_STRINGS = 16  # past 31 qubits they are Python's integers
 
-@dataclass
+
 class TooLarge(Exception):
-    terms: int  # at the point where a limit was passed
+    """Its text says what the tape would need."""
 
 
 class Program(NamedTuple):
@@ -71,14 +71,15 @@ class _Link(NamedTuple):
 def pauli_tape(compiled: Compiled, distribution: bool, limit: int) -> Engine:
     """Its outputs are the observables' means as they are read, or each outcome's probability before that.
 
-    Raises `TooLarge` on meeting more than `limit` multiply-adds.
+    Raises `TooLarge` as soon as the first pass meets more than `limit` multiply-adds or `MAX_TERMS` terms.
     """
     qubits = compiled.circuit.num_qubits
     dtype = np.int64 if qubits < 32 else object
     if distribution:
-        count = 2 ** len(compiled.measured)
+        wires = len(compiled.measured)
+        count = 2**wires
         if count > MAX_TERMS:
-            raise TooLarge(count)
+            raise TooLarge(f"2^{wires} Pauli terms for the outcomes, and the limit is {MAX_TERMS:,}")
         strings, columns, weights = np.zeros(1, dtype), np.arange(count), np.ones(count)
         for qubit in compiled.measured:
             strings = np.concatenate([strings, strings | 3 << 2 * qubit])
@@ -113,12 +114,15 @@ def pauli_tape(compiled: Compiled, distribution: bool, limit: int) -> Engine:
 
 def _reach_back(blocks: list[Block], strings: Array, limit: int) -> list[_Link]:
     """The last block first."""
-    links = []
+    links: list[_Link] = []
+    left = limit
     for block in reversed(blocks):
         entries, (rows, rest) = _Entries.of(block), split(strings, block.qubits)
-        limit -= entries.counts[rows].sum() * (16 if strings.dtype == object else 1)
-        if limit < 0 or len(strings) > MAX_TERMS:
-            raise TooLarge(len(strings))
+        left -= entries.counts[rows].sum() * (_COST_OF_WIDE_STRINGS if strings.dtype == object else 1)
+        if left < 0 or len(strings) > MAX_TERMS:
+            passed = f"{limit:,} multiply-adds" if left < 0 else f"{MAX_TERMS:,} terms"
+            progress = f"{len(links):,} of {len(blocks):,} steps"
+            raise TooLarge(f"{len(strings):,} Pauli terms after {progress}, and pass the limit of {passed}")
         columns = entries.columns.astype(strings.dtype)
         spread = sum((columns >> 2 * place & 3) << 2 * qubit for place, qubit in enumerate(block.qubits))
         owners, entry = entries.expand(rows)
@@ -128,7 +132,7 @@ def _reach_back(blocks: list[Block], strings: Array, limit: int) -> list[_Link]:
 
 
 class _Recorder:
-    """Each term is `scale · value`, where a value is 0, 1 or an instruction's result, numbered in that order."""
+    """Each term is `scale · value`, where the values are numbered: 0, 1, then the instructions' results."""
 
     def __init__(self) -> None:
         self.values, self.scales = np.array([ONE]), np.ones(1)

@@ -1,4 +1,4 @@
-"""Sparse linear maps between bindings' rows and arrays of lanes, which hold a block of bindings side by side."""
+"""Sparse linear maps between rows and arrays of lanes, which hold a block of rows side by side."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -38,7 +38,7 @@ def flat_terms(observables: Sequence[Observable]) -> tuple[Array, Array, Array]:
 
 @inner
 def read_angles(bindings: Array, block: int, turns: Terms, angles: Array) -> None:
-    """Each turn's angle, kept small so that sums of them stay exact. Lanes past the last binding repeat it."""
+    """Each turn's angle, kept small so that their sums stay exact. Spare lanes repeat the last binding."""
     for lane in range(LANES):
         binding = bindings[min(block * LANES + lane, len(bindings) - 1)]
         for turn in range(len(turns.places)):

@@ -4,17 +4,16 @@ A Pauli string is a number in base 4, with I, X, Y, Z as 0 to 3 and the first qu
 """
 
 from functools import cache
-from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
-from cachetools import LRUCache, cached
 from qiskit.circuit import Instruction
 from qiskit.quantum_info import SuperOp, pauli_basis
 from qiskit_aer.noise import QuantumError
 
 from quanvo_circuits.arrays import Array
 from quanvo_circuits.compiling import Compiled
+from quanvo_circuits.engines.caching import remembered
 from quanvo_circuits.engines.steps import Channel, Fixed, Turn, X, Y, Z, operations, steps
 
 _ROUNDING = 1e-14  # what floats leave of a zero such as cos(π/2)
@@ -28,7 +27,7 @@ _MEASUREMENT = np.array([[0.5, 0, 0, 0.5], [0, 0, 0, 0], [0, 0, 0, 0], [0.5, 0, 
 class Block(NamedTuple):
     """Fixed gates with their noise, or one turn.
 
-    A turn's matrix leaves out cos and sin: they multiply its diagonal and the rest, in the rows with two entries.
+    A turn's matrix leaves out cos and sin. In a row with two entries, cos multiplies the diagonal one.
     """
 
     qubits: tuple[int, ...]
@@ -61,7 +60,7 @@ def _turn_matrix(axis: int) -> Array:
     return matrix
 
 
-@cached(LRUCache(4096), key=lambda error: error.id, lock=Lock())
+@remembered(4096, key=lambda error: error.id)
 def _from_error(error: QuantumError) -> Array:
     """Qiskit's own conversion takes 20 times as long: it converts the few operations anew in every branch."""
     qubits, total = tuple(range(error.num_qubits)), np.zeros((4**error.num_qubits,) * 2)
@@ -74,10 +73,11 @@ def _from_error(error: QuantumError) -> Array:
 
 
 def _identity_of(operation: Instruction) -> tuple[str | int | bytes, ...]:
-    return operation.name, operation.num_qubits, *(np.asarray(value).tobytes() for value in operation.params)
+    values = (v if isinstance(v, str) else np.asarray(v, complex).tobytes() for v in operation.params)
+    return operation.name, operation.num_qubits, *values
 
 
-@cached(LRUCache(4096), key=_identity_of, lock=Lock())
+@remembered(4096, key=_identity_of)
 def _from_operation(operation: Instruction) -> Array:
     basis = _basis(operation.num_qubits)
     return _cleaned((basis.conj() @ SuperOp(operation).data @ basis.T).real)
@@ -156,6 +156,6 @@ def _narrowest_order(blocks: list[Block]) -> list[Block]:
     groups, order = list(followers.values()), []
     while groups:
         group = min(groups, key=int.bit_count)
-        order += [len(bin(group)) - 1 - place for place, bit in enumerate(bin(group)) if bit == "1"]
+        order += [place for place, bit in enumerate(f"{group:b}"[::-1]) if bit == "1"][::-1]
         groups = [rest for other in groups if (rest := other & ~group)]
     return [blocks[position] for position in reversed(order)]
