@@ -129,3 +129,15 @@ def test_shots_have_aers_joint_distribution(options, keep_samples):
         np.testing.assert_allclose(
             shares @ eigenvalues(every_product, np.arange(16)), sampled.means[0], atol=1e-12
         )
+
+
+@pytest.mark.parametrize("pixels", [1, 4, 9, 49])
+def test_shifted_pooling_circuits_are_sampled_at_any_width(pixels):
+    circuit, noise = pooling_circuit(pixels), {"channel": "amplitude_damping", "p": 0.2}
+    angles = np.random.default_rng(0).normal(0, 0.4, (5, circuit.slots))
+    angles[:, pixels + 1 :: 2] -= np.pi / 2
+    sampled = estimate(fast, circuit, angles, noise=noise, shots=1_000_000)
+    np.testing.assert_allclose(sampled.means, estimate(fast, circuit, angles, noise=noise).means, atol=0.004)
+    if pixels < 10:
+        shot_by_shot = estimate(fast, circuit, angles, keep_samples=True, noise=noise, shots=100_000)
+        np.testing.assert_allclose(10 * sampled.variances, shot_by_shot.variances, rtol=0.1)

@@ -10,23 +10,29 @@ from quanvo_circuits.circuit import Circuit
 from quanvo_circuits.compiling import Compiled, compile_circuit
 from quanvo_circuits.engines.caching import remembered
 from quanvo_circuits.engines.engine import Engine
+from quanvo_circuits.engines.pooling import is_ideal_pooling, pooling_seconds, sample_pooling
 from quanvo_circuits.engines.sampling import sample, sampling_seconds
 from quanvo_circuits.engines.statevector import MAX_QUBITS, state_vector
 from quanvo_circuits.engines.tape import MAX_MULTIPLY_ADDS, TooLarge, pauli_tape
 from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.experiment import Estimate, Experiment
 from quanvo_circuits.options import BackendOptions
+from quanvo_circuits.readout import end_noise
 
 _CACHE_BYTES = 2**30
 _PROBABILITIES_AT_ONCE = 2**21
 
 
 def seconds_per_binding(circuit: Circuit, options: BackendOptions) -> float:
+    if options.shots and is_ideal_pooling(circuit, options):
+        return pooling_seconds(circuit.wires, options.shots)
     engine = _engine(compile_circuit(circuit, options), options.shots is not None)
     return engine.seconds + (sampling_seconds(engine.outputs, options.shots) if options.shots else 0)
 
 
 def run(experiment: Experiment, options: BackendOptions) -> Estimate:
+    if options.shots and not experiment.keep_samples and is_ideal_pooling(experiment.circuit, options):
+        return sample_pooling(experiment, end_noise(options.noise), options.shots)
     compiled = compile_circuit(experiment.circuit, options, experiment.region)
     engine, bindings = _engine(compiled, options.shots is not None), experiment.bindings
     if options.shots is None:
