@@ -29,7 +29,7 @@ class RunQuote:
     budget_left: float | None
 
     def __str__(self) -> str:
-        rows = [("", "circuits", "shots", "IBM jobs", "QPU seconds", "dollars")]
+        rows: list[tuple[str, ...]] = [("", "circuits", "shots", "IBM jobs", "QPU seconds", "dollars")]
         costs = [*self.layers.items(), ("Total", self.total)]
         for name, cost in costs + [(f"  with {change}", cost) for change, cost in self.cheaper.items()]:
             counts = (f"{count:,}" for count in (cost.usage.circuits, cost.usage.shots, cost.provider_jobs))

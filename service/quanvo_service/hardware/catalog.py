@@ -23,7 +23,7 @@ _DEVICES = "devices"
 _HAD_ACCOUNT = "quanvo:qpu:had-account"
 _ANSWER_SECONDS = 60
 _WORKER_START_SECONDS = 15
-_DEVICES_SECONDS = 30
+_DEVICES_SECONDS = 30.0
 _FAILURE_SECONDS = 3
 _FOUND, _REFUSED, _FAILED = b"+", b"-", b"?"
 

@@ -10,7 +10,7 @@ import structlog
 
 from quanvo_circuits.devices import Device
 from quanvo_circuits.errors import JobFailed, JobInDoubt, NotFound, QuanvoError
-from quanvo_circuits.replies import Job, Problem
+from quanvo_circuits.replies import Job, Problem, Status
 from quanvo_circuits.request import Request
 from quanvo_circuits.result import Outcome, Usage
 from quanvo_service.context import Context
@@ -160,7 +160,7 @@ class _Driver:
         if "queued" in stages and "running" not in stages:
             with suppress(ProviderError):
                 position = await asyncio.to_thread(self.ibm.queue_length, self.record.device)
-        status = "running" if "running" in stages or "done" in stages else "queued"
+        status: Status = "running" if "running" in stages or "done" in stages else "queued"
         await self.context.jobs.update(self.job.id, status, queue_position=position, detail=detail)
 
     async def _close_session(self) -> None:
@@ -212,7 +212,7 @@ class _Driver:
             sending.tag_of(self.job.id, i) for i, part in enumerate(self.parts) if part.stage == "doubted"
         ]
         if not tags:
-            return self.record.error and self.record.error.exception()
+            return self.record.error.exception() if self.record.error else None
         return JobInDoubt(
             f"IBM may have accepted the job tagged {', '.join(tags)}, but does not list it. It was not sent "
             "again, and its cap counts as spent. Look for that tag at IBM; to run the work anyway, delete "
