@@ -29,6 +29,7 @@ SHOTS = {"paper": (10, 50, 100, 500, 1000), "robust": (10, 50, 100, 500, 1000), 
 SAME_SPLIT = {"resplit": True, "validation": 0.2}
 VARIANTS = {
     "paper": {"recipe": "paper"},
+    "paper-last": {"recipe": "paper", "keep": "last"},
     "robust": SAME_SPLIT,
     "fcn": {"recipe": "paper", "model": "fcn"},
     "fcn-matched": {"recipe": "paper", "model": "fcn"},
@@ -72,10 +73,10 @@ def measure(dataset, variant, seed, folder):
     if variant == "fcn-matched":
         settings["dim"] = matched_dim(dataset)
     metrics = quanvo.train(dataset, folder, controls=False, report=False, progress=False, **settings).metrics
-    last = metrics["history"][-1]
+    kept = metrics["history"][metrics["kept_epoch"] - 1]
     result = {
         "accuracy": metrics["test_accuracy"],
-        "losses": [last["train_loss"], last["validation_loss"], metrics["test_loss"]],
+        "losses": [kept["train_loss"], kept["validation_loss"], metrics["test_loss"]],
         "parameters": metrics["parameters"],
     }
     for shots in SHOTS.get(variant, ()):
@@ -139,7 +140,12 @@ def print_tables(results):
     )
     results.table(
         "Table 1: test accuracy in %",
-        {"FQN": column("paper"), "FQN, published": published("FQN"), "FCN": column("fcn")}
+        {
+            "FQN": column("paper"),
+            "FQN, last epoch": column("paper-last"),
+            "FQN, published": published("FQN"),
+            "FCN": column("fcn"),
+        }
         | {f"{model}, published": published(model) for model in ("FCN", "ModernTCN", "QuanvNet")},
     )
     models = {"FQN": "paper", "FCN": "fcn", "FCN*": "fcn-matched"}

@@ -5,6 +5,7 @@ import torch
 import quanvo
 from quanvo.data import Dataset, as_cases
 from quanvo.training.folder import RunRecord
+from quanvo.training.splits import take
 from tests.training.conftest import waves
 
 SILENT = {"controls": False, "report": False, "progress": False}
@@ -52,7 +53,8 @@ def test_only_the_papers_recipe_normalises_with_held_out_cases(data, tmp_path, q
 
 
 def test_the_papers_recipe_follows_its_appendices(write_data, tmp_path):
-    run = quanvo.train(write_data("Chinatown"), tmp_path / "run", recipe="paper", epochs=60, **SILENT)
+    data = write_data("Chinatown")
+    run = quanvo.train(data, tmp_path / "run", recipe="paper", epochs=60, **SILENT)
     split, history = RunRecord.read(run.folder).split, run.metrics["history"]
     assert (len(split.train), len(split.validation), len(split.test)) == (24, 8, 8)
     assert len({*split.train, *split.validation, *split.test}) == 40
@@ -64,6 +66,11 @@ def test_the_papers_recipe_follows_its_appendices(write_data, tmp_path):
         assert epoch["learning_rate"] == pytest.approx(optimizer.param_groups[0]["lr"])
         scheduler.step(epoch["validation_loss"])
     assert history[-1]["learning_rate"] < 0.01
+
+    kept = history[run.metrics["kept_epoch"] - 1]
+    assert kept["validation_accuracy"] == max(epoch["validation_accuracy"] for epoch in history)
+    validation = take(quanvo.data.load(data).train, split.validation)
+    assert run.model.score(validation)["loss"] == pytest.approx(kept["validation_loss"])
 
 
 def test_aer_through_the_service_trains_the_same_model_as_fast(data, tmp_path, quick, service_url):

@@ -21,8 +21,11 @@ _PAPER = {
     "learning_rate": 0.01,
     "schedule": "plateau",
     "decay": 0.85,
+    "keep": "best",
     "class_weights": True,
     "angle_rate": 1,
+    "weight_decay": 0,
+    "label_smoothing": 0,
     "training_shots": 0,
     "refit_cases": 0,
     "resplit": True,
@@ -129,6 +132,8 @@ def _full_size(dataset: Dataset, length: int) -> Chosen:
         "epochs": int(np.clip(800 // batches, 30, 200)),
         "learning_rate": 0.07,
         "angle_rate": 0.2,
+        "weight_decay": 0.001,
+        "label_smoothing": 0.1,
         "validation": _validation_share(dataset),
     }
 

@@ -91,6 +91,7 @@ class Trainer:
         self.step, self.seconds = 0, 0.0
         self.history: list[dict[str, Any]] = []
         self._sums = [0.0, 0.0, 0.0]  # this epoch's cases, loss and hits
+        self._best_weights: dict[str, torch.Tensor] = {}
         set_backend(model.network, backend)
         for layer in quantum_layers(model.network).values():
             if isinstance(layer, Quanv1d):
@@ -100,6 +101,7 @@ class Trainer:
 
     def save(self, path: Path) -> None:
         tensors = {f"network.{name}": tensor for name, tensor in self.model.network.state_dict().items()}
+        tensors |= {f"best.{name}": tensor for name, tensor in self._best_weights.items()}
         for index, state in self._optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer.{index}.{name}": tensor for name, tensor in state.items()}
         progress = {"step": self.step, "seconds": self.seconds, "history": self.history, "sums": self._sums}
@@ -112,6 +114,8 @@ class Trainer:
             owner, name = key.split(".", 1)
             if owner == "network":
                 weights[name] = tensor
+            elif owner == "best":
+                self._best_weights[name] = tensor
             else:
                 index, name = name.split(".")
                 optimizer["state"].setdefault(int(index), {})[name] = tensor
@@ -141,7 +145,17 @@ class Trainer:
             with torch.random.fork_rng(devices=[]):
                 self._seed("refit")
                 self._refit()
+        if self._best_weights:
+            self.model.network.load_state_dict(self._best_weights)
         self.model.network.eval()
+
+    @property
+    def kept_epoch(self) -> int:
+        """The best has the highest validation accuracy, and among equals the lowest loss."""
+        validated = [epoch for epoch in self.history if "validation_loss" in epoch]
+        if self._settings.keep == "last" or not validated:
+            return len(self.history)
+        return max(validated, key=lambda e: (e.get("validation_accuracy", 0), -e["validation_loss"]))["epoch"]
 
     def finish(self) -> TrainedModel:
         for _ in self.steps():
@@ -201,6 +215,8 @@ class Trainer:
                 f"validation_{name}": scores[name] for name in ("loss", "accuracy", "rmse") if name in scores
             }
         self.history.append(record)
+        if self._settings.keep == "best" and "validation_loss" in record and self.kept_epoch == epoch:
+            self._best_weights = {name: w.clone() for name, w in self.model.network.state_dict().items()}
 
     def _refit(self) -> None:
         """Replace BatchNorm's running averages, which lag far behind a small network, by today's statistics."""

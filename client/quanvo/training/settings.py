@@ -43,6 +43,7 @@ class Settings(Value):
     )
     decay: float = Field(0.1, gt=0, lt=1, description="The learning rate's factor at a plateau or milestone")
     milestones: tuple[int, ...] = Field((), description="The epochs at which schedule 'steps' decays")
+    keep: Literal["last", "best"] = Field("last", description="The epoch to keep; best goes by validation")
     class_weights: bool = Field(False, description="Weigh each class's loss by its inverse frequency")
     label_smoothing: float = Field(0, ge=0, lt=1, description="Of the training loss")
     augment: bool = Field(False, description="Images: random crops and flips")

@@ -121,6 +121,7 @@ class Study:
             "parameters": sum(
                 weight.numel() for weight in model.network.parameters() if weight.requires_grad
             ),
+            "kept_epoch": trainer.kept_epoch,
             "seconds": trainer.seconds,
             "usage": dataclasses.asdict(trainer.backend.usage),
             "history": trainer.history,
