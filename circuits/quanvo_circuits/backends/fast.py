@@ -42,8 +42,8 @@ def run(experiment: Experiment, options: BackendOptions) -> Estimate:
         rows = bindings[start : start + size]
         part = replace(experiment, angles=rows[:, None], first_patch=experiment.first_row + start)
         parts.append(sample(part, engine.values(rows), compiled.readouts, options.shots))
-    fields = zip(*(vars(part).values() for part in parts), strict=True)
-    return Estimate(*(field[0] if field[0] is None else np.concatenate(field) for field in fields))
+    fields = [name for name, value in vars(parts[0]).items() if value is not None]
+    return Estimate(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in fields})
 
 
 def pullback(circuit: Circuit, options: BackendOptions, angles: Array, d_means: Array) -> Array:

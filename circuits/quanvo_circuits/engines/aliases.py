@@ -24,10 +24,10 @@ def draw_counts(chances: Array, shots: int, state: np.uint64, counts: Array, wor
         for shot in range(size):
             column = np.uint64(randoms[shot] >> shift)
             tally[column + column + np.uint64(randoms[shot] < limits[column])] += 1
-    for column in range(outcomes):
-        counts[column] = tally[2 * column + 1]
-    for column in range(outcomes):
-        counts[np.uint64(aliases[column])] += tally[2 * column]
+    for outcome in range(outcomes):
+        counts[outcome] = tally[2 * outcome + 1]
+    for outcome in range(outcomes):
+        counts[np.uint64(aliases[outcome])] += tally[2 * outcome]
 
 
 @inner

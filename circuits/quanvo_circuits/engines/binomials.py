@@ -21,8 +21,8 @@ _inlined = numba.njit(forceinline=True, error_model="numpy")  # a call would sto
 def split_counts(chances: Array, shots: int, seeds: Array, counts: Array, work: Array) -> None:
     """Fill `counts` for a row of 2**n outcomes per seed, with the rows end to end. Overwrites the chances."""
     size, outcomes, half = len(chances), len(chances) // len(seeds), 1
-    for place in range(size):
-        chances[place] = max(chances[place], 0.0)
+    for low in range(size):
+        chances[low] = max(chances[low], 0.0)
     while half < outcomes:  # the upper half's first place takes its share, and the lower half's the sum
         for low in range(0, size, 2 * half):
             chances[low] = both = chances[low] + chances[low + half]
@@ -57,7 +57,7 @@ def split_counts(chances: Array, shots: int, seeds: Array, counts: Array, work: 
                 places[again], states[again], trials[again] = places[at], states[at], trials[at]
                 rares[again] = rares[at]
                 again += np.uint64(drawn[at] < 0)
-            waiting = np.int64(again)
+            waiting = int(np.int64(again))
         for low in range(0, size, 2 * half):
             total, count = counts[low], counts[low + half]
             counts[low + half] = count = total - count if chances[low + half] > 0.5 else count
@@ -104,7 +104,7 @@ def _attempt(size: int, trials: Array, chances: Array, states: Array, drawn: Arr
 def _log_factorial(count: float) -> float:
     small = 1 / count
     stirling = (count + 0.5) * _log(count) - count + small * (1 / 12 - small * small * (1 / 360))
-    listed = _LOG_FACTORIALS[np.uint64(min(np.int64(count), len(_LOG_FACTORIALS) - 1))]
+    listed = _LOG_FACTORIALS[np.uint64(min(int(count), len(_LOG_FACTORIALS) - 1))]
     return listed if count < len(_LOG_FACTORIALS) else stirling + 0.5 * math.log(2 * math.pi)
 
 

@@ -45,7 +45,7 @@ class Engine(NamedTuple):
     def _launch(self, function: Callable[..., None], passes: int, *arrays: Array) -> None:
         blocks = -(-len(arrays[0]) // LANES)
         # numba compiles anew for every layout, dtype and read-only flag.
-        plain = (np.require(array, np.float64, "CW") for array in arrays)
+        plain = (np.require(array, np.float64, ["C", "W"]) for array in arrays)
         launch(function, blocks, blocks * LANES * passes * self.seconds, *plain, self.program)
 
 

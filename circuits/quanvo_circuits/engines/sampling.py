@@ -1,4 +1,4 @@
-"""Shots drawn from the whole distribution of outcomes. A row's depend only on the seed and its number."""
+"""Shots drawn from the joint distribution. A row's shots depend only on the seed and its number."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -44,9 +44,8 @@ def sample(
     samples = np.empty((rows, shots if keep else 0), np.int64)
     products = _products(experiment.circuit)
     job = _Job(flips, shots, experiment.seed, experiment.first_row, *products, means, variances, samples)
-    launch(
-        _measure, rows, rows * sampling_seconds(outcomes, shots), np.require(probabilities, float, "CW"), job
-    )
+    probabilities = np.require(probabilities, np.float64, ["C", "W"])
+    launch(_measure, rows, rows * sampling_seconds(outcomes, shots), probabilities, job)
     return Estimate(means, variances, samples if keep else None)
 
 
@@ -117,7 +116,7 @@ def _read_out(chances: Array, flips: Array) -> None:
 
 
 @inner
-def _drop_zeros(counts: Array, outcomes: Array) -> int:
+def _drop_zeros(counts: Array, outcomes: Array) -> np.int64:
     """Move the counts that are not 0 to the front, note their outcomes, and say how many they are."""
     seen = np.uint64(0)
     for outcome in range(len(counts)):

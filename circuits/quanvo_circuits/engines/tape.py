@@ -5,7 +5,7 @@ arithmetic of those that can be nonzero. Every instruction is `out = α·cos·le
 and sin of its block's turn, or 1 and 1 in a fixed block.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -84,10 +84,8 @@ def pauli_tape(compiled: Compiled, distribution: bool, limit: int) -> Engine:
         for qubit in compiled.measured:
             strings = np.concatenate([strings, strings | 3 << 2 * qubit])
     else:
-        count, (masks, columns, weights) = (
-            len(compiled.exact_observables),
-            flat_terms(compiled.exact_observables),
-        )
+        count = len(compiled.exact_observables)
+        masks, columns, weights = flat_terms(compiled.exact_observables)
         strings = np.array([3 * int(f"{mask:b}", 4) for mask in masks.tolist()], dtype)
     strings, positions = np.unique(strings, return_inverse=True)
     links = _reach_back(transfer_blocks(compiled, distribution), strings, limit)
@@ -124,7 +122,7 @@ def _reach_back(blocks: list[Block], strings: Array, limit: int) -> list[_Link]:
             progress = f"{len(links):,} of {len(blocks):,} steps"
             raise TooLarge(f"{len(strings):,} Pauli terms after {progress}, and pass the limit of {passed}")
         columns = entries.columns.astype(strings.dtype)
-        spread = sum((columns >> 2 * place & 3) << 2 * qubit for place, qubit in enumerate(block.qubits))
+        spread: Any = sum((columns >> 2 * place & 3) << 2 * qubit for place, qubit in enumerate(block.qubits))
         owners, entry = entries.expand(rows)
         strings, sources = np.unique(rest[owners] | spread[entry], return_inverse=True)
         links.append(_Link(block, entries, rows, sources.astype(np.int32)))
