@@ -5,7 +5,7 @@ import math
 from quanvo_circuits import execution
 from quanvo_circuits.errors import LimitExceeded
 from quanvo_circuits.request import Request
-from quanvo_service.jobs import Admitted
+from quanvo_service.admitted import Admitted
 from quanvo_service.settings import Settings
 
 # A job spreads over this many workers as soon as each part is worth its overhead.

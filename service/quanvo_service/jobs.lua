@@ -93,9 +93,9 @@ function ops.create()
     local job = load(earlier)
     return {job.fingerprint == given['job.fingerprint'] and 'repeated' or 'conflict', earlier, job.status}
   end
-  if number(use(owner), 'jobs') >= tonumber(given.max_jobs) then return {'max_queued_jobs'} end
+  if number(use(owner), 'jobs') >= tonumber(given.max_jobs) then return {'full', 'max_queued_jobs'} end
   if number(use(owner), 'bytes') + tonumber(given.bytes) > tonumber(given.max_bytes) then
-    return {'max_queued_bytes'}
+    return {'full', 'max_queued_bytes'}
   end
   local args = {}
   while given['guard' .. (#args + 1)] do args[#args + 1] = given['guard' .. (#args + 1)] end
@@ -111,7 +111,7 @@ function ops.create()
     call('ZADD', index, job.created, id)
   end
   if job.queue == 'simulator' then line_up(job) end
-  return {'created', id, 'queued'}
+  return {'created'}
 end
 
 -- A ticket that comes again gets the part that it held, as a further attempt.

@@ -4,11 +4,11 @@ import hashlib
 import secrets
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 import structlog
@@ -18,14 +18,14 @@ from quanvo_circuits.errors import Conflict, JobCancelled, NotFound, QuanvoError
 from quanvo_circuits.replies import Job, Problem, Status
 from quanvo_circuits.request import Request
 from quanvo_circuits.result import Outcome, Usage, merge
+from quanvo_service.admitted import Admitted
 from quanvo_service.keys import Key
-from quanvo_service.parts import Part, head_of, joined_request, rows_of
-from quanvo_service.queues import Queues
+from quanvo_service.parts import Part, joined_request
+from quanvo_service.queues import QUEUES, Queues
 from quanvo_service.settings import Settings
-from quanvo_service.store import FORMAT, Store
+from quanvo_service.store import Store
 
 ENDED_CHANNEL = "quanvo:ended"
-QUEUES = ("simulator", "hardware")
 
 _SCRIPT = files(__package__).joinpath("jobs.lua").read_text(encoding="utf-8")
 _JSON_FIELDS = ("usage", "error", "provenance", "queue_position", "detail")
@@ -33,28 +33,6 @@ _JSON_FIELDS = ("usage", "error", "provenance", "queue_position", "detail")
 _LANES = 64
 
 log = structlog.get_logger()
-
-
-class Guard(NamedTuple):
-    """Lua that runs as part of a job's creation, seeing `id`, `owner` and `args`.
-
-    It refuses the job by returning a string, which `refuse` turns into the exception.
-    """
-
-    lua: str = ""
-    args: Sequence[str | float] = ()
-    refuse: Callable[[str], QuanvoError] = QuanvoError
-
-
-class Admitted(NamedTuple):
-    """A seeded request that may be queued."""
-
-    request: Request
-    usage: Usage
-    guard: Guard = Guard()
-    parts: Sequence[Request] = ()  # none: the request is one part
-    seconds: float = 0
-    calibration: bytes | None = None
 
 
 @dataclass(frozen=True)
@@ -86,33 +64,13 @@ class Jobs:
         self, job_id: str, admitted: Admitted, owner: str, idempotency_key: str | None, fingerprint: str
     ) -> tuple[str, str]:
         """Queue a job. Returns its id and status, or those of the earlier job with this key."""
-        request, parts = admitted.request, admitted.parts or [admitted.request]
-        on_hardware = request.backend.provider == "ibm"
-        data = {"head": head_of(request), "calibration": admitted.calibration or b""}
-        data |= {f"rows:{index}": rows_of(part) for index, part in enumerate(parts)}
-        size = 1024 + sum(map(len, data.values())) + 8 * len(parts) * parts[0].result_values
+        record, data, size = admitted.stored()
+        record |= {"id": job_id, "owner": owner, "fingerprint": fingerprint}
+        record["idempotency"] = idempotency_key and _idempotency_record(owner, idempotency_key)
         await self._store.claim_room(size)
-        if on_hardware:
+        if record["queue"] == "hardware":
             await self._store.make_durable()  # refuses now if it could not do so afterwards
-        record = {
-            "format": FORMAT,
-            "id": job_id,
-            "status": "queued",
-            "queue": QUEUES[on_hardware],
-            "owner": owner,
-            "backend": request.backend.name,
-            "kind": request.circuit.kind,
-            "patches": len(request.patches),
-            "run": request.run,
-            "parts": len(parts),
-            "part_seconds": admitted.seconds / len(parts),
-            "summed": int(request.cotangent is not None),
-            "created": time.time(),
-            "usage": wire.to_json(admitted.usage),
-            "idempotency": idempotency_key and _idempotency_record(owner, idempotency_key),
-            "fingerprint": fingerprint,
-        }
-        verdict, *found = await self._run(
+        reply = await self._run(
             "create",
             admitted.guard.lua,
             bytes=min(size, self._settings.max_queued_bytes),
@@ -122,24 +80,25 @@ class Jobs:
             **_prefixed("data.", data),
             **{f"guard{n}": value for n, value in enumerate(admitted.guard.args, 1)},
         )
-        verdict, found = verdict.decode(), [value.decode() for value in found]
-        if verdict == "refused":
-            raise admitted.guard.refuse(found[0])
-        if verdict == "conflict":
-            raise _reused_key(found[0])
-        if not found:
-            raise QueueFull(
-                f"this key has reached {verdict}, which is {getattr(self._settings, verdict)}. "
-                "Wait for its jobs, and fetch or delete those that are done."
-            )
-        if verdict == "created" and on_hardware:
+        match [word.decode() for word in reply]:
+            case ["repeated", earlier, status]:
+                return earlier, status
+            case ["conflict", earlier, _]:
+                raise _reused_key(earlier)
+            case ["refused", reason]:
+                raise admitted.guard.refuse(reason)
+            case ["full", limit]:
+                raise QueueFull(
+                    f"this key has reached {limit}, which is {getattr(self._settings, limit)}. "
+                    "Wait for its jobs, and fetch or delete those that are done."
+                )
+        if record["queue"] == "hardware":
             await self._store.make_durable()
             await self._queues.add_hardware_jobs([job_id])
-        elif verdict == "created":
-            await self._queues.add_tickets([f"{job_id}:{part}" for part in range(min(len(parts), _LANES))])
-        if verdict == "created":
-            log.info("job accepted", job=job_id, owner=owner, backend=record["backend"], parts=len(parts))
-        return found[0], found[1]
+        else:
+            await self._queues.add_tickets([f"{job_id}:{n}" for n in range(min(record["parts"], _LANES))])
+        log.info("job accepted", job=job_id, owner=owner, backend=record["backend"], parts=record["parts"])
+        return job_id, "queued"
 
     async def earlier(self, owner: str, idempotency_key: str, fingerprint: str) -> tuple[str, str] | None:
         """The id and status of the hardware job that this key already made."""

@@ -16,6 +16,8 @@ from typing import Any
 from docket import Docket, Perpetual, Worker
 from typing_extensions import TypedDict
 
+QUEUES = ("simulator", "hardware")
+
 _HARDWARE_CONCURRENCY = 32
 _RETRY = Perpetual(every=timedelta(seconds=5))
 

@@ -15,8 +15,8 @@ from quanvo_circuits.errors import JobFailed, QuanvoError
 from quanvo_service import hardware
 from quanvo_service.compute import ComputeCrashed, Computer
 from quanvo_service.context import Context, open_context
-from quanvo_service.jobs import QUEUES
 from quanvo_service.parts import Part
+from quanvo_service.queues import QUEUES
 from quanvo_service.redis_server import running_redis_url
 from quanvo_service.settings import Settings
 from quanvo_service.store import patiently

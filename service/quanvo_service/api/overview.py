@@ -8,9 +8,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from quanvo_circuits.replies import Reply
 from quanvo_service.context import Context
-from quanvo_service.jobs import QUEUES
 from quanvo_service.keys import LOCAL, Key
-from quanvo_service.queues import WorkerState
+from quanvo_service.queues import QUEUES, WorkerState
 
 _ENDINGS = ("done", "failed", "cancelled")
 _OF_THIS_PROCESS = CollectorRegistry()

@@ -5,8 +5,9 @@ from typing import Self
 
 from quanvo_circuits.errors import BudgetExceeded
 from quanvo_circuits.request import Request
+from quanvo_service.admitted import Guard
 from quanvo_service.hardware.record import Record
-from quanvo_service.jobs import Guard, data_key
+from quanvo_service.jobs import data_key
 from quanvo_service.keys import record_key
 from quanvo_service.store import Store
 
