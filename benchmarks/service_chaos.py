@@ -3,10 +3,12 @@
 python -m benchmarks.service_chaos [--jobs 2000] [--clients 16] [--jobs-per-kill 64] [--seed 0]
 
 A client never sends a job again once it has been accepted, so a job that the service forgot counts as lost.
+So does one that fails, or has not ended after four minutes.
 """
 
 import argparse
 import random
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -46,13 +48,18 @@ def answered(service, *args, **options):
 def submit_and_check(service, seed, number):
     body = job(1 + number % 5, seed=number, backend={"shots": 100, "seed": number})
     accepted = answered(service, "POST", "/v1/jobs", body, headers={"Idempotency-Key": f"{seed}.{number}"})
-    reply = answered(service, "GET", f"{accepted.headers['Location']}?wait=100").json()
+    path, started = accepted.headers["Location"], time.monotonic()
+    reply = accepted.json()
+    while reply["status"] in ("queued", "running") and time.monotonic() < started + PATIENCE_SECONDS:
+        reply = answered(service, "GET", f"{path}?wait=30").json()
     if reply["status"] != "done":
+        print(f"job {number}: {reply}", file=sys.stderr)
         return "lost"
     return "right" if np.array_equal(reply["result"]["expectations"], expected(body)) else "wrong"
 
 
 def run_with_kills(service, jobs, clients, jobs_per_kill, seed):
+    submit_and_check(service, seed, jobs)  # compiles the kernels, which a kill would start over
     chance, kills, verdicts, victims = random.Random(seed), Counter(), Counter(), []
     with ThreadPoolExecutor(clients) as threads:
         futures = [threads.submit(submit_and_check, service, seed, number) for number in range(jobs)]

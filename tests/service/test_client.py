@@ -71,12 +71,13 @@ def test_ctrl_c_cancels_the_job_and_a_resumed_run_starts_it_again(service_url):
 
 def test_a_private_service_runs_without_redis_refuses_qpu_work_and_leaves_nothing(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    before = set(psutil.Process().children(recursive=True))
+    before = set(psutil.Process().children())
     with private_service(workers=1) as url:
         body = job(gradients=["weights"], backend={"shots": 50, "seed": 3})
         outcome = Service(url).run(Request.parse(body))
         with pytest.raises(quanvo.ServiceError, match=r"in-memory|key"):
             Service(url).run(Request.parse(job(backend={"name": "ibm:ibm_fez", "shots": 10})))
-        started = set(psutil.Process().children(recursive=True)) - before
+        (supervisor,) = set(psutil.Process().children()) - before
+        started = [supervisor, *supervisor.children(recursive=True)]
     np.testing.assert_array_equal(outcome.result.expectations, expected(body))
     assert eventually(lambda: not alive(started))
