@@ -74,6 +74,13 @@ class BackendOptions(Value):
             )
         return name
 
+    @field_validator("shots", mode="before")
+    @classmethod
+    def _shots_are_no_switch(cls, shots: object) -> object:
+        if isinstance(shots, bool):
+            raise ValueError(f"expected a number, such as 1000, or none for exact values, got {shots}")
+        return shots
+
     @model_validator(mode="after")
     def _options_suit_the_backend(self) -> Self:
         if self.device is None:
@@ -91,8 +98,8 @@ class BackendOptions(Value):
 
     @model_validator(mode="after")
     def _options_suit_each_other(self) -> Self:
-        if not self.packed:
-            needs = "Packing needs a device and shots, and no `qubits`."
+        if not self._packs_with_shots:
+            needs = "Packing needs a device, and no `qubits`."
             if self.packing:
                 raise InvalidRequest("packing", "there is nothing to pack", needs)
             self._refuse(["spacing"], "without packing there is only one region", needs)
@@ -123,8 +130,12 @@ class BackendOptions(Value):
         return self.name.partition(":")[2] or None
 
     @property
+    def _packs_with_shots(self) -> bool:
+        return bool(self.device and self.packing is not False and not self.qubits)
+
+    @property
     def packed(self) -> bool:
-        return bool(self.device and self.shots and self.packing is not False and not self.qubits)
+        return bool(self.shots) and self._packs_with_shots
 
     @property
     def unmitigated_noise(self) -> tuple[Noise, ...]:

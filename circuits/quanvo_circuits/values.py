@@ -8,6 +8,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from quanvo_circuits.errors import InvalidRequest, shown
 
+# Pydantic's own words for these name Python's classes, which a REST call does not have.
+_IN_JSON_TERMS = {"model_type": "expected an object with named fields", "tuple_type": "expected a list"}
+
 
 class Value(BaseModel):
     """Frozen data that refuses fields it does not know."""
@@ -58,7 +61,8 @@ def _explain(error: ValidationError, within: str) -> InvalidRequest:
     if first["type"] == "missing":
         return InvalidRequest(field, "this field is required")
     value = first["input"]
-    problem = f"{first['msg'][0].lower()}{first['msg'][1:300]}, got {shown(value)}"
+    message = _IN_JSON_TERMS.get(first["type"], first["msg"])
+    problem = f"{message[0].lower()}{message[1:300]}, got {shown(value)}"
     return InvalidRequest(field, problem, value=shown(value))
 
 

@@ -6,12 +6,13 @@ import secrets
 import sys
 import threading
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from quanvo._transport import transport_to
+from quanvo._transport import InProcess, Transport, Unpickled, transport_to
 from quanvo_circuits.arrays import Array
 from quanvo_circuits.options import BackendOptions
+from quanvo_circuits.quotes import Quote
 from quanvo_circuits.readout import PERFECT, Readout, end_noise
 from quanvo_circuits.request import CircuitSpec, Request, Target
 from quanvo_circuits.result import Result, Usage
@@ -71,7 +72,7 @@ class Backend:
         self.options = BackendOptions.parse({"name": name, **options}, within="backend")
         if self.options.seed is None:
             self.options = self.options.replace(seed=secrets.randbits(63))
-        self.url = url
+        self._url = url
         self.usage = TotalUsage()
         self._transport = transport_to(url, api_key)
         self._run_id = run_id or uuid.uuid4().hex
@@ -81,6 +82,10 @@ class Backend:
         shown = self.options.model_dump(mode="json", exclude={"name"}, exclude_defaults=True)
         shown |= {"url": self.url} if self.url else {}
         return f"Backend({', '.join([repr(self.options.name), *(f'{k}={v!r}' for k, v in shown.items())])})"
+
+    @property
+    def url(self) -> str | None:
+        return self._url
 
     def next_stream(self) -> int:
         """A number for one forward job and its backward job, which keeps their noise apart from others'."""
@@ -108,15 +113,9 @@ class Backend:
         A built-in layer then computes them itself. None if it has to send jobs.
         """
         options = self.options
-        chosen = (
-            self.url,
-            options.name,
-            options.shots,
-            options.plan,
-            options.mitigation,
-            options.weight_gradient,
-        )
-        if chosen != (None, "fast", None, "shared", "none", "parameter-shift"):
+        chosen = options.name, options.shots, options.plan, options.mitigation, options.weight_gradient
+        here = type(self._transport) is InProcess
+        if not here or chosen != ("fast", None, "shared", "none", "parameter-shift"):
             return None
         if not options.noise:
             return None if options.input_gradient == "spsa" else PERFECT
@@ -141,26 +140,33 @@ class Backend:
         self.usage.add_job(outcome.usage.circuits, outcome.usage.shots, outcome.usage.qpu_seconds)
         return outcome.result
 
+    def price(self, request: Request) -> Quote:
+        return self._transport.price(request)
+
     def quote(self, circuit: CircuitSpec | dict[str, Any], patches: Array, **fields: Any) -> Usage:
         """What `run` would use."""
-        return self._transport.price(self._request(circuit, patches, **fields)).usage
+        return self.price(self._request(circuit, patches, **fields)).usage
 
     def backward_targets(self, inputs: bool, weights: bool) -> tuple[Target, ...]:
         """Those of a layer's gradients that take a job. "ideal" input gradients are computed locally."""
         targets: tuple[Target, ...] = ("weights",) if weights else ()
         return (*targets, "inputs") if inputs and self.options.input_gradient != "ideal" else targets
 
+    def diverted(self, transport: Transport) -> "Backend":
+        """A twin whose jobs go to `transport`. This backend's streams and usage stay as they are."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _transport=transport, usage=replace(self.usage))
+        return twin
+
     def __deepcopy__(self, memo: dict[int, Any]) -> "Backend":
         """Copies of a model share their backend, and with it the run's cap, usage and fresh noise."""
         return self
 
     def __copy__(self) -> "Backend":
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
+        return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"url": None, "_transport": transport_to(None, None)}
+        return vars(self) | ({"_url": None, "_transport": Unpickled()} if self.url else {})
 
     def state_dict(self) -> dict[str, Any]:
         """What a resumed run needs to go on with the same noise and the same cap. No URL and no secret."""
@@ -175,3 +181,10 @@ class Backend:
         self._run_id, self._calls = state["run"], state["calls"]
         self.options = self.options.replace(seed=state["seed"])
         self.usage = TotalUsage(**state["usage"])
+
+
+def as_backend(backend: Backend | str | None) -> Backend:
+    """From a backend, its name, or None for exact `fast`."""
+    if not isinstance(backend, Backend | str | None):
+        raise TypeError(f"backend: expected a quanvo.Backend, its name or None, got {type(backend).__name__}")
+    return backend if isinstance(backend, Backend) else Backend("fast" if backend is None else backend)

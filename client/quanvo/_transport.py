@@ -1,5 +1,6 @@
 """How a request reaches a backend."""
 
+import warnings
 from typing import Protocol
 
 from quanvo_circuits import execution
@@ -20,6 +21,18 @@ class InProcess:
 
     def price(self, request: Request) -> Quote:
         return quote_here(request)
+
+
+class Unpickled(InProcess):
+    """Stands in for a service whose URL a pickle left out."""
+
+    def run(self, request: Request) -> Outcome:
+        warnings.warn(
+            "This backend was pickled, which drops its url, so its jobs now run in this process. "
+            "To use the service again, give the model a new quanvo.Backend with the url.",
+            stacklevel=1,
+        )
+        return super().run(request)
 
 
 def transport_to(url: str | None, api_key: str | None) -> Transport:

@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -62,10 +62,9 @@ def quote(
 
 def quote_work(work: Callable[[Backend], object], backend: Backend, repeats: int = 1) -> RunQuote:
     """The cost on `backend` of all that `work` sends to the backend it is given, which answers with zeros."""
-    tally, counter = _Tally(backend._transport.price), copy.copy(backend)
-    counter._transport, counter.usage = tally, copy.copy(backend.usage)
+    tally = _Tally(backend.price)
     with nn.modules.module.register_module_forward_pre_hook(tally.enter), torch.random.fork_rng(devices=[]):
-        work(counter)
+        work(backend.diverted(tally))
     return tally.summary(repeats)
 
 
@@ -74,7 +73,7 @@ class _Kind(NamedTuple):
 
     layer: str
     backward: bool
-    shapes: str
+    work: Hashable
 
 
 class _Tally:
@@ -97,8 +96,11 @@ class _Tally:
 
     def run(self, request: Request) -> Outcome:
         layer = self._layer_of_stream.setdefault(request.stream, self._layer)
-        shapes = request.patches.shape, request.circuit.weight_shapes, request.gradients
-        kind = _Kind(layer, not request.expectations, repr(shapes))
+        circuit = request.circuit
+        gates = (circuit.structure, circuit.encoding) if circuit.kind == "custom" else circuit.outputs
+        shapes = request.patches.shape, *circuit.weight_shapes.items()
+        work = gates, shapes, request.gradients, request.samples, request.backend
+        kind = _Kind(layer, not request.expectations, work)
         if kind not in self._quotes:
             self._quotes[kind] = self.price(request)
         self._counts[kind] += 1
@@ -138,6 +140,8 @@ def _zeros(request: Request) -> Result:
     has_moments = circuit.kind == "quanv1d" and request.backend.plan == "shared"
     return Result(
         expectations=np.zeros((patches, circuit.outputs)),
+        std_errors=np.zeros((patches, circuit.outputs)),
+        samples=np.zeros((patches, request.backend.shots or 0), np.int64) if request.samples else None,
         moments=np.zeros((patches, 2, circuit.wires)) if has_moments else None,
         gradients={name: np.zeros(shape) for name, shape in shapes.items()} if request.gradients else {},
     )

@@ -45,6 +45,8 @@ def test_a_bad_job_names_its_cause(spec, patches, fields, message):
     [
         ("qulacs", {}, "backend.name: unknown backend 'qulacs'"),
         ("aer", {"shot": 10}, "backend.shot: unknown field. Did you mean 'shots'"),
+        ("aer", {"shots": True}, "backend.shots: expected a number.*got True"),
+        ("aer", {"noise": "bit_flip"}, "backend.noise: expected a list, got 'bit_flip'"),
         ("aer", {"shots": 0}, "backend.shots: .*greater than or equal to 1, got 0"),
         ("aer", {"noise": {"channel": "bit_flip", "p": 1.5}}, r"backend.noise\[0\].p: .*got 1.5"),
         ("aer", {"noise": {"channel": "readout", "p": 0.1, "at": "gates"}}, "touches no gate"),

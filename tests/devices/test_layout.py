@@ -130,7 +130,7 @@ def test_gate_noise_without_a_gate_is_refused():
     [
         ({"spacing": 1}, "spacing"),
         ({"allow_low_fidelity": True}, "allow_low_fidelity"),
-        ({"name": "fast:fake_fez", "packing": True}, "packing"),
+        ({"name": "fast:fake_fez", "packing": True, "qubits": [1, 2]}, "packing"),
         ({"name": "fast:fake_fez", "shots": 1, "packing": False, "spacing": 1}, "spacing"),
         ({"name": "aer:fake_fez", "twirling": True}, "twirling"),
         ({"name": "aer:fake_fez", "mode": "batch"}, "mode"),

@@ -2,10 +2,12 @@ import json
 
 import pytest
 import torch
+from qiskit import QuantumCircuit
 from typer.testing import CliRunner
 
 import quanvo
 from quanvo.cli import app
+from quanvo.cli.quote import approve_spend
 from tests.hardware.lab import SMALL, job_body
 
 FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in SMALL.items()]
@@ -81,6 +83,13 @@ def test_the_command_line_spends_only_after_a_yes_and_as_quoted(lab, ibm, tmp_pa
     )
 
 
+def test_a_resumed_run_is_refused_if_the_rest_of_its_cap_falls_short(lab, model):
+    backend = quanvo.Backend(**job_body(max_qpu_seconds=100)["backend"], url=lab.url, api_key=lab.key)
+    backend.usage.qpu_seconds = 99
+    with pytest.raises(quanvo.BudgetExceeded, match="--max-qpu-seconds leaves 1"):
+        approve_spend(backend, lambda counter: quanvo.set_backend(model, counter)(BATCH), yes=True)
+
+
 def test_a_jobs_file_is_quoted_without_a_service_or_an_account(tmp_path):
     path = tmp_path / "job.json"
     path.write_text(json.dumps(job_body(4)))
@@ -88,3 +97,22 @@ def test_a_jobs_file_is_quoted_without_a_service_or_an_account(tmp_path):
     assert json.loads(command("quote", path, "--shots=10", "--json").stdout)["total"]["usage"]["shots"] == 20
     path.write_text("{")
     assert "cannot read a job" in command("quote", path).stderr
+
+
+@pytest.mark.parametrize("options", [{}, {"name": "fast:fake_manila", "packing": True, "spacing": 1}])
+def test_a_quote_for_layers_and_primitives_equals_what_runs(options):
+    one, two = QuantumCircuit(2), QuantumCircuit(2)
+    one.h(0), two.h(0), two.cx(0, 1)
+
+    def work(backend):
+        layer = quanvo.set_backend(quanvo.nn.Quanv1d(1, 2, 2), backend)
+        layer(torch.zeros(1, 1, 4, requires_grad=True)).sum().backward()
+        quanvo.Estimator(backend).run([(one, {"ZZ": 1}), (two, {"ZZ": 1, "XX": 1})]).result()
+        measured = two.measure_all(inplace=False)
+        quanvo.Sampler(backend).run([(measured, None, 10), (measured, None, 30)]).result()
+
+    backend = quanvo.Backend(**options)
+    quoted = quanvo.quote_work(work, backend).total.usage
+    assert backend.usage.jobs == 0
+    work(backend)
+    assert (quoted.circuits, quoted.shots) == (backend.usage.circuits, 40)

@@ -84,7 +84,19 @@ def test_a_pickled_model_keeps_its_options_and_drops_the_url_and_key():
     torch.save(layer, file)
     assert b"secret" not in file.getvalue() and b"127.0.0.1" not in file.getvalue()
     loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
-    assert torch.equal(loaded(SERIES), sampled_layer()(SERIES))
+    with pytest.warns(UserWarning, match="drops its url, so its jobs now run in this process"):
+        assert torch.equal(loaded(SERIES), sampled_layer()(SERIES))
+
+
+def test_a_copied_backend_draws_fresh_noise():
+    layer = sampled_layer()
+    twin = copy.copy(layer.backend)
+    assert distinct([layer(SERIES), quanvo.set_backend(layer, twin)(SERIES)]) == 2
+
+
+def test_a_url_cannot_be_set_afterwards_and_then_ignored():
+    with pytest.raises(AttributeError):
+        quanvo.Backend().url = "http://127.0.0.1:9"
 
 
 def test_threads_share_a_backend():

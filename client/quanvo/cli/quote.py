@@ -49,13 +49,16 @@ def approve_spend(backend: "Backend", rehearse: Callable[["Backend"], object], y
         raise InvalidRequest(
             "--max-qpu-seconds", "a QPU refuses work without a cap", f"Give {needed} or more."
         )
-    for limit, left in (("--max-qpu-seconds", cap), ("the key's budget", found.budget_left)):
+    unspent = cap - backend.usage.qpu_seconds  # a resumed run has used some of its cap
+    for limit, left in (("--max-qpu-seconds", unspent), ("the key's budget", found.budget_left)):
         if left is not None and left < needed:
             raise BudgetExceeded(
-                f"the work needs {needed} QPU seconds, and would stop half done, since {limit} allows "
+                f"the work needs {needed} QPU seconds, and would stop half done, since {limit} leaves "
                 f"{left:g}. Nothing was sent."
             )
-    question = f"Spend about {seconds:,.1f} QPU seconds (${found.total.dollars:,.2f}), and at most {cap:g}?"
+    question = (
+        f"Spend about {seconds:,.1f} QPU seconds (${found.total.dollars:,.2f}), and at most {unspent:g}?"
+    )
     if not yes and not (_has_terminal() and typer.confirm(question, err=True)):
         raise QuanvoError(
             "the quote was not accepted, and nothing was sent. --yes accepts it without a terminal."

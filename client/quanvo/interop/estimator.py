@@ -10,7 +10,7 @@ from qiskit.primitives import BaseEstimatorV2, DataBin, PrimitiveJob, PrimitiveR
 from qiskit.primitives.containers import EstimatorPubLike, ObservablesArray
 from qiskit.primitives.containers.estimator_pub import EstimatorPub
 
-from quanvo._backend import Backend
+from quanvo._backend import Backend, as_backend
 from quanvo.interop import pubs as merging
 from quanvo.interop.conversion import pauli_sum
 from quanvo.interop.pubs import Template, Terms
@@ -43,7 +43,7 @@ class Estimator(BaseEstimatorV2):
     """
 
     def __init__(self, backend: Backend | str | None = None) -> None:
-        self.backend = merging.as_backend(backend)
+        self.backend = as_backend(backend)
 
     def run(self, pubs: Iterable[EstimatorPubLike], *, precision: float | None = None) -> PrimitiveJob:
         coerced = _coerced(list(pubs), precision)

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from qiskit_machine_learning.neural_networks import NeuralNetwork
 
-from quanvo._backend import Backend
-from quanvo.interop.pubs import as_backend
+from quanvo._backend import Backend, as_backend
 from quanvo_circuits.arrays import Array
 from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.seeds import uniform_rows

@@ -9,19 +9,12 @@ import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.primitives import PrimitiveJob
 
-from quanvo._backend import Backend
 from quanvo.interop.conversion import build_spec
 from quanvo.interop.instructions import flatten
 from quanvo_circuits.arrays import Array
 from quanvo_circuits.custom.spec import CustomSpec
 
 Terms: TypeAlias = tuple[tuple[str, float], ...]
-
-
-def as_backend(backend: Backend | str | None) -> Backend:
-    if not isinstance(backend, Backend | str | None):
-        raise TypeError(f"backend: expected a quanvo.Backend or its name, got {type(backend).__name__}")
-    return backend if isinstance(backend, Backend) else Backend(backend or "fast")
 
 
 def started(work: Callable[[], Any]) -> PrimitiveJob:

@@ -15,7 +15,7 @@ from qiskit.primitives import (
 from qiskit.primitives.containers import SamplerPubLike
 from qiskit.primitives.containers.sampler_pub import SamplerPub
 
-from quanvo._backend import Backend
+from quanvo._backend import Backend, as_backend
 from quanvo.interop import pubs as merging
 from quanvo.interop.pubs import Template
 from quanvo_circuits.arrays import Array
@@ -37,7 +37,7 @@ class Sampler(BaseSamplerV2):
     """
 
     def __init__(self, backend: Backend | str | None = None) -> None:
-        self.backend = merging.as_backend(backend)
+        self.backend = as_backend(backend)
 
     @property
     def default_shots(self) -> int:

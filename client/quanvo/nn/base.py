@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from torch import nn
 
-from quanvo._backend import Backend
+from quanvo._backend import Backend, as_backend
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
@@ -30,11 +30,8 @@ class QuantumLayer(nn.Module):
 
 def set_backend(model: Model, backend: Backend | str | None) -> Model:
     """Give every quantum layer at or below `model` this backend (None: the default). Returns `model`."""
-    if isinstance(backend, str):
-        backend = Backend(backend)
-    if not isinstance(backend, Backend | None):
-        raise TypeError(f"backend: expected a quanvo.Backend, its name or None, got {type(backend).__name__}")
+    chosen = None if backend is None else as_backend(backend)
     for path, module in model.named_modules():
         if isinstance(module, QuantumLayer):
-            module.backend, module._path = backend, path
+            module.backend, module._path = chosen, path
     return model
