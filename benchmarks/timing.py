@@ -4,16 +4,16 @@ import statistics
 import time
 
 
-def side_by_side(*works, rounds=5):
+def side_by_side(*works, rounds=5, clock=time.perf_counter, warm=False):
     """The median seconds of each callable. They take turns, so a busy moment costs them all alike."""
     times = [[] for _ in works]
-    for work in works:
+    for work in () if warm else works:
         work()  # compiling and caching are not what is measured
     for _ in range(rounds):
         for work, own in zip(works, times, strict=True):
-            start = time.perf_counter()
+            start = clock()
             work()
-            own.append(time.perf_counter() - start)
+            own.append(clock() - start)
     return [statistics.median(own) for own in times]
 
 

@@ -1,0 +1,1 @@
+"""Every feature through every interface, on small and large inputs, each beside a peer or a floor."""

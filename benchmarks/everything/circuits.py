@@ -1,0 +1,61 @@
+"""Your own circuits, as layers and through Qiskit's interfaces, on `fast`."""
+
+from functools import partial
+
+import numpy as np
+import torch
+from qiskit.circuit.library import efficient_su2
+from qiskit_aer.primitives import EstimatorV2, SamplerV2
+from torch.nn import functional
+
+import quanvo
+from benchmarks.circuit_layer import controlled_rotations, peer_layer, quanvo_layer, step
+from benchmarks.everything.measuring import Case
+from benchmarks.torch_connector import BATCH, Step
+
+
+def estimator_pub(qubits, rows):
+    circuit = efficient_su2(qubits, reps=2)
+    values = np.random.default_rng(0).normal(size=(rows, circuit.num_parameters))
+    return circuit, [["Z" * qubits], ["X" + "I" * (qubits - 1)]], values
+
+
+def result(primitive, pub):
+    return primitive.run([pub]).result()
+
+
+def _layers():
+    for qubits, batch in (3, 1), (9, 203):
+        gates, x = list(controlled_rotations(qubits)), torch.randn(batch, qubits, dtype=torch.float64)
+        layer = quanvo_layer(gates, qubits)
+        peer = partial(step, peer_layer(gates, qubits, layer.weight, "default.qubit", "backprop"), x)
+        name = f"`CircuitLayer` step, {qubits} qubits, batch {batch}"
+        yield Case(name, partial(step, layer, x), "PennyLane", peer)
+    circuit, x = layer.circuit(), torch.randn(3, 1, 21, 17, dtype=torch.float64)
+    weights, inputs = circuit.parameters[:-9], circuit.parameters[-9:]
+    sliding = quanvo.nn.CircuitConv2d(circuit, 3, 2, inputs=inputs, weights=weights, dtype=torch.float64)
+    rows = partial(step, layer, functional.unfold(x, 3, stride=2).mT)
+    yield Case(
+        "`CircuitConv2d` step on 3×1×21×17", partial(step, sliding, x), "`CircuitLayer` on its patches", rows
+    )
+
+
+def cases(folder):
+    yield from _layers()
+    for qubits, rows in (3, 1), (9, 53):
+        pub = circuit, _, values = estimator_pub(qubits, rows)
+        measured, size = (
+            (circuit.measure_all(inplace=False), values),
+            f"{qubits} qubits, {rows} × 1,024 shots",
+        )
+        for name in "fast", "aer":
+            ours, theirs = (partial(result, one, pub) for one in (quanvo.Estimator(name), EstimatorV2()))
+            yield Case(f"`Estimator` on `{name}`, {qubits} qubits, {2 * rows} values", ours, "Aer's", theirs)
+            ours, theirs = (partial(result, one, measured) for one in (quanvo.Sampler(name), SamplerV2()))
+            yield Case(f"`Sampler` on `{name}`, {size}", ours, "Aer's", theirs)
+    ours = Step(3, "one", estimator=quanvo.Estimator(), gradient=quanvo.EstimatorGradient("fast"))
+    theirs = Step(3, "one", estimator=EstimatorV2())
+    theirs.x = theirs.x[:2]
+    yield Case(
+        f"`TorchConnector` step, 3 qubits, batch {BATCH}", ours, "on Aer's Estimator", theirs, scale=BATCH / 2
+    )

@@ -1,0 +1,49 @@
+"""Each row is a new interpreter, from start to exit. Memory is the whole process's."""
+
+import os
+
+from benchmarks.everything.measuring import Case, Command
+
+STEP = "import torch; {}(torch.randn(2, 3, 9, 9, requires_grad=True)).sum().backward()"
+QUANTUM = "import quanvo; " + STEP.format("quanvo.nn.Quanv2d(3, 5, 2)")
+CLASSICAL = STEP.format("torch.nn.Conv2d(3, 5, 2)")
+JOB = """
+import numpy as np, quanvo
+weights = dict.fromkeys(["theta", "phi", "lam"], np.ones((1, 3, 5)))
+quanvo.Backend({}).run({{"kind": "quanv1d", "out_channels": 5, **weights}}, np.ones((37, 21)))
+"""
+TRANSPILE = """
+import qiskit, qiskit_aer, qiskit_ibm_runtime.fake_provider as fake
+from quanvo_circuits.drawing import encoding_circuit
+qiskit.transpile(encoding_circuit(5), fake.FakeFez())
+"""
+
+
+def cases(folder):
+    def python(code, **options):
+        return Command("-c", code, **options)
+
+    yield Case(
+        "`quanvo --help`",
+        Command("-m", "quanvo", "--help"),
+        "`import typer`",
+        python("import typer"),
+        limit=5,
+    )
+    yield Case(
+        "`import quanvo.nn`", python("import quanvo.nn"), "`import torch`", python("import torch"), limit=1.3
+    )
+    layer, classical = python(QUANTUM, env=os.environ | {"NUMBA_CACHE_DIR": str(folder)}), python(CLASSICAL)
+    yield Case("a layer's first step, empty cache", layer, "with `Conv2d`", classical, "compiling")
+    yield Case("a layer's first step, cached", layer, "with `Conv2d`", classical)
+    yield Case(
+        "the first job on `aer`",
+        python(JOB.format("'aer'")),
+        "`import qiskit_aer`",
+        python("import qiskit_aer"),
+    )
+    packed = python(JOB.format("'fast:fake_fez', shots=700"))
+    packed()  # compiles the kernels
+    yield Case(
+        "the first packed job on `fast:fake_fez`", packed, "one `transpile` for Fez", python(TRANSPILE)
+    )
