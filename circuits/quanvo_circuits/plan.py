@@ -1,8 +1,9 @@
 """From a request to the experiments that answer it, and from their estimates to the result."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from quanvo_circuits.shifts import ParameterShift, Spsa
 
 _NOISELESS = BackendOptions()
 
+# From a circuit and the gradient of its corrected means: what really runs, where, and its means' gradient.
+Uncorrect: TypeAlias = Callable[[Circuit, Array], tuple[Circuit, BackendOptions, Array]]
+
 
 @dataclass(frozen=True)
 class _Derivative:
@@ -27,7 +31,7 @@ class _Derivative:
     method: str
     targets: tuple[Target, ...]
     shifts: tuple[ParameterShift, ...]  # one for each circuit; none for "ideal"
-    solved_on: BackendOptions | None  # set where `fast` gets the same numbers without shifting
+    solved: bool  # whether `fast` gets the numbers without shifting
 
 
 class Plan:
@@ -56,7 +60,7 @@ class Plan:
     def _derivative(self, method: str, targets: list[Target]) -> _Derivative:
         request, options = self.request, self.request.backend
         if method == "ideal":
-            return _Derivative(method, tuple(targets), (), _NOISELESS)
+            return _Derivative(method, tuple(targets), (), True)
         wanted = {slot for target in targets for slot in self.program.slots[target]}
         shifts: list[ParameterShift] = []
         for index, circuit in enumerate(self.program.circuits):
@@ -67,9 +71,8 @@ class Plan:
                 shifts.append(Spsa(slots, options.spsa_directions, sampled, seed, *place))
             else:
                 shifts.append(ParameterShift(slots))
-        exact = options.provider == "fast" and options.shots is None and options.mitigation == "none"
-        solved_on = options if exact and method == "parameter-shift" else None
-        return _Derivative(method, tuple(targets), tuple(shifts), solved_on)
+        solved = options.provider == "fast" and options.shots is None and method == "parameter-shift"
+        return _Derivative(method, tuple(targets), tuple(shifts), solved)
 
     def _seed(self, purpose: str, index: int = 0) -> int:
         return derive_seed(self.request.backend.seed, self.request.stream, purpose, index)
@@ -83,7 +86,7 @@ class Plan:
         measured = self._measures and not (shortcuts and self.closed_form)
         workload = [(circuit, copies) for circuit in circuits if measured]
         for derivative in self._derivatives:
-            if derivative.shifts and not (shortcuts and derivative.solved_on):
+            if derivative.shifts and not (shortcuts and derivative.solved):
                 pairs = zip(circuits, derivative.shifts, strict=True)
                 workload += [(circuit, 2 * copies * shift.pairs) for circuit, shift in pairs if shift.pairs]
         return workload
@@ -99,13 +102,12 @@ class Plan:
                 seed, keep = self._seed("forward", index), self.request.samples and index == 0
                 yield Experiment(circuit, self._angles, seed, first_patch, keep_samples=keep)
         for derivative in self._derivatives:
-            for index, shift in enumerate(() if derivative.solved_on else derivative.shifts):
+            for index, shift in enumerate(() if derivative.solved else derivative.shifts):
                 if shift.pairs:
                     circuit, seed = self.program.circuits[index], self._seed(derivative.method, index)
                     yield Experiment(circuit, shift.shifted(self._angles), seed, first_patch)
 
-    def reduce(self, estimates: Iterable[Estimate], region: tuple[int, ...] | None = None) -> Result:
-        """Exact gradients on a device are solved in `region`."""
+    def reduce(self, estimates: Iterable[Estimate], uncorrect: Uncorrect) -> Result:
         request, program, estimates = self.request, self.program, iter(estimates)
         result = Result()
         gradients: dict[str, Array] = {}
@@ -120,7 +122,7 @@ class Plan:
         if self._derivatives:
             d_means = program.to_means(self._cotangents())
             for derivative in self._derivatives:
-                for name, gradient in self._gradients(derivative, d_means, estimates, region).items():
+                for name, gradient in self._gradients(derivative, d_means, estimates, uncorrect).items():
                     if request.cotangent is not None:
                         gradient = gradient[:, 0] if name == "inputs" else gradient[:, 0].sum(axis=0)
                     gradients[name] = gradient
@@ -151,18 +153,20 @@ class Plan:
         derivative: _Derivative,
         d_means: Array,
         estimates: Iterator[Estimate],
-        region: tuple[int, ...] | None,
+        uncorrect: Uncorrect,
     ) -> dict[str, Array]:
-        program, patches, solved_on = self.program, self.request.patches, derivative.solved_on
-        if solved_on and solved_on.has_ideal_gates and program.closed_form:
-            scale = end_noise(solved_on.noise).scale
-            return program.closed_form.pullback(patches, scale * d_means[:, :, 0], derivative.targets)
+        program, patches, ideal = self.program, self.request.patches, derivative.method == "ideal"
+        if derivative.solved and (closed_form := program.closed_form if ideal else self.closed_form):
+            scale = 1 if ideal else end_noise(self.request.backend.noise).scale
+            return closed_form.pullback(patches, scale * d_means[:, :, 0], derivative.targets)
 
         d_angles = np.zeros((*d_means.shape[:3], program.circuits[0].slots))
         ends = np.cumsum([len(circuit.observables) for circuit in program.circuits])
         for index, d_own in enumerate(np.split(d_means, ends[:-1], axis=-1)):
-            if solved_on:
-                d_angles += self._solved(program.circuits[index], solved_on.replace(qubits=region), d_own)
+            if ideal:
+                d_angles += self._solved(program.circuits[index], _NOISELESS, d_own)
+            elif derivative.solved:
+                d_angles += self._solved(*uncorrect(program.circuits[index], d_own))
             elif (shift := derivative.shifts[index]).pairs:
                 d_angles[..., shift.slots] += shift.gradient(next(estimates).means, d_own)
         gradients: dict[str, Array] = {}

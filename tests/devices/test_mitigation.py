@@ -93,3 +93,10 @@ def test_what_cannot_be_corrected_is_refused():
     circuit = {"kind": "custom", "qubits": 1, "gates": []}
     with pytest.raises(InvalidRequest, match="single shots cannot be corrected"):
         quote(request(circuit, [[]], shots=1, mitigation="readout", job={"samples": True}))
+
+
+@pytest.mark.parametrize("mitigation", ["readout", "response"])
+@pytest.mark.parametrize("plan", ["shared", "literal"])
+def test_exact_corrected_gradients_on_a_device_equal_those_of_shifted_circuits(mitigation, plan):
+    options = {"mitigation": mitigation, "plan": plan, "job": GRADIENTS}
+    assert_equal(*(quanv1d(2, name=f"{name}:fake_guadalupe", **options) for name in ("fast", "aer")))

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib.metadata import PackageNotFoundError, version
-from typing import TYPE_CHECKING
+from itertools import islice
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -25,6 +26,8 @@ from quanvo_circuits.seeds import derive_seed
 if TYPE_CHECKING:
     from quanvo_circuits.devices.routing import Region
 
+_Responses: TypeAlias = dict[Circuit, dict[int, mitigation.Response]]  # by region
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:
@@ -32,7 +35,6 @@ class Batch:
 
     whole: Experiment
     table: Array  # (chip rows, regions): the binding that runs there, or `packing.IDLE` once it has no more
-    is_probe: bool = False
 
     def rows(self, region: int) -> Array:
         column = self.table[:, region]
@@ -105,7 +107,7 @@ class Placement:
             angles = mitigation.probe_angles(self.plan.program, self.probes, length)
             seed = derive_seed(self.options.seed, request.stream, "probes", index)
             probes = Experiment(circuit, angles, seed)
-            yield Batch(probes, np.arange(len(probes.bindings))[:, None].repeat(regions, axis=1), True)
+            yield Batch(probes, np.arange(len(probes.bindings))[:, None].repeat(regions, axis=1))
         seed = derive_seed(self.options.seed, request.stream, "regions")
         homes = packing.draw_homes(seed, request.first_patch, patches, regions)
         for experiment in self.plan.experiments():
@@ -141,7 +143,11 @@ class Placement:
 
     def reduce(self, measured: Iterable[tuple[Batch, dict[int, Estimate]]]) -> Result:
         """From each batch with its shares' estimates, by region."""
-        result = self.plan.reduce(self._corrected(measured), self.regions[0])
+        measured = iter(measured)
+        probes = islice(measured, len(self.probed))
+        responses = {batch.whole.circuit: self._fitted(batch, estimates) for batch, estimates in probes}
+        corrected = (self._corrected(responses, batch, estimates) for batch, estimates in measured)
+        result = self.plan.reduce(corrected, partial(self._uncorrected, responses))
         return result if self.device is None else result.replace(provenance=self.provenance())
 
     def provenance(self) -> dict[str, object] | None:
@@ -154,24 +160,29 @@ class Placement:
             "versions": dict(_versions()),
         }
 
-    def _corrected(self, measured: Iterable[tuple[Batch, dict[int, Estimate]]]) -> Iterator[Estimate]:
-        responses: dict[Circuit, dict[int, mitigation.Response]] = {}
-        copies = self.plan.program.copies
-        for batch, estimates in measured:
-            circuit, variants = batch.whole.circuit, batch.whole.angles.shape[1]
-            if batch.is_probe:
-                ideal = simulator_for(self._ideal).run(batch.whole, self._ideal).means
-                ideal = ideal.reshape(self.probes, copies, -1)
-                responses[circuit] = {
-                    index: mitigation.Response.fit(ideal, estimate, circuit, self.options.shots)
-                    for index, estimate in estimates.items()
-                }
-                continue
-            for index, response in responses.get(circuit, {}).items():
-                if index in estimates:
-                    copy = batch.rows(index) % variants * copies // variants
-                    estimates[index] = response.invert(estimates[index], copy)
-            yield estimates[0] if len(self.regions) == 1 else _gathered(batch, estimates)
+    def _fitted(self, probes: Batch, estimates: dict[int, Estimate]) -> dict[int, mitigation.Response]:
+        ideal = simulator_for(self._ideal).run(probes.whole, self._ideal).means
+        ideal = ideal.reshape(self.probes, self.plan.program.copies, -1)
+        return {
+            index: mitigation.Response.fit(ideal, estimate, probes.whole.circuit, self.options.shots)
+            for index, estimate in estimates.items()
+        }
+
+    def _corrected(self, responses: _Responses, batch: Batch, estimates: dict[int, Estimate]) -> Estimate:
+        copies, variants = self.plan.program.copies, batch.whole.angles.shape[1]
+        for index, response in responses.get(batch.whole.circuit, {}).items():
+            if index in estimates:
+                copy = batch.rows(index) % variants * copies // variants
+                estimates[index] = response.invert(estimates[index], copy)
+        return estimates[0] if len(self.regions) == 1 else _gathered(batch, estimates)
+
+    def _uncorrected(
+        self, responses: _Responses, circuit: Circuit, d_means: Array
+    ) -> tuple[Circuit, BackendOptions, Array]:
+        """Both corrections are linear, so an exact gradient passes back through them."""
+        if circuit in responses:
+            d_means = d_means / responses[circuit][0].slope
+        return self._as_measured(circuit, 0), self.in_best_region, d_means
 
 
 def _gathered(batch: Batch, estimates: dict[int, Estimate]) -> Estimate:
