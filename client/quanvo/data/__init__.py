@@ -1,9 +1,5 @@
 """Time series and images from the files that people have."""
 
-from .cases import Cases, Dataset, as_cases
-from .errors import DataError
-from .labels import class_indices
-from .loading import load, load_series
-from .options import ReadOptions
+import lazy_loader
 
-__all__ = ["Cases", "DataError", "Dataset", "ReadOptions", "as_cases", "class_indices", "load", "load_series"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
