@@ -27,12 +27,13 @@ class Unpickled(InProcess):
     """Stands in for a service whose URL a pickle left out."""
 
     def run(self, request: Request) -> Outcome:
+        outcome = super().run(request)  # which refuses a QPU
         warnings.warn(
             "This backend was pickled, which drops its url, so its jobs now run in this process. "
             "To use the service again, give the model a new quanvo.Backend with the url.",
             stacklevel=1,
         )
-        return super().run(request)
+        return outcome
 
 
 def transport_to(url: str | None, api_key: str | None) -> Transport:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from quanvo._backend import Backend
+from quanvo._backend import Backend, as_backend
 from quanvo.nn import QuantumLayer, set_backend
 from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.quotes import IDEAL_GRADIENTS, Cost, Quote
@@ -41,7 +41,7 @@ class RunQuote:
 
 
 def quote(
-    model: nn.Module, batch: Tensor, backend: Backend, *, training: bool = False, repeats: int = 1
+    model: nn.Module, batch: Tensor, backend: Backend | str, *, training: bool = False, repeats: int = 1
 ) -> RunQuote:
     """The cost of `repeats` forward passes of `model` on `batch`, or with `training` of as many steps.
 
@@ -60,8 +60,9 @@ def quote(
     return quote_work(rehearse, backend, repeats)
 
 
-def quote_work(work: Callable[[Backend], object], backend: Backend, repeats: int = 1) -> RunQuote:
+def quote_work(work: Callable[[Backend], object], backend: Backend | str, repeats: int = 1) -> RunQuote:
     """The cost on `backend` of all that `work` sends to the backend it is given, which answers with zeros."""
+    backend = as_backend(backend)
     tally = _Tally(backend.price)
     with nn.modules.module.register_module_forward_pre_hook(tally.enter), torch.random.fork_rng(devices=[]):
         work(backend.diverted(tally))

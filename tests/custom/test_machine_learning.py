@@ -108,3 +108,10 @@ def test_the_built_in_networks_equal_their_layers(remote):
             gradients = torch.autograd.grad(outputs.square().sum(), [x, *weights])
             found.append(torch.cat([part.flatten() for part in (outputs, *gradients)]))
         torch.testing.assert_close(*found, atol=1e-5, rtol=1e-4)
+
+
+def test_the_gradient_follows_weight_gradient_whatever_layers_do_with_their_inputs(service_url):
+    backend = quanvo.Backend(url=service_url, input_gradient="spsa", spsa_directions=3)
+    job = [CIRCUIT], OBSERVABLES[:1], [[*X[0], *WEIGHTS]]
+    found, exact = (quanvo.EstimatorGradient(on).run(*job).result().gradients for on in (backend, "fast"))
+    assert_allclose(found, exact, atol=1e-9)

@@ -60,7 +60,9 @@ def test_a_backward_job_is_sent_only_when_circuits_are_needed(options, input_gra
 
 def test_a_refused_circuit_names_its_layer():
     model = quanvo.set_backend(nn.ModuleDict({"wide": QuantumPool2d(8)}), "aer")
-    with pytest.raises(quanvo.InvalidRequest, match=r"The layer is wide QuantumPool2d\(kernel_size=\(8, 8\)"):
+    with pytest.raises(
+        quanvo.InvalidRequest, match=r"The layer is QuantumPool2d\(kernel_size=\(8, 8\).* at 'wide'"
+    ):
         model["wide"](torch.ones(1, 8, 8))
 
 

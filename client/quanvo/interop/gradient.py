@@ -74,6 +74,8 @@ class EstimatorGradient(BaseEstimatorGradient):
         observables, outputs = merging.numbered(terms)
         patches, patch_of = merging.shared_patches(rows, outputs)
         options = backend.options.replace(input_gradient=backend.options.weight_gradient)
+        if options.weight_gradient != "spsa":  # the service refuses directions that no gradient uses
+            options = options.replace(spsa_directions=1)
         # Parameters that all rows agree on can be weights, and then no other gate is shifted.
         if (patches[:, wanted] == patches[0, wanted]).all():
             spec = template.spec(observables, tuple(wanted.tolist())).with_weights(patches[0, wanted])

@@ -21,7 +21,8 @@ class QuantumLayer(nn.Module):
     @property
     def label(self) -> str:
         """How messages name the layer."""
-        return f"{self._path} {type(self).__name__}({self.extra_repr()})".lstrip()
+        described = f"{type(self).__name__}({self.extra_repr()})"
+        return f"{described} at {self._path!r}" if self._path else described
 
     def circuit(self) -> "QuantumCircuit":
         """The layer's parameterised Qiskit circuit."""

@@ -12,6 +12,7 @@ from quanvo.nn.base import QuantumLayer
 from quanvo.nn.jobs import Describe, count_as_jobs, run_circuit
 from quanvo.nn.tensor_forms import precise
 from quanvo.nn.windows import Size, WindowArgument, Windows, whole_number
+from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.readout import PERFECT
 from quanvo_circuits.specs import MAX_ENCODED_WIRES, wires_for
 
@@ -53,7 +54,7 @@ class _Quanv(QuantumLayer):
         self.wires = wires_for(self.patch_length)
         if self.wires > MAX_ENCODED_WIRES:
             problem = f"a patch of {self.patch_length} values takes more than {MAX_ENCODED_WIRES} qubits"
-            raise ValueError(f"kernel_size: {problem}. Use fewer channels or a shorter kernel.")
+            raise InvalidRequest("kernel_size", problem, "Use fewer channels or a shorter kernel.")
 
         shape = self.groups * math.ceil(out_channels // groups / self.wires), windows.taps, self.wires
         self.theta = nn.Parameter(torch.empty(shape, **placement))
