@@ -17,6 +17,7 @@ import quanvo
 from quanvo.training.evaluation import rehearsal_of_evaluation
 
 DATA, TEST_CASES, SEED = "ItalyPowerDemand", 200, 0
+NETWORK = {"dim": 4, "depth": 1, "kernel_size": 2, "embed_kernel": 7, "embed_stride": 4}  # 4 qubits at most
 CAP = 500  # QPU seconds for fine-tuning; the evaluation gets a fifth of that, so both fit in the free plan
 
 
@@ -39,10 +40,13 @@ def run(out, access, input_gradient, ask):
     def on_qpu(cap):
         return quanvo.Backend("ibm:ibm_fez", max_qpu_seconds=cap, **options, **access)
 
+    def confirm(question):
+        if ask and input(f"{question} [y/N] ").strip().lower() != "y":
+            raise SystemExit("Nothing was sent.")
+
     device = quanvo.Backend("fast:fake_fez", **options)
-    quanvo.train(
-        DATA, simulated, backend=device, seed=SEED, test_cases=TEST_CASES, controls=False, report=False
-    )
+    plain = {"seed": SEED, "controls": False, "report": False}
+    quanvo.train(DATA, simulated, backend=device, epochs=50, test_cases=TEST_CASES, **NETWORK, **plain)
 
     quotes = []
 
@@ -54,19 +58,12 @@ def run(out, access, input_gradient, ask):
             print(f"\n{title}\n{quotes[-1]}")
         total = quotes[0].total + quotes[1].total
         print(f"\nTotal quote: {total.usage.qpu_seconds:.1f} QPU seconds, ${total.dollars:.2f}")
-        if ask and input("Spend this? [y/N] ").strip().lower() != "y":
-            raise SystemExit("Nothing was sent.")
+        confirm("Spend this?")
 
-    steps = {"max_steps": 10, "test_cases": 10, "seed": SEED}
-    tuning = quanvo.train(
-        DATA, tuned, init=simulated, backend=on_qpu(CAP), approve=approve, report=False, **steps
-    )
-    if (
-        ask
-        and not quotes
-        and input("Fine-tuning is done. Pay for the evaluation? [y/N] ").strip().lower() != "y"
-    ):
-        raise SystemExit("Nothing was sent.")
+    steps = {"max_steps": 10, "test_cases": 10, "refit_cases": 67}  # BatchNorm sees all training cases
+    tuning = quanvo.train(DATA, tuned, init=simulated, backend=on_qpu(CAP), approve=approve, **steps, **plain)
+    if not quotes:  # an earlier call finished the fine-tuning
+        confirm("Pay for the evaluation?")
     scores = quanvo.evaluate(tuned, backend=on_qpu(CAP / 5), cases=TEST_CASES, seed=SEED)
     spent = tuning.metrics["usage"]["qpu_seconds"] + scores["usage"]["qpu_seconds"]
     print(f"Spent: {spent:.1f} QPU seconds")
