@@ -7,6 +7,7 @@
 -- quanvo:active:QUEUE      ids that have not ended
 -- quanvo:ready             ids with a part to hand out, in fair order
 -- quanvo:held              for each ticket, "ID:PART:ATTEMPT"
+-- quanvo:lingering         tickets whose workers wait at quanvo:bell:TICKET for one more part
 -- quanvo:expiry            ended simulator jobs, by the time of their removal
 -- quanvo:fetched:OWNER     those that their owner has seen
 -- quanvo:use:OWNER         what counts against an owner's limits
@@ -15,6 +16,7 @@ local given, ops = {}, {}
 for i = 2, #ARGV, 2 do given[ARGV[i]] = ARGV[i + 1] end
 local call = redis.call
 local READY, HELD, EXPIRY, STATS = 'quanvo:ready', 'quanvo:held', 'quanvo:expiry', 'quanvo:stats'
+local LINGERING = 'quanvo:lingering'
 
 local function record(id) return 'quanvo:job:' .. id end
 local function data(id) return 'quanvo:data:' .. id end
@@ -110,12 +112,20 @@ function ops.create()
   for _, index in ipairs({'quanvo:jobs', 'quanvo:jobs:' .. owner, 'quanvo:active:' .. job.queue}) do
     call('ZADD', index, job.created, id)
   end
-  if job.queue == 'simulator' then line_up(job) end
-  return {'created'}
+  if job.queue == 'hardware' then return {'created', '0'} end
+  line_up(job)
+  local rung = 0
+  while rung < tonumber(job.parts) and call('LLEN', LINGERING) > 0 do
+    call('RPUSH', 'quanvo:bell:' .. call('LPOP', LINGERING), 1)
+    rung = rung + 1
+  end
+  return {'created', tostring(rung)}
 end
 
 -- A ticket that comes again gets the part that it held, as a further attempt.
 function ops.take()
+  call('LREM', LINGERING, 0, given.ticket)
+  call('DEL', 'quanvo:bell:' .. given.ticket)
   local id, part, attempt = string.match(call('HGET', HELD, given.ticket) or '', '^(%w+):(%d+):(%d+)$')
   local job = id and load(id)
   if not (job and is_active(job)) then
@@ -139,18 +149,20 @@ function ops.take()
   }
 end
 
--- The first outcome of a part wins.
+-- The first outcome of a part wins. Says whether the job is done, and whether the ticket lingers.
 function ops.deliver()
+  local lingers = given.may_linger and call('ZCARD', READY) == 0 and 1 or 0
+  if lingers == 1 then call('LPUSH', LINGERING, given.ticket) end
   local held = string.match(call('HGET', HELD, given.ticket) or '', '^%w+:%d+')
   if held == given.id .. ':' .. given.part then call('HDEL', HELD, given.ticket) end
   local job = load(given.id)
-  if not is_active(job) or call('HDEL', data(job.id), 'rows:' .. given.part) == 0 then return 0 end
+  if not is_active(job) or call('HDEL', data(job.id), 'rows:' .. given.part) == 0 then return {0, lingers} end
   call('HSET', data(job.id), 'outcome:' .. given.part, given.outcome)
   call('HINCRBY', record(job.id), 'spent_ms', given.spent_ms)
   call('HINCRBY', STATS, 'spent_ms', given.spent_ms)
-  if call('HINCRBY', record(job.id), 'parts_done', 1) < tonumber(job.parts) then return 0 end
+  if call('HINCRBY', record(job.id), 'parts_done', 1) < tonumber(job.parts) then return {0, lingers} end
   finish(job, 'done')
-  return 1
+  return {1, lingers}
 end
 
 function ops.update()

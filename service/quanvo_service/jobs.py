@@ -31,6 +31,8 @@ _SCRIPT = files(__package__).joinpath("jobs.lua").read_text(encoding="utf-8")
 _JSON_FIELDS = ("usage", "error", "provenance", "queue_position", "detail")
 # A job starts with this many tickets at most. Whoever takes a part adds the ticket for a later one.
 _LANES = 64
+# A training run's next job follows at once. A ticket that waits for it spares it the way through docket.
+_LINGER_SECONDS = 0.1
 
 log = structlog.get_logger()
 
@@ -96,7 +98,8 @@ class Jobs:
             await self._store.make_durable()
             await self._queues.add_hardware_jobs([job_id])
         else:
-            await self._queues.add_tickets([f"{job_id}:{n}" for n in range(min(record["parts"], _LANES))])
+            unmet = range(int(reply[1]), min(record["parts"], _LANES))  # lingering tickets met the others
+            await self._queues.add_tickets([f"{job_id}:{part}" for part in unmet])
         log.info("job accepted", job=job_id, owner=owner, backend=record["backend"], parts=record["parts"])
         return job_id, "queued"
 
@@ -221,12 +224,24 @@ class Jobs:
     async def is_wanted(self, part: Part) -> bool:
         return bool(await self._redis.hexists(data_key(part.job_id), f"rows:{part.index}"))
 
-    async def deliver(self, ticket: str, part: Part, outcome: bytes, seconds: float) -> None:
-        spent_ms = round(1000 * seconds)
-        if await self._run(
-            "deliver", ticket=ticket, id=part.job_id, part=part.index, outcome=outcome, spent_ms=spent_ms
-        ):
+    async def deliver(
+        self, ticket: str, part: Part, outcome: bytes, seconds: float, may_linger: bool
+    ) -> bool:
+        """Store an outcome. True if the ticket then lingered for a new job, and should take again."""
+        done, lingers = await self._run(
+            "deliver",
+            ticket=ticket,
+            id=part.job_id,
+            part=part.index,
+            outcome=outcome,
+            spent_ms=round(1000 * seconds),
+            may_linger=1 if may_linger else None,
+        )
+        if done:
             log.info("job ended", job=part.job_id, status="done")
+        if lingers:
+            await self._redis.blpop([f"quanvo:bell:{ticket}"], _LINGER_SECONDS)
+        return bool(lingers)
 
     async def sweep(self) -> None:
         """Remove expired jobs, and add any task that a crash kept from reaching docket."""

@@ -89,7 +89,7 @@ class Store:
 @asynccontextmanager
 async def connect(url: str) -> AsyncIterator[Store]:
     # A timeout on each command would cost a third of its time. Keep-alives notice a lost host.
-    pool = BlockingConnectionPool.from_url(url, max_connections=32, timeout=None, socket_timeout=None)
+    pool = BlockingConnectionPool.from_url(url, max_connections=256, timeout=None, socket_timeout=None)
     async with Redis.from_pool(pool) as redis:
         yield Store(redis)
 

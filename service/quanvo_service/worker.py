@@ -22,6 +22,8 @@ from quanvo_service.settings import Settings
 from quanvo_service.store import patiently
 
 _CHECK_SECONDS = 0.25
+# Only between tickets does docket drain, or look for those of a dead worker.
+_TICKET_SECONDS = 1
 
 log = structlog.get_logger()
 
@@ -89,13 +91,17 @@ async def work_on_hardware(context: Context) -> None:
 
 
 async def _redeem(context: Context, ticket: str, computer: Computer) -> None:
-    """Take parts until one is delivered or none is left. Taking again also lets go of an ended job's part."""
+    """Taking again retries a part that crashed, and lets go of one whose job has ended."""
+    linger_until = time.monotonic() + _TICKET_SECONDS
     while part := await patiently(lambda: context.jobs.take(ticket)):
-        if await _attempt(context, ticket, part, computer):
+        if not await _attempt(context, ticket, part, computer, linger_until):
             return
 
 
-async def _attempt(context: Context, ticket: str, part: Part, computer: Computer) -> bool:
+async def _attempt(
+    context: Context, ticket: str, part: Part, computer: Computer, linger_until: float
+) -> bool:
+    """Whether the ticket should take again."""
     jobs, started = context.jobs, time.monotonic()
     try:
         if part.attempt > context.settings.max_attempts:
@@ -106,13 +112,13 @@ async def _attempt(context: Context, ticket: str, part: Part, computer: Computer
         outcome = await _compute_while_wanted(context, part, computer)
     except ComputeCrashed as crash:
         log.warning("part crashed", job=part.job_id, part=part.index, attempt=part.attempt, cause=str(crash))
-        return False
+        return True
     except QuanvoError as error:
         failure = error
         await patiently(lambda: jobs.end(part.job_id, "failed", error=failure))
-        return False
-    await patiently(lambda: jobs.deliver(ticket, part, outcome, time.monotonic() - started))
-    return True
+        return True
+    now = time.monotonic()
+    return await patiently(lambda: jobs.deliver(ticket, part, outcome, now - started, now < linger_until))
 
 
 async def _compute_while_wanted(context: Context, part: Part, computer: Computer) -> bytes:

@@ -54,6 +54,7 @@ async def _serve(settings: Settings, listener: socket.socket) -> None:
             lifespan="off",
             ws="none",
             proxy_headers=False,
+            server_header=False,
             timeout_keep_alive=120,
             timeout_graceful_shutdown=round(settings.drain_seconds),
         )
