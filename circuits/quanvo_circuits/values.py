@@ -36,11 +36,10 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 
 def _known_fields() -> set[str]:
-    classes, fields = [Value], set()
+    classes = [Value]
     for cls in classes:
         classes.extend(cls.__subclasses__())
-        fields.update(cls.model_fields)
-    return fields
+    return {name for cls in classes for name in cls.model_fields}
 
 
 def _explain(error: ValidationError, within: str) -> InvalidRequest:

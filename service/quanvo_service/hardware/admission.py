@@ -38,8 +38,13 @@ async def quote(context: Context, request: Request, caller: Key) -> Quote:
 
 
 async def admit(context: Context, request: Request, caller: Key, job_id: str) -> Admitted:
+    if context.store.in_memory:
+        await context.store.make_durable()  # refuses, and first, since no key or cap would help
     if caller == LOCAL:
-        raise AccessDenied("QPU work needs a key with a budget: `quanvo keys create NAME --qpu-seconds S`.")
+        raise AccessDenied(
+            "QPU work needs a service with Redis, and a key with a budget: "
+            "`quanvo keys create NAME --qpu-seconds S`."
+        )
     if request.backend.max_qpu_seconds is None:
         remedy = "Set it to the most QPU time that this run may take. `quanvo quote` estimates that."
         raise InvalidRequest("backend.max_qpu_seconds", "a QPU refuses work without a cap", remedy)
