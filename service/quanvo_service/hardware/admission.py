@@ -38,8 +38,6 @@ async def quote(context: Context, request: Request, caller: Key) -> Quote:
 
 
 async def admit(context: Context, request: Request, caller: Key, job_id: str) -> Admitted:
-    if context.store.in_memory:
-        await context.store.make_durable()  # refuses, and first, since no key or cap would help
     if caller == LOCAL:
         raise AccessDenied(
             "QPU work needs a service with Redis, and a key with a budget: "
