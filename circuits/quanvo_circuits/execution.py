@@ -8,7 +8,7 @@ from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.request import Request
 from quanvo_circuits.result import Outcome, Usage, merge
 
-_PART_BYTES = 32 * 2**20
+_PART_BYTES = 8 * 2**20  # larger arrays would come as fresh pages from the system, each time
 MAX_PATCH_BYTES = 2**30
 _WORK_PER_PROBING = 4  # a part repeats the probes, so it is worth its own worker only with this much more
 

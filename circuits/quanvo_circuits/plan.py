@@ -126,7 +126,17 @@ class Plan:
                     if request.cotangent is not None:
                         gradient = gradient[:, 0] if name == "inputs" else gradient[:, 0].sum(axis=0)
                     gradients[name] = gradient
-        return result.replace(gradients=gradients)
+        return self._narrowed(result.replace(gradients=gradients))
+
+    def _narrowed(self, result: Result) -> Result:
+        """What layers read for each patch gets the patches' dtype, which halves a reply to float32."""
+
+        def narrowed(arrays: dict[str, Array], *names: str) -> dict[str, Array]:
+            found = (name for name in names if arrays.get(name) is not None)
+            return {name: arrays[name].astype(self.request.patches.dtype, "C", copy=False) for name in found}
+
+        gradients = result.gradients | narrowed(result.gradients, "inputs")
+        return result.replace(gradients=gradients, **narrowed(vars(result), "expectations", "std_errors", "moments"))
 
     def _measured(self, estimates: Iterator[Estimate]) -> tuple[Array, Array, Array | None]:
         request, options = self.request, self.request.backend
