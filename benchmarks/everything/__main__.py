@@ -1,7 +1,8 @@
 """Time every feature through every interface, each beside a peer or a floor. It needs Linux."""
 
 import argparse
-import importlib
+import compileall
+import importlib.util
 import os
 import tempfile
 import time
@@ -23,6 +24,8 @@ def main():
         parser.error(f"unknown groups: {', '.join(sorted(unknown))}")
     if given.cpu:
         os.environ["OMP_NUM_THREADS"] = "1"  # before torch and NumPy are imported
+    for package in "quanvo", "quanvo_circuits", "quanvo_service":  # as an installer does
+        compileall.compile_dir(Path(importlib.util.find_spec(package).origin).parent, quiet=1)
     for name in given.groups:
         group = importlib.import_module(f"benchmarks.everything.{name}")
         print(f"### {name.capitalize()}\n\n{group.__doc__.strip()}\n")

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from benchmarks.timing import duration, figure, side_by_side
 
 HEADER = "work", "time", "peak MB", "beside", "its time", "its MB", "ratio", "if over the limit"
-_SECONDS_PER_ROW = 0.3
+_SECONDS_PER_ROW = 0.5
 
 servers: list[int] = []  # the ids of other processes whose CPU time and memory count
 
@@ -27,6 +27,7 @@ class Case(NamedTuple):
     reason: str = ""  # its heading in docs/results/everything.md
     scale: float = 1  # the floor does this many times less of the work
     limit: float = 3
+    least_rounds: int = 0  # after the run that measures memory, whose time stands if there are none
 
 
 class Command:
@@ -75,7 +76,7 @@ def row(case, clock):
         if not isinstance(work, Command):
             work()
     times, peaks = zip(*(_once(work, clock) for work in works), strict=True)
-    if rounds := min(int(_SECONDS_PER_ROW / sum(times)), 31):
+    if rounds := max(case.least_rounds, min(int(_SECONDS_PER_ROW / sum(times)), 31)):
         times = side_by_side(*works, rounds=rounds, clock=clock, warm=True)
     ours, floor = times[0], times[1] * case.scale
     memory = [figure(peak) if peak >= 1 else "<1" for peak in peaks]

@@ -1,7 +1,9 @@
 """Each row is a new interpreter, from start to exit. Memory is the whole process's."""
 
 import os
+import shutil
 
+import quanvo_circuits
 from benchmarks.everything.measuring import Case, Command
 
 STEP = "import torch; {}(torch.randn(2, 3, 9, 9, requires_grad=True)).sum().backward()"
@@ -19,6 +21,15 @@ qiskit.transpile(encoding_circuit(5), fake.FakeFez())
 """
 
 
+def _without_a_cache(folder):
+    """An environment with an empty cache folder, and a package beside whose kernels nothing can be written."""
+    kernels = shutil.copytree(quanvo_circuits.__path__[0], folder / "quanvo_circuits") / "kernels"
+    shutil.rmtree(kernels / "__pycache__", ignore_errors=True)
+    (kernels / "__pycache__").touch()  # unlike a mode, this stops root too
+    path = os.pathsep.join([str(folder), os.environ.get("PYTHONPATH", "")])
+    return os.environ | {"PYTHONPATH": path, "XDG_CACHE_HOME": str(folder), "NUMBA_CACHE_DIR": ""}
+
+
 def cases(folder):
     def python(code, **options):
         return Command("-c", code, **options)
@@ -29,13 +40,19 @@ def cases(folder):
         "`import typer`",
         python("import typer"),
         limit=5,
+        least_rounds=5,
     )
     yield Case(
-        "`import quanvo.nn`", python("import quanvo.nn"), "`import torch`", python("import torch"), limit=1.3
+        "`import quanvo.nn`",
+        python("import quanvo.nn"),
+        "`import torch`",
+        python("import torch"),
+        limit=1.3,
+        least_rounds=3,
     )
-    layer, classical = python(QUANTUM, env=os.environ | {"NUMBA_CACHE_DIR": str(folder)}), python(CLASSICAL)
+    layer, classical = python(QUANTUM, env=_without_a_cache(folder)), python(CLASSICAL)
     yield Case("a layer's first step, empty cache", layer, "with `Conv2d`", classical, "compiling")
-    yield Case("a layer's first step, cached", layer, "with `Conv2d`", classical)
+    yield Case("a layer's first step, cached outside a read-only package", layer, "with `Conv2d`", classical)
     yield Case(
         "the first job on `aer`",
         python(JOB.format("'aer'")),

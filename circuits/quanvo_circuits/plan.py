@@ -136,7 +136,9 @@ class Plan:
             return {name: arrays[name].astype(self.request.patches.dtype, "C", copy=False) for name in found}
 
         gradients = result.gradients | narrowed(result.gradients, "inputs")
-        return result.replace(gradients=gradients, **narrowed(vars(result), "expectations", "std_errors", "moments"))
+        return result.replace(
+            gradients=gradients, **narrowed(vars(result), "expectations", "std_errors", "moments")
+        )
 
     def _measured(self, estimates: Iterator[Estimate]) -> tuple[Array, Array, Array | None]:
         request, options = self.request, self.request.backend

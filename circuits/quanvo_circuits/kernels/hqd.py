@@ -41,11 +41,10 @@ def forward(grid: Grid, x: Array, theta: Array, y: Array) -> bool:
 
 def backward(grid: Grid, x: Array, theta: Array, d_y: Array, d_x: Array, d_theta: Array) -> None:
     """Add to `d_x`, and fill `d_theta`: one gradient, or one for each window as (pixels, windows)."""
-    step, (c, slopes) = grid.indivisible, _attenuation(theta)
+    c, slopes = _attenuation(theta)
     each = d_theta if len(d_theta) > len(theta) else d_theta[:0]
-    sums = launch(
-        _backward, grid.patches // step, 2 * _seconds(grid, x), step, x, grid, c, slopes, d_y, d_x, each
-    )
+    arguments = x, grid, c, slopes, d_y, d_x, each
+    sums = launch(_backward, grid.patches, 2 * _seconds(grid, x), *arguments, seam=grid.seam_before)
     if not len(each):
         d_theta[:] = sum(sums)
 
@@ -78,7 +77,6 @@ def _forward(start: int, stop: int, x: Array, grid: Grid, c: Array, y: Array) ->
 def _backward(
     start: int,
     stop: int,
-    step: int,
     x: Array,
     grid: Grid,
     c: Array,
@@ -87,7 +85,7 @@ def _backward(
     d_x: Array,
     each: Array,
 ) -> Array:
-    wires, stop = len(c), stop * step
+    wires = len(c)
     pixels, cosines, before, d_theta, sums = (
         zeros(wires, x),
         zeros(wires, x),
@@ -95,7 +93,7 @@ def _backward(
         zeros(wires, x),
         zeros(wires, x),
     )
-    for first in range(start * step, stop, width(x)):
+    for first in range(start, stop, width(x)):
         read_patches(x, grid, first, stop, pixels)
         read_outputs(d_y, 1, len(d_y), first, stop, before)
         product = load(before, 0) * (1 / wires)

@@ -59,10 +59,9 @@ def backward(
     grid: Grid, x: Array, temperature: float, parts: Array, d_y: Array, moments: Array, d_x: Array
 ) -> Array:
     """Add to `d_x`, and return the gradients of the X parts, the Z parts and the bias, as three rows."""
-    step = grid.indivisible if len(d_x) else 1
-    arguments = step, grid.patches, x, *_shape(grid, temperature), parts, d_y, moments, d_x
+    arguments = grid.patches, x, *_shape(grid, temperature), parts, d_y, moments, d_x
     first, *others = launch(
-        _backward, grid.patches // step, 2 * _seconds(grid, x, parts.shape[1]), *arguments
+        _backward, grid.patches, 2 * _seconds(grid, x, parts.shape[1]), *arguments, seam=grid.seam_before
     )
     return sum(others, first)
 
@@ -234,7 +233,6 @@ def _forward(
 def _backward(
     start: int,
     stop: int,
-    step: int,
     patches: int,
     x: Array,
     grid: Grid,
@@ -246,7 +244,7 @@ def _backward(
     kept: Array,
     d_x: Array,
 ) -> Array:
-    outputs, places, stop = len(d_y) // patches, patches // grid.samples, stop * step
+    outputs, places = len(d_y) // patches, patches // grid.samples
     amplitudes, sums, moments = (
         zeros(-length // BLOCK * -BLOCK, x),
         zeros(2 * max(wires, 3), x),
@@ -254,7 +252,7 @@ def _backward(
     )
     d_patches, d_moments, tile = zeros(len(amplitudes), x), zeros(2 * wires, x), zeros(outputs, x)
     used, d_parts, scale = zeros(2 * wires, x) if len(kept) else moments, zeros(3 * outputs, x), spread(x, 0)
-    for first in range(start * step, stop, width(x)):
+    for first in range(start, stop, width(x)):
         read_outputs(d_y, outputs, places, first, stop, tile)
         if len(kept):
             read_outputs(kept, 2 * wires, patches, first, stop, used)

@@ -8,6 +8,7 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 _SECONDS_PER_THREAD = 30e-6  # the least work that pays for handing it over
@@ -57,14 +58,23 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_leave_openmp)
 
 
-def launch(function: Callable[..., Any], count: int, seconds: float, *arguments: Any) -> list[Any]:
+def launch(
+    function: Callable[..., Any],
+    count: int,
+    seconds: float,
+    *arguments: Any,
+    seam: Callable[[int], int] = lambda stop: 0,
+) -> list[Any]:
     """`function(start, stop, *arguments)` over even parts of range(count), with the results in order.
 
-    `seconds` is a rough time for all of it on one core.
+    `seconds` is a rough time for all of it on one core. The last `seam(stop)` items of a part write where
+    a later part does, so they run afterwards, and their results come last.
     """
     parts = min(int(seconds / _Pool.least_seconds), count, _Pool.size())
     if parts < 2:
         return [function(0, count, *arguments)]
+    ends = [count * part // parts for part in range(parts + 1)]
+    cuts = [(start, max(start, stop - seam(stop)), stop) for start, stop in pairwise(ends)]
     waiting = iter(range(parts))
     results: list[Any] = [None] * parts
     errors: list[BaseException] = []
@@ -72,11 +82,11 @@ def launch(function: Callable[..., Any], count: int, seconds: float, *arguments:
     def work() -> None:
         try:
             for part in waiting:
-                results[part] = function(count * part // parts, count * (part + 1) // parts, *arguments)
+                results[part] = function(*cuts[part][:2], *arguments)
         except BaseException as error:  # it cannot pass through OpenMP
             errors.append(error)
 
     _Pool.run(work, parts)
     if errors:
         raise errors[0]
-    return results
+    return results + [function(cut, stop, *arguments) for _, cut, stop in cuts if cut < stop]

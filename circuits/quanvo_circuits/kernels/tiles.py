@@ -44,11 +44,12 @@ class Grid(NamedTuple):
     def patch_length(self) -> int:
         return self.channels * self.rows.kernel * self.columns.kernel
 
-    @property
-    def indivisible(self) -> int:
-        """How many consecutive patches one thread must take, so that no other adds to the same value."""
-        overlap = any((axis.kernel - 1) * axis.dilation >= axis.stride for axis in (self.rows, self.columns))
-        return self.rows.windows * self.columns.windows if overlap else 1
+    def seam_before(self, patch: int) -> int:
+        """How many of the patches just before this one may share a value with it or with a later one."""
+        rows, columns = (
+            (axis.kernel - 1) * axis.dilation // axis.stride for axis in (self.rows, self.columns)
+        )
+        return min(rows * self.columns.windows + columns, patch % (self.rows.windows * self.columns.windows))
 
 
 def as_input(array: Array) -> Array:
