@@ -37,7 +37,13 @@ def cases(folder):
         command("quote", run, "--backend", "ibm:fake_fez", "--shots", 700),
         *TORCH,
     )
-    yield Case("`serve`, until it answers, and stop", partial(_serve, folder), "a FastAPI echo", _echo)
+    yield Case(
+        "`serve`, until it answers, and stop",
+        partial(_serve, folder),
+        "a FastAPI echo",
+        _echo,
+        "five processes",
+    )
     with RunningService(folder) as service:
         for name in "jobs", "backends":
-            yield Case(f"`{name}`", command(name, "--url", service.url), *CLIENT)
+            yield Case(f"`{name}`", command(name, "--url", service.url), *CLIENT, "the client's imports")

@@ -10,7 +10,7 @@ from PIL import Image
 from benchmarks.everything.measuring import Case
 from quanvo.data import load
 
-CHECKS = "finding a file's layout"
+CHECKS = "checks"
 
 
 def series(cases, channels, steps):
@@ -47,6 +47,7 @@ def _images(folder, count):
         partial(load, folder),
         "Pillow",
         lambda: [np.asarray(Image.open(path)) for path in paths],
+        CHECKS,
     )
 
 

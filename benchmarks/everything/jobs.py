@@ -103,9 +103,10 @@ def cases(folder):
     for name, options, sizes in AGAINST_AER:
         for patches in sizes:
             floor, scale = bare_aer(patches, **options)
-            yield Case(sized(name, patches), job(patches, **options), "bare Aer", floor, scale=scale)
+            reason = "Aer's primitives" if name.startswith("`aer") and patches == 1 else ""
+            yield Case(sized(name, patches), job(patches, **options), "bare Aer", floor, reason, scale)
     for name, options, plain, sizes in AGAINST_PLAIN:
         for patches in sizes:
-            yield Case(
-                sized(name, patches), job(patches, **options), "the job without it", job(patches, **plain)
-            )
+            work, floor = job(patches, **options), job(patches, **plain)
+            reason = "regions" if "packed" in name else "corrections" if "mitigation" in options else ""
+            yield Case(sized(name, patches), work, "the job without it", floor, reason)

@@ -63,9 +63,11 @@ def _sampled():
         quanvo.set_backend(layer, quanvo.Backend(shots=700, input_gradient="ideal"))
         name, exact = f'`Quanv1d`, 700 shots, "ideal", {patches:,} patches', partial(step, exact, x)
         floor = both(exact, numpy_draws(2 * patches, layer.wires, 700))
-        yield Case(
-            name, partial(step, layer, x), "the exact step and NumPy's draws", floor, "a job's fixed cost"
-        )
+        yield Case(name, partial(step, layer, x), "the exact step and NumPy's draws", floor, "jobs")
+    layer = quanvo.set_backend(Quanv1d(7, 11, 3), quanvo.Backend(noise={"channel": "readout", "p": 0.03}))
+    yield Case(
+        "the same with readout noise, no shots", partial(step, layer, x), "the exact step", exact, "jobs"
+    )
     layer = Quanv1d(7, 11, 3)
     layer.training_shots = 700
     yield Case("the same with `training_shots`", partial(step, layer, x), "the exact step", exact)
@@ -76,7 +78,13 @@ def cases(folder):
     for shape, sizes, options in CONVOLUTIONS:
         ours, theirs = (Quanv1d, nn.Conv1d) if len(shape) == 3 else (Quanv2d, nn.Conv2d)
         shown = ", ".join([*map(str, sizes), *(f"{name}={value}" for name, value in options.items())])
-        yield _versus(f"{ours.__name__}({shown})", ours(*sizes, **options), theirs(*sizes, **options), shape)
+        yield _versus(
+            f"{ours.__name__}({shown})",
+            ours(*sizes, **options),
+            theirs(*sizes, **options),
+            shape,
+            "groups" * ("groups" in options),
+        )
     for shape, sizes, every in POOLS:
         name = f"QuantumPool2d({', '.join(map(str, sizes))}, {every=})"
         yield _versus(name, QuantumPool2d(*sizes, every=every), nn.MaxPool2d(*sizes), shape)

@@ -46,8 +46,9 @@ def cases(folder):
             partial(quanvo.quote, model, x, backend, training=True),
             "running it",
             lambda x=x: model(x).sum().backward(),
+            "rehearsal",
         )
     rng = np.random.default_rng(0)
     for name, backend in ("gate noise", quanvo.Backend(**ON_GATES)), ("Fez", quanvo.Backend("fast:fake_fez")):
         work, floor = partial(_first_quote, backend, rng), partial(_transpile_each, rng)
-        yield Case(f"a new 5-qubit circuit, 41 observables, {name}", work, "41 × `transpile`", floor)
+        yield Case(f"a new 5-qubit circuit, 41 observables, {name}", work, "41 × `transpile`", floor, "tapes")

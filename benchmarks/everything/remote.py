@@ -20,7 +20,11 @@ from quanvo_circuits import execution, wire
 from quanvo_circuits.request import Request
 from tests.services import RunningService
 
-FLOOR, FIXED = "in-process and echo", "the queue"
+FLOOR = "in-process and echo"
+
+
+def _reason(rows):
+    return "payloads in Redis" if rows > 1 else "the queue"
 
 
 def _post(service, body, media_type):
@@ -41,7 +45,7 @@ def _rest(service, echo):
             if label == "JSON":
                 floor = both(floor, partial(orjson.loads, body), partial(write, outcome))
             work = partial(_post, service, body, media_type)
-            yield Case(sized(f"REST in {label}, `{name}`", patches), work, FLOOR, floor, FIXED)
+            yield Case(sized(f"REST in {label}, `{name}`", patches), work, FLOOR, floor, _reason(patches))
 
 
 def _clients(url, echo):
@@ -50,14 +54,16 @@ def _clients(url, echo):
         x, layer = inputs(*shape), quanvo.nn.Quanv1d(7, 9, 3)
         remote = partial(step, quanvo.set_backend(quanvo.nn.Quanv1d(7, 9, 3), backends[0]), x)
         floor = both(partial(step, layer, x), *[echo(4 * 3 * x.numel())] * 2)
-        yield Case(f"a `Quanv1d` step on {'×'.join(map(str, shape))}", remote, FLOOR, floor, FIXED)
+        yield Case(
+            f"a `Quanv1d` step on {'×'.join(map(str, shape))}", remote, FLOOR, floor, _reason(shape[0])
+        )
     for qubits, rows in (3, 1), (9, 1853):
         pub = estimator_pub(qubits, rows)
         remote, local = (partial(result, quanvo.Estimator(backend), pub) for backend in backends)
         floor = both(local, echo(pub[2].nbytes // 2))
-        yield Case(f"`Estimator`, {qubits} qubits, {2 * rows:,} values", remote, FLOOR, floor, FIXED)
+        yield Case(f"`Estimator`, {qubits} qubits, {2 * rows:,} values", remote, FLOOR, floor, _reason(rows))
     remote, local = (partial(backend.quote, **fields(37)) for backend in backends)
-    yield Case("a quote, 37 patches", remote, FLOOR, both(local, echo(2500)), FIXED)
+    yield Case("a quote, 37 patches", remote, FLOOR, both(local, echo(2500)))
 
 
 def cases(folder):

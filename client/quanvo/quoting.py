@@ -4,6 +4,7 @@ import copy
 from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -137,12 +138,13 @@ class _Tally:
 
 def _zeros(request: Request) -> Result:
     circuit, patches = request.circuit, len(request.patches)
+    zeros = partial(np.zeros, dtype=request.patches.dtype)
     shapes = {"inputs": request.patches.shape, **circuit.weight_shapes}
     has_moments = circuit.kind == "quanv1d" and request.backend.plan == "shared"
     return Result(
-        expectations=np.zeros((patches, circuit.outputs)),
-        std_errors=np.zeros((patches, circuit.outputs)),
+        expectations=zeros((patches, circuit.outputs)),
+        std_errors=zeros((patches, circuit.outputs)),
         samples=np.zeros((patches, request.backend.shots or 0), np.int64) if request.samples else None,
-        moments=np.zeros((patches, 2, circuit.wires)) if has_moments else None,
-        gradients={name: np.zeros(shape) for name, shape in shapes.items()} if request.gradients else {},
+        moments=zeros((patches, 2, circuit.wires)) if has_moments else None,
+        gradients={name: zeros(shape) for name, shape in shapes.items()} if request.gradients else {},
     )

@@ -156,7 +156,7 @@ def _parsed(file: TextIO, seen: Preview, width: int, options: ReadOptions) -> pd
                 f"The table cannot be read: {error}. Look for an unclosed quotation mark."
             ) from error
     frame.index += seen.skip + 1
-    return frame
+    return frame.copy()  # joins the columns into blocks, or each later step would loop over them in Python
 
 
 def _drop_rows_that_are_no_records(table: Table) -> None:
