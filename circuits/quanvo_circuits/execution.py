@@ -60,12 +60,9 @@ def _split(placement: Placement, seconds: float) -> list[Request]:
 
 
 def _run(placement: Placement) -> Outcome:
-    options = placement.options
+    options, simulator = placement.options, simulator_for(placement.options)
     measured = (
-        (
-            batch,
-            {index: simulator_for(options).run(share, options) for index, share in placement.shares(batch)},
-        )
+        (batch, {index: simulator.run(share, options) for index, share in placement.shares(batch)})
         for batch in placement.batches()
     )
     return Outcome(result=placement.reduce(measured), usage=_usage(placement))

@@ -181,3 +181,15 @@ def test_training_shots_have_the_variance_of_real_shots_and_leave_evaluation_exa
     variance = layer.train()(x).var(0)
     sampled = quanvo.set_backend(layer, quanvo.Backend(shots=200, seed=0))(x)
     torch.testing.assert_close(variance, sampled.var(0), rtol=0.12, atol=0)
+
+
+@both_forms
+@pytest.mark.parametrize("bias", [True, False])
+def test_noise_at_the_end_gives_what_the_literal_circuits_give(form, bias):
+    layer, noise = Quanv2d(2, 4, 2, groups=2, bias=bias), {"channel": "amplitude_damping", "p": 0.3}
+    x, cotangent = torch.randn(2, 2, 3, 4), torch.randn(2, 4, 2, 3)
+    expected = by_kernels(
+        quanvo.set_backend(layer, quanvo.Backend(noise=noise, plan="literal")), x, cotangent
+    )
+    found = form(quanvo.set_backend(layer, quanvo.Backend(noise=noise)), x, cotangent)
+    torch.testing.assert_close(found, expected)

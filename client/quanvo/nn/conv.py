@@ -13,13 +13,19 @@ from quanvo.nn.jobs import Describe, count_as_jobs, run_circuit
 from quanvo.nn.tensor_forms import precise
 from quanvo.nn.windows import Size, WindowArgument, Windows, whole_number
 from quanvo_circuits.errors import InvalidRequest
-from quanvo_circuits.readout import PERFECT
+from quanvo_circuits.readout import PERFECT, Readout
 from quanvo_circuits.specs import MAX_ENCODED_WIRES, wires_for
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
 
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
+
+
+def _as_read(y: Tensor, bias: Tensor | None, readout: Readout) -> Tensor:
+    """Noise at the end acts on the circuit's part of `y`, and leaves the bias alone."""
+    restored = 0 if bias is None else (1 - readout.scale) * bias.view(-1, *(1,) * (y.ndim - 2))
+    return (readout.scale * y + (readout.offset + restored)).to(y.dtype)
 
 
 class _Quanv(QuantumLayer):
@@ -104,11 +110,12 @@ class _Quanv(QuantumLayer):
             draws = torch.randn(2, self.wires, patches, dtype=precise(x.dtype), device=x.device)
         tensors = x, theta, phi, lam, bias, draws
         by_patch, outputs = partial(self._by_patch, windows, shots), self.out_channels // self.groups
-        if backend is None or backend.direct_readout == PERFECT:
+        readout = PERFECT if backend is None else backend.direct_readout
+        if readout == PERFECT or (readout is not None and not shots):
             y = fused.quanv(partial(by_patch, False), windows, outputs, self.temperature, shots, *tensors)
             if y is not None:
                 count_as_jobs(backend, "quanv1d", self.wires, y, y.numel() // outputs, x.requires_grad, False)
-                return y
+                return y if readout == PERFECT else _as_read(y, bias, readout)
         return by_patch(True, *tensors)
 
     def _by_patch(
