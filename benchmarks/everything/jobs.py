@@ -108,5 +108,7 @@ def cases(folder):
     for name, options, plain, sizes in AGAINST_PLAIN:
         for patches in sizes:
             work, floor = job(patches, **options), job(patches, **plain)
-            reason = "regions" if "packed" in name else "corrections" if "mitigation" in options else ""
+            reason = (
+                "regions" if "packed" in name else "closed forms" if name == '"readout" mitigation' else ""
+            )
             yield Case(sized(name, patches), work, "the job without it", floor, reason)

@@ -65,9 +65,7 @@ def _sampled():
         floor = both(exact, numpy_draws(2 * patches, layer.wires, 700))
         yield Case(name, partial(step, layer, x), "the exact step and NumPy's draws", floor, "jobs")
     layer = quanvo.set_backend(Quanv1d(7, 11, 3), quanvo.Backend(noise={"channel": "readout", "p": 0.03}))
-    yield Case(
-        "the same with readout noise, no shots", partial(step, layer, x), "the exact step", exact, "jobs"
-    )
+    yield Case("the same with readout noise, no shots", partial(step, layer, x), "the exact step", exact)
     layer = Quanv1d(7, 11, 3)
     layer.training_shots = 700
     yield Case("the same with `training_shots`", partial(step, layer, x), "the exact step", exact)

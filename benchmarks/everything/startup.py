@@ -22,7 +22,7 @@ qiskit.transpile(encoding_circuit(5), fake.FakeFez())
 
 
 def _without_a_cache(folder):
-    """An environment with an empty cache folder, and a package beside whose kernels nothing can be written."""
+    """An empty cache folder, and a package beside whose kernels nothing can be written."""
     kernels = shutil.copytree(quanvo_circuits.__path__[0], folder / "quanvo_circuits") / "kernels"
     shutil.rmtree(kernels / "__pycache__", ignore_errors=True)
     (kernels / "__pycache__").touch()  # unlike a mode, this stops root too
