@@ -38,7 +38,7 @@ class Request(Value):
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         if not len(self.patches):
-            raise InvalidRequest("patches", "expected at least one patch")
+            raise InvalidRequest("patches", "expected at least one patch", "Add a row.", 0)
         self.circuit.check_patch_length(self.patches.shape[1])
         if not self.expectations and not self.gradients:
             raise InvalidRequest("expectations", "the job asks for nothing", "Ask for gradients.")
@@ -48,7 +48,8 @@ class Request(Value):
             expected = (len(self.patches), self.circuit.outputs)
             if self.cotangent.shape != expected:
                 problem = f"expected shape (patches, outputs) = {expected}, got shape {self.cotangent.shape}"
-                raise InvalidRequest("cotangent", problem)
+                remedy = "Give it the shape of the expectations."
+                raise InvalidRequest("cotangent", problem, remedy, self.cotangent.shape)
             if not self.gradients:
                 remedy = 'Add "gradients": ["weights", "inputs"], or remove it.'
                 raise InvalidRequest("cotangent", "no gradient is asked for", remedy)

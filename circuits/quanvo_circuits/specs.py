@@ -33,17 +33,19 @@ class Quanv1dSpec(Value):
     def _shapes_agree(self) -> Self:
         shape = self.theta.shape
         if not self.theta.size:
-            raise InvalidRequest("theta", f"expected at least one filter, layer and wire, got shape {shape}")
+            problem = f"expected at least one filter, layer and wire, got shape {shape}"
+            raise InvalidRequest("theta", problem, "Fill it.", shape)
         for name, weights in (("phi", self.phi), ("lam", self.lam)):
             if weights.shape != shape:
-                raise InvalidRequest(name, f"expected theta's shape {shape}, got shape {weights.shape}")
+                problem = f"expected theta's shape {shape}, got shape {weights.shape}"
+                raise InvalidRequest(name, problem, "Give all three the same shape.", weights.shape)
         if self.wires > MAX_ENCODED_WIRES:
             problem = f"{self.wires} qubits are more than the {MAX_ENCODED_WIRES} that a patch may take"
-            raise InvalidRequest("theta", problem, "Use fewer channels or a shorter kernel.")
+            raise InvalidRequest("theta", problem, "Use fewer channels or a shorter kernel.", shape)
         filters = -(-self.out_channels // self.wires)
         if shape[0] != filters:
             problem = f"{self.out_channels} output channels on {self.wires} wires take {filters} filters"
-            raise InvalidRequest("theta", f"{problem}, got shape {shape}")
+            raise InvalidRequest("theta", f"{problem}, got shape {shape}", "Change one of the two.", shape)
         return self
 
     @property
@@ -62,7 +64,8 @@ class Quanv1dSpec(Value):
         if length < 1 or wires_for(length) != self.wires:
             shortest = 1 if self.wires == 1 else 2 ** (self.wires - 1) + 1
             problem = f"weights for {self.wires} wires take patches of {shortest} to {2**self.wires} values"
-            raise InvalidRequest("patches", f"{problem}, got {length}", value=length)
+            remedy = f"Such patches need weights for {wires_for(length)} wires."
+            raise InvalidRequest("patches", f"{problem}, got {length}", remedy, length)
 
 
 class HqdSpec(Value):
@@ -75,7 +78,7 @@ class HqdSpec(Value):
     def _window_fits(self) -> Self:
         if not 1 <= self.wires <= MAX_WINDOW_PIXELS:
             problem = f"expected 1 to {MAX_WINDOW_PIXELS} angles, one for each qubit, got {self.wires}"
-            raise InvalidRequest("theta", problem)
+            raise InvalidRequest("theta", problem, "Use another window size.", self.wires)
         return self
 
     @property
@@ -93,4 +96,4 @@ class HqdSpec(Value):
     def check_patch_length(self, length: int) -> None:
         if length != self.wires:
             problem = f"expected windows of {self.wires} pixels, one for each theta, got {length}"
-            raise InvalidRequest("patches", problem, value=length)
+            raise InvalidRequest("patches", problem, "Give both the same length.", length)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from quanvo_circuits.errors import InvalidRequest, shown
 
+_GIVE_THAT = "Give a value that fits."
 # Pydantic's own words for these name Python's classes, which a REST call does not have.
 _IN_JSON_TERMS = {"model_type": "expected an object with named fields", "tuple_type": "expected a list"}
 
@@ -53,16 +54,16 @@ def _explain(error: ValidationError, within: str) -> InvalidRequest:
         return InvalidRequest(_dotted([*path, cause.field]), cause.problem, cause.remedy, cause.value)
     field = _dotted(path)
     if cause is not None:
-        return InvalidRequest(field, str(cause))
+        return InvalidRequest(field, str(cause), _GIVE_THAT, shown(first["input"]))
     if first["type"] == "extra_forbidden":
         remedy = suggestion(str(path[-1]), _known_fields() - {path[-1]}) or "Remove it."
         return InvalidRequest(field, "unknown field", remedy)
     if first["type"] == "missing":
-        return InvalidRequest(field, "this field is required")
+        return InvalidRequest(field, "this field is required", "Add it.")
     value = first["input"]
     message = _IN_JSON_TERMS.get(first["type"], first["msg"])
     problem = f"{message[0].lower()}{message[1:300]}, got {shown(value)}"
-    return InvalidRequest(field, problem, value=shown(value))
+    return InvalidRequest(field, problem, _GIVE_THAT, shown(value))
 
 
 def _dotted(path: list[str | int]) -> str:
