@@ -18,7 +18,11 @@ from benchmarks.timing import print_table
 
 CHANNELS = ("depolarizing", "amplitude_damping", "phase_flip", "bit_flip")
 STRENGTH = 0.5
-SHORT_SCHEDULE = {"optimizer": "sgd", "schedule": "cosine", "learning_rate": 0.05, "weight_decay": 5e-4}
+# The paper's learning rate needs hundreds of epochs. SqueezeNet has no BatchNorm, so it gets Adam.
+OPTIMIZERS = {
+    "squeezenet": {"optimizer": "adam", "learning_rate": 0.001, "weight_decay": 0},
+    "resnet18": {"optimizer": "sgd", "learning_rate": 0.05, "weight_decay": 5e-4},
+}
 
 
 def pooling_name(every):
@@ -41,14 +45,15 @@ def scores(dataset, arguments, epochs, every, seed=0, channel=None):
         seed=seed,
         report=False,
         progress=False,
-        **SHORT_SCHEDULE,
+        schedule="cosine",
+        **OPTIMIZERS[arguments.model],
     ).metrics
     return 100 * metrics["test_accuracy"], 100 * metrics["test_top5_accuracy"]
 
 
 def mean_and_error(values):
-    error = statistics.stdev(values) / math.sqrt(len(values)) if len(values) > 1 else math.nan
-    return f"{statistics.mean(values):.1f} ± {error:.1f}"
+    error = f" ± {statistics.stdev(values) / math.sqrt(len(values)):.1f}" if len(values) > 1 else ""
+    return f"{statistics.mean(values):.1f}{error}"
 
 
 def pooling_rows(dataset, arguments):
@@ -73,11 +78,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data")
     parser.add_argument("--out", type=Path, default=Path("runs/hqd"))
-    parser.add_argument("--model", default="resnet18")
+    parser.add_argument("--model", choices=OPTIMIZERS, default="squeezenet")
     parser.add_argument("--every", type=int, nargs="+", default=[0, 1, 100], help="0 is max pooling")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--epochs", type=int, default=12)
-    parser.add_argument("--noise-epochs", type=int, default=3)
+    parser.add_argument("--epochs", type=int, default=20)
+    parser.add_argument("--noise-epochs", type=int, default=4)
     parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
