@@ -10,10 +10,9 @@ import numpy as np
 from .errors import DataError, listed
 from .labels import key
 from .options import ReadOptions
-from .roles import role_of
+from .roles import NAMES, role_of
 from .table import Table
 
-ROLES = ("label", "id", "time", "channel")
 QUANTITY = r"\W{0,3}[\d.,]+\s?\D{0,5}"
 TIME_STEMS = ("#", "t#", "time#", "step#", "day#", "hour#", "att#", "lag#")
 
@@ -46,11 +45,11 @@ def assign_columns(table: Table, options: ReadOptions, labelled: bool, label_fir
     if len({*given.values(), *ignored}) < len(given) + len(ignored):
         raise DataError("The options give one column two roles.")
     free = [column for column in table.frame.columns if column not in {*ignored, *given.values()}]
-    for role in ROLES:
+    for role in NAMES:
         if role not in given and (column := _by_name(table, free, role)) is not None:
             given[role] = column
             free.remove(column)
-    columns = Columns(free, *map(given.get, ROLES))
+    columns = Columns(free, given.get("label"), given.get("id"), given.get("time"), given.get("channel"))
     _drop_row_numbers(table, columns)
     _choose_form(table, columns, options)
     if columns.label is None and not options.unlabelled:
