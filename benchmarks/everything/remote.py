@@ -1,4 +1,4 @@
-"""Through a service on loopback, with Redis and one worker. Its processes' memory is included.
+"""Through a service on loopback, with Redis and one single-threaded worker. Memory includes its processes.
 
 The floor is the same job in this process, and a bare FastAPI echo of a body of the size of the job's
 request and reply. For JSON it also writes and reads both with orjson.
