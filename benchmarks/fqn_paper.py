@@ -31,8 +31,8 @@ VARIANTS = {
     "paper": {"recipe": "paper"},
     "paper-last": {"recipe": "paper", "keep": "last"},
     "robust": SAME_SPLIT,
-    "fcn": {"recipe": "paper", "model": "fcn"},
-    "fcn-matched": {"recipe": "paper", "model": "fcn"},
+    "fcn": {"recipe": "paper", "model": "fcn", "keep": "last"},
+    "fcn-matched": {"recipe": "paper", "model": "fcn", "keep": "last"},
     "robust-100": SAME_SPLIT | {"training_shots": 100},
     "minirocket": SAME_SPLIT,
 }
@@ -144,13 +144,13 @@ def print_tables(results):
             "FQN": column("paper"),
             "FQN, last epoch": column("paper-last"),
             "FQN, published": published("FQN"),
-            "FCN": column("fcn"),
+            "FCN, last epoch": column("fcn"),
         }
         | {f"{model}, published": published(model) for model in ("FCN", "ModernTCN", "QuanvNet")},
     )
-    models = {"FQN": "paper", "FCN": "fcn", "FCN*": "fcn-matched"}
+    models = {"FQN": "paper-last", "FCN": "fcn", "FCN*": "fcn-matched"}
     results.table(
-        "Table 2: training / validation / test loss; FCN* matches FQN's parameters",
+        "Table 2: training / validation / test loss at the last epoch; FCN* matches FQN's parameters",
         {name: results.averaged(variant, "losses", "{:.2f}") for name, variant in models.items()}
         | {
             f"{name} parameters": results.averaged(variant, "parameters", "{:,.0f}")

@@ -75,12 +75,18 @@ def test_the_papers_recipe_follows_its_appendices(write_data, tmp_path):
 
 def test_aer_through_the_service_trains_the_same_model_as_fast(data, tmp_path, quick, service_url):
     shape = quick | {"epochs": 1, "embed_kernel": 3, "embed_stride": 8, "kernel_size": 2, "batch_size": 16}
-    shape |= {"learning_rate": 0.01, "angle_rate": 1, "optimizer": "sgd"}
+    shape |= {
+        "learning_rate": 0.01,
+        "angle_rate": 1,
+        "optimizer": "sgd",
+        "weight_decay": 0,
+        "label_smoothing": 0,
+    }
     remote = quanvo.Backend("aer", url=service_url)
     on_aer = quanvo.train(data, tmp_path / "aer", backend=remote, **shape)
     on_fast = quanvo.train(data, tmp_path / "fast", **shape)
     torch.testing.assert_close(
-        on_aer.model.network.state_dict(), on_fast.model.network.state_dict(), atol=1e-3, rtol=0
+        on_aer.model.network.state_dict(), on_fast.model.network.state_dict(), atol=1e-5, rtol=0
     )
     assert on_aer.metrics["usage"]["circuits"] == remote.usage.circuits > 0
     assert not any(service_url.encode() in file.read_bytes() for file in on_aer.folder.iterdir())

@@ -92,7 +92,7 @@ def listed(option: str, text: str | None, kind: Callable[[str], Any]) -> list[An
 
 
 def read_options(given: dict[str, Any]) -> ReadOptions:
-    return ReadOptions(**{name: tuple(value) if name == "ignore" else value for name, value in given.items()})
+    return dataclasses.replace(ReadOptions(**given), ignore=tuple(given.get("ignore", ())) or None)
 
 
 def backend_arguments(given: dict[str, Any]) -> dict[str, Any]:

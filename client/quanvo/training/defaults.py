@@ -16,6 +16,8 @@ from quanvo_circuits.values import suggestion
 Chosen = dict[str, Any]
 
 _ONLY_FOR = {"images": BACKBONE_FIELDS | {"augment"}, "series": FQN_FIELDS}
+_LONGEST_KERNEL = 63
+_LONGEST_NOISY_KERNEL = 15  # the encoding's gates double with each wire
 _PAPER = {
     "epochs": 200,
     "learning_rate": 0.01,
@@ -65,7 +67,7 @@ def _geometry(settings: Settings) -> Geometry:
 
 
 def _usual_length(dataset: Dataset) -> int:
-    return int(np.median(dataset.train.lengths))
+    return int(np.median(np.asarray(dataset.train.lengths)))
 
 
 def _fine_tuning(given: Chosen, start: Settings) -> Chosen:
@@ -106,7 +108,7 @@ def _validation_share(dataset: Dataset) -> float:
 def _series(given: Chosen, asked: Settings, dataset: Dataset, backend: BackendOptions) -> Chosen:
     length = _usual_length(dataset)
     cheap = backend.provider == "fast" and backend.has_ideal_gates and backend.plan == "shared"
-    chosen = _full_size(dataset, length) if cheap else _frugal(dataset, length)
+    chosen = _full_size(dataset, length) if cheap else _frugal(dataset, length, backend)
     chosen |= {"training_shots": 0 if backend.shots else 1000, "refit_cases": 256}
     if asked.recipe == "paper":
         chosen |= _PAPER
@@ -121,12 +123,12 @@ def _series(given: Chosen, asked: Settings, dataset: Dataset, backend: BackendOp
 
 def _full_size(dataset: Dataset, length: int) -> Chosen:
     batches = math.ceil(len(dataset.train) / 32)
-    stride = math.ceil(length / 32)
+    stride = min(math.ceil(length / 32), _LONGEST_KERNEL // 2)
     return {
         "dim": 32,
         "depth": 4,
         "kernel_size": 3,
-        "embed_kernel": min(max(9, 3 * stride) | 1, 63),
+        "embed_kernel": min(max(9, 3 * stride) | 1, _LONGEST_KERNEL),
         "embed_stride": stride,
         "batch_size": 32,
         "epochs": int(np.clip(800 // batches, 30, 200)),
@@ -138,14 +140,16 @@ def _full_size(dataset: Dataset, length: int) -> Chosen:
     }
 
 
-def _frugal(dataset: Dataset, length: int) -> Chosen:
+def _frugal(dataset: Dataset, length: int, backend: BackendOptions) -> Chosen:
     """Few wires and few patches, for a backend that pays for every shifted circuit."""
     stride = math.ceil(length / 6)
     return {
         "dim": 4,
         "depth": 1,
         "kernel_size": 2,
-        "embed_kernel": min(max(7, stride) | 1, 15),
+        "embed_kernel": min(
+            max(7, stride) | 1, _LONGEST_KERNEL if backend.has_ideal_gates else _LONGEST_NOISY_KERNEL
+        ),
         "embed_stride": stride,
         "batch_size": 17,
         "epochs": int(np.clip(1700 // len(dataset.train), 3, 25)),

@@ -5,10 +5,12 @@ import dataclasses
 import functools
 import hashlib
 import statistics
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from rich.progress import track
 
 from quanvo._backend import Backend
@@ -40,6 +42,10 @@ def _held_out(folder: Path, model: TrainedModel, data: Source | None, read: Read
     else:
         raise RunError(f"{folder} does not say where its data are. Name the data to evaluate on.")
     if not record or loaded.record.fingerprint != record.data.fingerprint:
+        if record and record.settings.resplit:
+            warnings.warn(
+                "The run pooled TRAIN and TEST, so it may have trained on these cases.", stacklevel=3
+            )
         return loaded.dataset.test or loaded.dataset.train
     if not record.split.test:
         raise RunError("the run held out none of these cases. Name other data to evaluate on.")
@@ -71,6 +77,12 @@ def _running_on(
 ) -> Iterator[None]:
     """Move the model to `backend`. If paid work is interrupted, the same call picks up what was paid for."""
     model.check_fits(cases)
+    size = model.preparation.size
+    if len(size) == 1 and (others := np.count_nonzero(cases.lengths != size[0])):
+        warnings.warn(
+            f"The model was trained on {size[0]} steps, and {others} series have another length.",
+            stacklevel=4,
+        )
     if approve:
         approve(backend, functools.partial(_rehearse, model, cases))
     set_backend(model.network, backend)
@@ -139,7 +151,9 @@ def sweep(
     if repeats < 1 or not (shots or strengths):
         raise InvalidRequest("sweep", "expected some shots or strengths, and at least one repeat")
     options = Backend(**base).options
-    changes = [("shots", count, {"shots": count}) for count in sorted(shots)]
+    changes: list[tuple[str, float, dict[str, Any]]] = [
+        ("shots", count, {"shots": count}) for count in sorted(shots)
+    ]
     changes += [
         (channel, p, {"noise": [*options.noise, {"channel": channel, "p": p, "at": at}]})
         for channel in channels
@@ -151,11 +165,11 @@ def sweep(
     metric = "accuracy" if model.classes else "rmse"
 
     def measure(change: dict[str, Any]) -> dict[str, Any]:
-        arguments, values = base | change, []
+        arguments: dict[str, Any] = base | change
+        values = []
         for repeat in range(repeats if arguments.get("shots") else 1):
-            set_backend(
-                model.network, Backend(**arguments | {"seed": derive_seed(seed, repr(change), repeat)})
-            )
+            arguments["seed"] = derive_seed(seed, repr(change), repeat)
+            set_backend(model.network, Backend(**arguments))
             values.append(model.score(chosen)[metric])
         return {"mean": statistics.fmean(values), "values": values}
 

@@ -58,8 +58,8 @@ class RunRecord(Value):
         """The split, and whatever a user might not expect of it or of the data."""
         settings, split, classes = self.settings, self.split, self.preparation.classes
         task = f"{len(classes)} classes" if classes else "Regression"
-        sizes = f"{len(split.train):,} training, {len(split.validation):,} validation and {len(split.test):,} test"
-        lines = [f"{task}; {sizes} cases.", *self.data.notes]
+        sizes = [f"{len(rows):,} {part}" for part, rows in split if rows]
+        lines = [f"{task}. Cases: {', '.join(sizes)}.", *self.data.notes]
         if settings.resplit:
             lines.append("All cases were pooled and split anew; this is no score on an archive's TEST file.")
         if settings.recipe == "paper":
@@ -67,9 +67,7 @@ class RunRecord(Value):
                 "As in the paper, normalisation was fitted before splitting, so it saw held-out cases."
             )
             if not settings.preset:
-                lines.append(
-                    "The paper has no settings for this data set, so the network's size follows the data."
-                )
+                lines.append("The paper has no settings for this data set, so sizes follow the data.")
         return lines
 
 

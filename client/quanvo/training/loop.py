@@ -54,7 +54,7 @@ def _build_optimizer(network: nn.Module, settings: Settings) -> torch.optim.Opti
     trained = [weight for weight in network.parameters() if weight.requires_grad]
     if not trained:
         raise InvalidRequest("freeze_quantum", "this leaves no weight to train")
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [w for w in trained if w not in angles], "weight_decay": settings.weight_decay},
         {"params": [w for w in trained if w in angles]},  # an angle of 0 is no simpler than any other
     ]
@@ -219,7 +219,7 @@ class Trainer:
             self._best_weights = {name: w.clone() for name, w in self.model.network.state_dict().items()}
 
     def _refit(self) -> None:
-        """Replace BatchNorm's running averages, which lag far behind a small network, by today's statistics."""
+        """Replace BatchNorm's running averages, which lag far behind, by the present statistics."""
         if not self._settings.refit_cases:
             return
         network = self.model.network.train()

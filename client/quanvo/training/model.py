@@ -42,7 +42,7 @@ class Preparation(Value):
             kind=dataset.kind, size=size, mean=mean, std=std, channels=train.channels, classes=dataset.classes
         )
         if dataset.task == "regression":
-            target_mean, target_std = _location_and_scale(train.y)
+            target_mean, target_std = _location_and_scale(np.asarray(train.y))
             return preparation.replace(target_mean=target_mean, target_std=target_std)
         if not settings.class_weights:
             return preparation
@@ -74,8 +74,11 @@ def _build_network(settings: Settings, preparation: Preparation) -> nn.Module:
         from quanvo.models.vision import build_backbone
 
         return build_backbone(settings.model, outputs, channels, every=settings.every, unit=settings.unit)
-    shape = settings.model_dump(include=FQN_FIELDS)
-    return (FQN if settings.model == "fqn" else FCN)(channels, outputs, **shape)
+    network = FQN if settings.model == "fqn" else FCN
+    try:
+        return network(channels, outputs, **settings.model_dump(include=FQN_FIELDS))
+    except ValueError as error:  # a patch too large for a circuit
+        raise RunError(str(error)) from error
 
 
 class TrainedModel:
@@ -118,7 +121,7 @@ class TrainedModel:
 
     def check_fits(self, cases: Cases) -> None:
         preparation = self.preparation
-        kind = "images" if cases.lengths is None else "series"
+        kind, lengths = "images" if cases.lengths is None else "series", np.asarray(cases.lengths)
         expected, found = (len(preparation.mean), preparation.kind), (cases.x.shape[1], kind)
         if found != expected:
             raise DataError("the model takes {}-channel {}, got {}-channel {}".format(*expected, *found))
@@ -127,11 +130,11 @@ class TrainedModel:
         if (
             isinstance(self.network, FQN)
             and preparation.size
-            and cases.lengths.min() < self.network.geometry.shortest
+            and np.min(lengths) < self.network.geometry.shortest
         ):
             raise DataError(
                 f"the model was trained on series of {preparation.size[0]} steps and needs at least "
-                f"{self.network.geometry.shortest}, got {cases.lengths.min()}"
+                f"{self.network.geometry.shortest}, got {np.min(lengths)}"
             )
 
     def inputs(self, cases: Cases, rows: Array) -> tuple[Tensor, ...]:
@@ -142,7 +145,7 @@ class TrainedModel:
         batch = torch.from_numpy(x).to(self.device, torch.float32).nan_to_num_()
         if not isinstance(self.network, FQN):
             return (batch,)
-        lengths, shortest = cases.lengths[rows], self.network.geometry.shortest
+        lengths, shortest = np.asarray(cases.lengths)[rows], self.network.geometry.shortest
         if lengths.min() == lengths.max() >= shortest:
             return (batch[..., : lengths[0]],)
         # A series too short for the network goes on at its channel's mean, which is now 0.
@@ -155,7 +158,7 @@ class TrainedModel:
         if self.classes:
             return torch.from_numpy(class_indices(cases.y, self.classes))
         return torch.from_numpy(
-            (cases.y - self.preparation.target_mean) / self.preparation.target_std
+            (np.asarray(cases.y) - self.preparation.target_mean) / self.preparation.target_std
         ).float()
 
     def loss(self, outputs: Tensor, targets: Tensor, label_smoothing: float = 0) -> Tensor:
@@ -195,7 +198,7 @@ class TrainedModel:
         outputs = self.outputs(cases)
         scores: dict[str, Any] = {"cases": len(cases), "loss": self.loss(outputs, targets).item()}
         if not self.classes:
-            errors, spread = self.decode(outputs) - cases.y, cases.y.var()
+            errors, spread = self.decode(outputs) - cases.y, np.asarray(cases.y).var()
             return scores | {
                 "rmse": float(np.sqrt(np.mean(errors**2))),
                 "mae": float(np.abs(errors).mean()),

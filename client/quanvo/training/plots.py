@@ -67,9 +67,8 @@ def sweep_plot(sweep: dict[str, Any]) -> bytes:
     for varied, points in lines.items():
         panel, x = panels[axes.index(varied == "shots")], [point["value"] for point in points]
         panel.plot(x, [point["mean"] for point in points], "o-", label=varied.replace("_", " "))
-        panel.fill_between(
-            x, *([edge(point["values"]) for point in points] for edge in (min, max)), alpha=0.2
-        )
+        low, high = ([edge(point["values"]) for point in points] for edge in (min, max))
+        panel.fill_between(x, low, high, alpha=0.2)
     for panel, of_shots in zip(panels, axes, strict=True):
         panel.axhline(sweep["exact"], color="gray", linestyle=":", label="no sampling or added noise")
         panel.set(xlabel="Shots" if of_shots else "Noise strength", xscale="log" if of_shots else "linear")

@@ -7,7 +7,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, Ti
 
 from quanvo.training.loop import Trainer
 
-_LINES_IN_A_LOG = 10
+_LINES_IN_A_LOG = 5
 
 
 def stderr_console(shown: bool) -> Console:

@@ -36,7 +36,7 @@ def _drawing(layer: Any) -> str | None:
         for gate in filter_gates[: 2 * wires]:
             circuit.append(gate.operation, gate.qubits)
         if layer.windows.taps > 2:
-            circuit.append(Gate(f"{layer.windows.taps - 2} more of U", wires, []), range(wires))
+            circuit.append(Gate(f"(U × {layer.windows.taps - 2})", wires, []), range(wires))
     return str(circuit.draw("text", fold=-1))
 
 

@@ -117,10 +117,14 @@ def rehearsal(study: Study, checkpoint: Path | None = None) -> Callable[[Backend
 def _finish(trainer: Trainer, checkpoint: Path, title: str, console: Console) -> None:
     paid = trainer.backend.options.provider == "ibm"
     due = time.monotonic() + _CHECKPOINT_SECONDS
-    for _ in shown_steps(trainer, title, console):
-        if (start := time.monotonic()) >= due or paid:
-            trainer.save(checkpoint)
-            due = start + max(_CHECKPOINT_SECONDS, (time.monotonic() - start) / _CHECKPOINT_SHARE)
+    try:
+        for _ in shown_steps(trainer, title, console):
+            if (start := time.monotonic()) >= due or paid:
+                trainer.save(checkpoint)
+                due = start + max(_CHECKPOINT_SECONDS, (time.monotonic() - start) / _CHECKPOINT_SHARE)
+    except KeyboardInterrupt:
+        console.print("Interrupted. The same command resumes the run.")
+        raise
 
 
 def _metrics(study: Study, trainer: Trainer) -> dict[str, Any]:

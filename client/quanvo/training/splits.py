@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,9 @@ class Split(Value):
 
 def take(cases: Cases, rows: Array | tuple[int, ...]) -> Cases:
     index = np.asarray(rows, dtype=np.intp)
-    columns = {name: column for name, column in vars(cases).items() if isinstance(column, np.ndarray)}
+    columns: dict[str, Any] = {
+        name: column for name, column in vars(cases).items() if isinstance(column, np.ndarray)
+    }
     return dataclasses.replace(cases, **{name: column[index] for name, column in columns.items()})
 
 

@@ -48,7 +48,7 @@ def _findable(source: str | Path) -> str:
 
 
 def asked_for(given: dict[str, Any], backend: BackendOptions, init: str | Path | None) -> dict[str, Any]:
-    """What makes two commands the same run. A checkpoint brings its own noise seed, and a cap only stops a run."""
+    """What makes two commands the same run. A checkpoint has the noise's seed, and a cap changes nothing."""
     options = backend.model_dump(
         mode="json", exclude_defaults=True, exclude={"name", "seed", "max_qpu_seconds"}
     )
@@ -71,7 +71,7 @@ class Study:
         dataset, pool = data.dataset, data.pool
         start = TrainedModel.load(init) if init else None
         own_test = {"resplit": False} if data.record.test else {}
-        settings = choose_settings(own_test | given, dataset, backend, start and start.settings)
+        settings = choose_settings(own_test | given, dataset, backend, start.settings if start else None)
         # A new split would test the model on cases that it has already learnt.
         earlier = RunRecord.read(Path(init)) if init else None
         same_data = earlier and earlier.data.fingerprint == data.record.fingerprint
@@ -129,7 +129,7 @@ class Study:
 
     def score_of_a_constant(self) -> dict[str, float]:
         """What the commonest training class, or the mean training target, scores on the test cases."""
-        known, truth = self.pool.y[list(self.record.split.train)], self.test_cases().y
+        known, truth = np.asarray(self.pool.y)[list(self.record.split.train)], self.test_cases().y
         if self.record.preparation.classes:
             return {"test_accuracy": float(np.mean(truth == collections.Counter(known).most_common(1)[0][0]))}
         return {"test_rmse": float(np.sqrt(np.mean((truth - known.mean()) ** 2)))}
