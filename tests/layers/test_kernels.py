@@ -1,13 +1,17 @@
 """What all kernels share: the cache on disk, and threads."""
 
+import importlib
 import os
+import pkgutil
 import subprocess
 import sys
 
 import pytest
 import torch
+from numba.extending import is_jitted
 
 from quanvo.nn import QuantumPool2d, Quanv1d, Quanv2d
+from quanvo_circuits import engines, kernels
 from quanvo_circuits.kernels.threads import _Pool, launch
 
 MODULE = """
@@ -28,6 +32,18 @@ def test_a_package_that_cannot_be_written_to_caches_in_the_users_folder_or_not_a
         return subprocess.check_output([sys.executable, tmp_path / "module.py"], env=env, text=True).strip()
 
     assert [run("cache"), run("cache"), run("__pycache__")] == ["4 0", "4 1", "4 0"]
+
+
+def test_no_two_compiled_functions_share_a_name_and_so_a_cached_symbol():
+    modules = [
+        importlib.import_module(found.name)
+        for package in (kernels, engines)
+        for found in pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
+    ]
+    functions = {value.py_func for module in modules for value in vars(module).values() if is_jitted(value)}
+    assert (
+        len({(function.__module__, function.__qualname__) for function in functions}) == len(functions) > 20
+    )
 
 
 def test_an_error_on_any_thread_reaches_the_caller():
