@@ -94,7 +94,7 @@ def main():
         sizes = (1_000, 10_000, 100_000)
         against_in_process(
             service,
-            [("`aer`", layer_job(3_000, "aer"))]
+            [("`aer`", layer_job(6_000, "aer")), ("`fast:fake_fez`", layer_job(100_000, "fast:fake_fez"))]
             + [("`fast`", layer_job(size)) for size in sizes]
             + [("`fast`, 1,000 shots", layer_job(size, shots=1000)) for size in sizes],
         )
