@@ -1,5 +1,6 @@
 """Aer's primitives: the Estimator for exact values, the Sampler for shots."""
 
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +12,7 @@ from qiskit_aer.noise import NoiseModel, ReadoutError
 from qiskit_aer.primitives import EstimatorV2, SamplerV2
 
 from quanvo_circuits.arrays import Array
-from quanvo_circuits.circuit import Circuit
+from quanvo_circuits.circuit import Circuit, Gate
 from quanvo_circuits.compiling import Compiled, compile_circuit
 from quanvo_circuits.errors import InvalidRequest, SimulationError
 from quanvo_circuits.experiment import Estimate, Experiment, estimate_from_samples
@@ -44,7 +45,8 @@ def seconds_per_binding(circuit: Circuit, options: BackendOptions) -> float:
 
 
 def run(experiment: Experiment, options: BackendOptions) -> Estimate:
-    compiled = compile_circuit(experiment.circuit, options, experiment.region)
+    circuit = _with_rzz(experiment.circuit) if options.has_ideal_gates else experiment.circuit
+    compiled = compile_circuit(circuit, options, experiment.region)
     bindings, shots = experiment.bindings[:, compiled.slots], options.shots
     size = min(_BINDINGS_PER_PUB, max(1, _SHOTS_PER_PUB // (shots or 1)))
     if not len(compiled.slots):
@@ -60,6 +62,19 @@ def run(experiment: Experiment, options: BackendOptions) -> Estimate:
     except AerError as error:
         raise SimulationError(f"Aer failed: {error.message}") from error
     return estimate_from_samples(experiment, np.concatenate(parts))
+
+
+@lru_cache(maxsize=256)
+def _with_rzz(circuit: Circuit) -> Circuit:
+    """Each CX, RZ or P, CX as one RZZ. Qiskit's feature maps are mostly these, and Aer's time is per gate."""
+    gates: list[Gate] = []
+    for gate in circuit.gates:
+        closes = gate.name == "cx" and gates[-2:-1] == [gate]
+        if closes and gates[-1].name in ("rz", "p") and gates[-1].wires == gate.wires[1:]:
+            gates[-2:] = [gates[-1]._replace(name="rzz", wires=gate.wires)]
+        else:
+            gates.append(gate)
+    return replace(circuit, gates=tuple(gates))
 
 
 def _exact(compiled: Compiled, bindings: Array) -> Array:
