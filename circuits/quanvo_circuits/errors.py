@@ -105,4 +105,6 @@ class JobInDoubt(JobFailed):
 
 def shown(value: object) -> str:
     """A user's value, short enough for a message."""
-    return reprlib.Repr().repr(value)
+    short = reprlib.Repr()
+    short.maxlevel = 2
+    return short.repr(value)

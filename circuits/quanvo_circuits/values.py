@@ -58,6 +58,8 @@ def _explain(error: ValidationError, within: str) -> InvalidRequest:
     if first["type"] == "extra_forbidden":
         remedy = suggestion(str(path[-1]), _known_fields() - {path[-1]}) or "Remove it."
         return InvalidRequest(field, "unknown field", remedy)
+    if first["type"] == "union_tag_not_found":
+        return InvalidRequest(f"{field}.kind", "this field is required", "Add quanv1d, hqd or custom.")
     if first["type"] == "missing":
         return InvalidRequest(field, "this field is required", "Add it.")
     value = first["input"]
