@@ -156,7 +156,8 @@ def _parsed(file: TextIO, seen: Preview, width: int, options: ReadOptions) -> pd
                 f"The table cannot be read: {error}. Look for an unclosed quotation mark."
             ) from error
     frame.index += seen.skip + 1
-    return frame.copy()  # joins the columns into blocks, or each later step would loop over them in Python
+    # A copy joins the columns into blocks, which spares a very wide table Python loops over them.
+    return frame.copy() if width > 10 * len(frame) else frame
 
 
 def _drop_rows_that_are_no_records(table: Table) -> None:
