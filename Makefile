@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/.runtime
 	$(BIN)/quanvo train ItalyPowerDemand --backend aer --out runs/demo --overwrite
 
+# Threads that spin while they wait would starve the tests' other processes.
 test: .venv/.development
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/.development
 	$(BIN)/ruff check

@@ -1,4 +1,5 @@
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -7,6 +8,7 @@ from tests.services import HAS_REDIS, RunningService
 
 
 def pytest_configure(config):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's `&` leaves it ignored
     config.addinivalue_line("markers", "needs_redis: cannot run on the in-memory mode")
     if not HAS_REDIS and os.environ.get("CI", "").lower() in ("true", "1"):
         raise pytest.UsageError("CI tests against a real Redis, and no redis-server is on PATH")
