@@ -90,7 +90,7 @@ def quote(
     from quanvo import Backend
     from quanvo.quoting import quote_work
 
-    job = _job_in(Path(target)) if target.endswith(".json") else {}
+    job = _job_in(Path(target)) if target.lower().endswith(".json") else {}
     given = backend_options if "backend" in backend_options else _USUAL_QPU | backend_options
     arguments = backend_arguments(given)
     if own := job.pop("backend", None):
