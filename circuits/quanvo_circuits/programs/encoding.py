@@ -55,7 +55,7 @@ class Encoding:
     def pullback(self, patches: Array, temperature: float, d_angles: Array) -> Array:
         """Pull (patches, cotangents, slots) back to (patches, cotangents, patch length)."""
         d_levels = [_walsh(d_angles[..., len(walk) - 1 + np.argsort(walk)]) for walk in self._walks]
-        d_leaves = tree_pullback(self._tree(patches, temperature), d_levels, temperature, 2**self.wires)
+        d_leaves = tree_pullback(self._tree(patches, temperature), d_levels, temperature)
         return d_leaves[..., self._leaves[: patches.shape[1]]]
 
 

@@ -23,11 +23,11 @@ def tree_angles(leaves: Array, temperature: float, wires: int) -> list[Array]:
     return levels[::-1]
 
 
-def tree_pullback(levels: list[Array], d_levels: list[Array], temperature: float, length: int) -> Array:
+def tree_pullback(levels: list[Array], d_levels: list[Array], temperature: float) -> Array:
     """Pull each level's gradient (patches, cotangents, 2**level) back to the leaves."""
     d_logits = np.zeros_like(d_levels[0])
     for angles, d_angles in zip(levels, d_levels, strict=True):
         right_share = np.sin(angles[:, None] / 2) ** 2
         d_right = d_logits * right_share + d_angles * np.sin(angles[:, None]) / 2
         d_logits = np.stack([d_logits - d_right, d_right], axis=-1).reshape(*d_right.shape[:2], -1)
-    return d_logits[..., :length] / temperature
+    return d_logits / temperature
