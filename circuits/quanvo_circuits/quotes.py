@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from pydantic import ConfigDict, Field
 
-from quanvo_circuits import execution
 from quanvo_circuits.devices import Device, device_named, fake_device_names
 from quanvo_circuits.request import Request
 from quanvo_circuits.result import Usage
+from quanvo_circuits.sizing import Sizing
 from quanvo_circuits.values import Value
 
 DOLLARS_PER_MINUTE = 96.0
@@ -53,7 +53,7 @@ class Quote(Cost):
 def quote_here(request: Request) -> Quote:
     """A quote that needs no service. A QPU is taken at the calibration that Qiskit ships for it."""
     if request.backend.provider != "ibm":
-        return Quote(usage=execution.quote(request))
+        return Quote(usage=Sizing(request).usage)
     return quote_on_qpu(request, stored_device(str(request.backend.device)))
 
 

@@ -48,7 +48,13 @@ def merge(parts: Sequence[Outcome], *, summed: bool) -> Outcome:
     """
     if len(parts) == 1:
         return parts[0]
-    results = [part.result for part in parts]
+    result = merged_results([part.result for part in parts], summed=summed)
+    return Outcome(result=result, usage=sum((part.usage for part in parts), Usage()))
+
+
+def merged_results(results: Sequence[Result], *, summed: bool) -> Result:
+    if len(results) == 1:
+        return results[0]
 
     def rows(field: str) -> Array | None:
         arrays = [getattr(result, field) for result in results]
@@ -58,8 +64,7 @@ def merge(parts: Sequence[Outcome], *, summed: bool) -> Outcome:
         arrays = [result.gradients[name] for result in results]
         return np.sum(arrays, axis=0) if summed and name != "inputs" else np.concatenate(arrays)
 
-    result = results[0].replace(
+    return results[0].replace(
         **{field: rows(field) for field in ("expectations", "std_errors", "moments", "samples")},
         gradients={name: gradient(name) for name in results[0].gradients},
     )
-    return Outcome(result=result, usage=sum((part.usage for part in parts), Usage()))

@@ -2,9 +2,9 @@
 
 import math
 
-from quanvo_circuits import execution
 from quanvo_circuits.errors import LimitExceeded
 from quanvo_circuits.request import Request
+from quanvo_circuits.sizing import Sizing
 from quanvo_service.admitted import Admitted
 from quanvo_service.settings import Settings
 
@@ -37,13 +37,14 @@ def check_sizes(request: Request, settings: Settings) -> None:
 def admit(request: Request, settings: Settings, calibration: bytes | None = None) -> Admitted:
     """Check and cut a simulator job. For a device this transpiles, and so may take seconds."""
     request = request.seeded()
-    seconds, patches = execution.estimated_seconds(request), len(request.patches)
+    sizing = Sizing(request)
+    seconds, patches = sizing.seconds, len(request.patches)
     remedy = "Use the fast backend, a smaller circuit, or cheaper gradients."
     require_within(settings, "max_patch_seconds", "circuit", seconds / patches, remedy)
     require_within(settings, "max_work_seconds", "patches", seconds)
     rows = math.ceil(patches / _part_count(seconds, settings.part_seconds))
-    parts = execution.split(request, (rows + 0.5) * seconds / patches) if rows < patches else [request]
-    return Admitted(request, execution.quote(request), parts=parts, seconds=seconds, calibration=calibration)
+    parts = sizing.split((rows + 0.5) * seconds / patches) if rows < patches else [request]
+    return Admitted(request, sizing.usage, parts=parts, seconds=seconds, calibration=calibration)
 
 
 def _part_count(seconds: float, part_seconds: float) -> int:

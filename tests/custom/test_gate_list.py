@@ -14,9 +14,10 @@ from numpy.testing import assert_allclose
 
 import quanvo
 from quanvo_circuits.custom.spec import GATES, MAX_GATES
-from quanvo_circuits.execution import execute, quote, split
+from quanvo_circuits.execution import execute
 from quanvo_circuits.request import Request
 from quanvo_circuits.result import merge
+from quanvo_circuits.sizing import Sizing
 from tests.custom.statevector import STANDARD
 
 
@@ -103,7 +104,7 @@ def test_samples_are_joint_outcomes_that_do_not_depend_on_the_split(name):
     assert set(whole.samples.flat) == {0b010, 0b111}
     assert len({row.tobytes() for row in whole.samples}) == 4
     assert_allclose(whole.expectations[:, 0], 1 - 2 * (whole.samples & 1).mean(1), atol=1e-12)
-    parts = merge([execute(part) for part in split(request, seconds=1e-12)], summed=False)
+    parts = merge([execute(part) for part in Sizing(request).split(seconds=1e-12)], summed=False)
     assert (parts.result.samples == whole.samples).all()
 
 
@@ -217,7 +218,7 @@ def test_any_job_is_either_quoted_or_refused_as_invalid(change):
     (spec["gates"][1] if "." in field else spec)[field.removeprefix("gate.")] = value
     try:
         request = Request.parse({"circuit": spec, "patches": [[0.4]], "gradients": ["weights"]})
-        assert quote(request).circuits >= 1
+        assert Sizing(request).usage.circuits >= 1
     except quanvo.InvalidRequest as error:
         assert error.field.startswith(("circuit", "patches"))
         assert len(json.dumps(str(error))) < 1000

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from quanvo_circuits.quotes import quote_here
 from quanvo_circuits.request import Request
 
 
@@ -24,6 +25,10 @@ def request(circuit, patches, *, job=None, **options):
     return Request.parse(
         {"circuit": circuit, "patches": patches, "backend": {"seed": 1} | options} | (job or {})
     )
+
+
+def quote(job):
+    return quote_here(job).usage
 
 
 def rms(values):

@@ -14,8 +14,8 @@ from quanvo_circuits.devices import Device, device_named, fake_device_names, pin
 from quanvo_circuits.devices.noise import native_error
 from quanvo_circuits.devices.qpu import QpuPlan
 from quanvo_circuits.errors import InvalidRequest
-from quanvo_circuits.execution import execute, quote
-from tests.devices.jobs import hqd, ibm_json, quanv1d, request
+from quanvo_circuits.execution import execute
+from tests.devices.jobs import hqd, ibm_json, quanv1d, quote, request
 
 LINE = {(0, 1): 0.01, (1, 2): 0.02, (2, 3): 1, (3, 4): 0.03, (4, 5): 0.001}
 TOY = Device.from_ibm(*ibm_json(LINE, [(0.01, 0.05)] * 6, faulty=[5]))

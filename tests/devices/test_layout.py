@@ -8,8 +8,8 @@ from qiskit_ibm_runtime.utils.utils import is_isa_circuit
 from quanvo_circuits.devices import Device, device_named, pinned
 from quanvo_circuits.devices.qpu import QpuPlan
 from quanvo_circuits.errors import InvalidRequest
-from quanvo_circuits.execution import execute, quote
-from tests.devices.jobs import hqd, ibm_json, quanv1d, request
+from quanvo_circuits.execution import execute
+from tests.devices.jobs import hqd, ibm_json, quanv1d, quote, request
 
 GRADIENTS = {"gradients": ["weights", "inputs"]}
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from quanvo_circuits.errors import InvalidRequest
-from quanvo_circuits.execution import execute, quote
-from tests.devices.jobs import hqd, quanv1d, request, rms
+from quanvo_circuits.execution import execute
+from tests.devices.jobs import hqd, quanv1d, quote, request, rms
 
 GRADIENTS = {"gradients": ["weights", "inputs"]}
 DAMPING = {"channel": "amplitude_damping", "p": 0.2}

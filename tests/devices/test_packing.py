@@ -12,9 +12,10 @@ from quanvo_circuits.devices.cost import qpu_cost
 from quanvo_circuits.devices.packing import IDLE, draw_homes, schedule
 from quanvo_circuits.devices.qpu import QpuPlan
 from quanvo_circuits.errors import InvalidRequest
-from quanvo_circuits.execution import execute, quote, split
+from quanvo_circuits.execution import execute
 from quanvo_circuits.result import merge
-from tests.devices.jobs import hqd, ibm_json, quanv1d, request
+from quanvo_circuits.sizing import Sizing
+from tests.devices.jobs import hqd, ibm_json, quanv1d, quote, request
 
 FEZ = device_named("fake_fez")
 # Three one-qubit regions that can be told apart: they scale ⟨Z⟩ by 1, 0.96 and 0.92.
@@ -83,7 +84,7 @@ def test_a_job_smaller_than_the_chip_gets_the_best_regions():
 def test_splitting_changes_neither_samples_nor_usage(provider, mitigation):
     options = {"shots": 20, "mitigation": mitigation} | ({"probes": 3} if mitigation == "response" else {})
     job = quanv1d(2, 23, name=f"{provider}:fake_lima", job={"gradients": ["inputs"]}, **options)
-    parts, whole = split(job, seconds=1e-9), execute(job)
+    parts, whole = Sizing(job).split(seconds=1e-9), execute(job)
     joined = merge([execute(part) for part in parts], summed=False)
     assert len(parts) > 2
     assert joined.usage == whole.usage == quote(job)

@@ -48,11 +48,12 @@ def run(experiment: Experiment, options: BackendOptions) -> Estimate:
     circuit = _with_rzz(experiment.circuit) if options.has_ideal_gates else experiment.circuit
     compiled = compile_circuit(circuit, options, experiment.region)
     bindings, shots = experiment.bindings[:, compiled.slots], options.shots
-    size = min(_BINDINGS_PER_PUB, max(1, _SHOTS_PER_PUB // (shots or 1)))
-    if not len(compiled.slots):
-        size = 1  # Aer runs a circuit without parameters once, however many rows it is given
+    fixed = not len(compiled.slots)  # Aer runs such a circuit once, however many rows it is given
+    size = 1 if fixed else min(_BINDINGS_PER_PUB, max(1, _SHOTS_PER_PUB // (shots or 1)))
     starts = range(0, len(bindings), size)
     try:
+        if shots is None and fixed:
+            return Estimate(_exact(compiled, bindings[:1]).repeat(len(bindings), axis=0))
         if shots is None:
             return Estimate(np.concatenate([_exact(compiled, bindings[at : at + size]) for at in starts]))
         seed = experiment.seed + _SEED_STRIDE * experiment.first_row

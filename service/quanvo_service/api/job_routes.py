@@ -36,39 +36,35 @@ class JobList(Reply):
     jobs: list[Job]
 
 
-async def _call(function: Callable[..., T], *args: Any, quick: bool) -> T:
-    return function(*args) if quick else await asyncio.to_thread(function, *args)
-
-
 def job_routes(context: Context, waiting: Waiting) -> APIRouter:
     settings, jobs, keys = context.settings, context.jobs, context.keys
     router = APIRouter(prefix="/v1")
     uploads = Uploads(settings)
-    # Parsing and planning can take seconds, and one key must not hold every thread.
-    planners: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(2))
+    # Parsing, planning and writing a reply can take seconds, and one key must not hold every thread.
+    threads: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(2))
 
     @asynccontextmanager
     async def received(http: HttpRequest, caller: Key) -> AsyncIterator[tuple[Request, bool]]:
         """The request, and whether it is quick to plan."""
         async with uploads.read(http, caller.name) as (body, media_type):
             small = len(body) <= SMALL_BYTES
-            request = await plan(caller, parse_request, body, media_type, settings, quick=small)
+            request = await work(caller, parse_request, body, media_type, settings, quick=small)
             plain = request.backend.name == "fast" and request.backend.has_ideal_gates
             yield request, small and plain and request.circuit.kind != "custom"
 
-    async def plan(caller: Key, function: Callable[..., T], *args: Any, quick: bool) -> T:
+    async def work(caller: Key, function: Callable[..., T], *args: Any, quick: bool) -> T:
         if quick:
             return function(*args)
-        async with planners[caller.name]:
+        async with threads[caller.name]:
             return await asyncio.to_thread(function, *args)
 
     async def enqueue(http: HttpRequest, caller: Key, job_id: str, key: str | None) -> tuple[str, str]:
         async with received(http, caller) as (request, quick):
-            fingerprint = await _call(wire.fingerprint, request, quick=quick) if key else ""
+            fingerprint = await work(caller, wire.fingerprint, request, quick=quick) if key else ""
             if request.backend.provider != "ibm":
                 calibration = await hardware.calibration(context, request)
                 with hardware.calibrated(calibration):
-                    admitted = await plan(caller, admit, request, settings, calibration, quick=quick)
+                    admitted = await work(caller, admit, request, settings, calibration, quick=quick)
             elif earlier := key and await jobs.earlier(caller.name, key, fingerprint):
                 return earlier  # found even if its device or its budget is gone by now
             else:
@@ -82,7 +78,7 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
                 fetched = await jobs.fetch(job_id, caller, release=release)
         status = 200 if fetched.job.has_ended else 202
         small = sum(map(len, fetched.outcomes)) <= SMALL_BYTES
-        return await _call(lambda: reply(http, fetched.with_result(), status), quick=small)
+        return await work(caller, lambda: reply(http, fetched.with_result(), status), quick=small)
 
     async def woken_before(woken: asyncio.Event, deadline: float) -> bool:
         """False if there was no time left to wait."""
@@ -145,6 +141,6 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
             if request.backend.provider == "ibm":
                 return reply(http, await hardware.quote(context, request, caller))
             with hardware.calibrated(await hardware.calibration(context, request)):
-                return reply(http, await plan(caller, quote_here, request, quick=quick))
+                return reply(http, await work(caller, quote_here, request, quick=quick))
 
     return router
