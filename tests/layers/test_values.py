@@ -164,10 +164,33 @@ def test_groups_and_padding_modes_act_as_in_conv2d():
     torch.testing.assert_close(layer(x)[:, 3:], second(functional.pad(x[:, 2:], [1] * 4, "circular")))
 
 
+@pytest.mark.parametrize(
+    ("form", "backend"), [(by_kernels, None), (by_tensor_operations, None), (by_kernels, "aer")]
+)
+def test_each_group_acts_as_a_layer_of_its_own(form, backend):
+    layer, x, cotangent = Quanv1d(6, 12, 3, groups=3), torch.randn(3, 6, 9), torch.randn(3, 12, 7)
+    found = form(quanvo.set_backend(layer, backend), x, cotangent)
+    each = []
+    for group in range(3):
+        alone = Quanv1d(2, 4, 3)
+        alone.load_state_dict({name: tensor.chunk(3)[group] for name, tensor in layer.state_dict().items()})
+        each.append(by_kernels(alone, x.chunk(3, 1)[group].clone(), cotangent.chunk(3, 1)[group]))
+    joined = [torch.cat(parts, int(at < 2)) for at, parts in enumerate(zip(*each, strict=True))]
+    torch.testing.assert_close(list(found), joined)
+
+
+@pytest.mark.parametrize("options", [{}, {"shots": 10}])
+def test_all_groups_share_one_job_each_way(options):
+    backend, x = quanvo.Backend(**options), torch.randn(3, 6, 9, requires_grad=True)
+    quanvo.set_backend(Quanv1d(6, 12, 2, groups=3), backend)(x).sum().backward()
+    assert (backend.usage.jobs, backend.usage.circuits) == (2, 3 * 3 * 8 * 2 * (1 + 2 * 3))
+
+
 @pytest.mark.parametrize("backend", [None, "aer"])
-def test_training_shots_add_the_same_noise_on_every_exact_backend(backend):
-    layer, x = Quanv1d(2, 3, 2), torch.randn(3, 2, 4)
-    layer.training_shots, cotangent, found = 50, torch.randn(3, 3, 3), []
+@pytest.mark.parametrize(("groups", "shots"), [(1, 50), (2, torch.tensor([10, 50, torch.inf]))])
+def test_training_shots_add_the_same_noise_on_every_exact_backend(backend, groups, shots):
+    layer, x = Quanv1d(2, 6, 2, groups=groups), torch.randn(3, 2, 4)
+    layer.training_shots, cotangent, found = shots, torch.randn(3, 6, 3), []
     for form, name in (by_kernels, backend), (by_tensor_operations, None):
         torch.manual_seed(1)
         found.append(form(quanvo.set_backend(layer, name), x, cotangent))
@@ -183,13 +206,23 @@ def test_training_shots_have_the_variance_of_real_shots_and_leave_evaluation_exa
     torch.testing.assert_close(variance, sampled.var(0), rtol=0.12, atol=0)
 
 
-@both_forms
+def test_each_sample_can_have_its_own_training_shots():
+    layer, x = Quanv1d(2, 3, 1), torch.randn(1, 2, 1).expand(3, 2, 5000)
+    layer.training_shots = torch.tensor([10, 1000, torch.inf])
+    few, many, exact = layer(x).var(2)
+    torch.testing.assert_close(few, 100 * many, rtol=0.12, atol=0)
+    assert not exact.any()
+
+
 @pytest.mark.parametrize("bias", [True, False])
-def test_noise_at_the_end_gives_what_the_literal_circuits_give(form, bias):
+@pytest.mark.parametrize(
+    ("form", "name"), [(by_kernels, "fast"), (by_tensor_operations, "fast"), (by_kernels, "aer")]
+)
+def test_noise_at_the_end_gives_what_the_literal_circuits_give(form, bias, name):
     layer, noise = Quanv2d(2, 4, 2, groups=2, bias=bias), {"channel": "amplitude_damping", "p": 0.3}
     x, cotangent = torch.randn(2, 2, 3, 4), torch.randn(2, 4, 2, 3)
     expected = by_kernels(
         quanvo.set_backend(layer, quanvo.Backend(noise=noise, plan="literal")), x, cotangent
     )
-    found = form(quanvo.set_backend(layer, quanvo.Backend(noise=noise)), x, cotangent)
+    found = form(quanvo.set_backend(layer, quanvo.Backend(name, noise=noise)), x, cotangent)
     torch.testing.assert_close(found, expected)

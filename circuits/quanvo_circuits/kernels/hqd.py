@@ -69,7 +69,7 @@ def _forward(start: int, stop: int, x: Array, grid: Grid, c: Array, y: Array) ->
             summed += product
         check += summed
         store(tile, 0, summed)
-        write_outputs(y, 1, len(y), first, stop, tile)
+        write_outputs(y, 1, 1, len(y), first, stop, tile)
     return math.isfinite(total(check))
 
 
@@ -95,7 +95,7 @@ def _backward(
     )
     for first in range(start, stop, width(x)):
         read_patches(x, grid, first, stop, pixels)
-        read_outputs(d_y, 1, len(d_y), first, stop, before)
+        read_outputs(d_y, 1, 1, len(d_y), first, stop, before)
         product = load(before, 0) * (1 / wires)
         for wire in range(wires):
             store(before, wire, product)
@@ -111,7 +111,7 @@ def _backward(
         if len(d_x):
             add_patches(d_x, grid, first, stop, pixels)
         if len(each):
-            write_outputs(each, wires, len(d_y), first, stop, d_theta)
+            write_outputs(each, 1, wires, len(d_y), first, stop, d_theta)
     gradient = np.empty(wires, x.dtype)
     for wire in range(wires):
         gradient[wire] = total(load(sums, wire))

@@ -1,8 +1,8 @@
 """Quanv1D without noise: from patches through their moments to the outputs, and back.
 
-Output c is `parts[0, c]`·⟨X⟩ + `parts[1, c]`·⟨Z⟩ of wire c % wires. The amplitudes of a tile are handled in
-blocks of eight, which fit the registers. All arrays are contiguous, of one dtype, and flat but for `parts`.
-An empty array stands for one that is not given.
+Output c is `parts[0, c]`·⟨X⟩ + `parts[1, c]`·⟨Z⟩ of wire c % wires, and each group has an equal share of
+`parts`. The amplitudes of a tile are handled in blocks of eight, which fit the registers. All arrays are
+contiguous, of one dtype, and flat but for `parts`. An empty array stands for one that is not given.
 """
 
 import math
@@ -32,7 +32,7 @@ def _shape(grid: Grid, temperature: float) -> tuple[Grid, int, int, float]:
 
 
 def _seconds(grid: Grid, x: Array, outputs: int) -> float:
-    return 5e-11 * x.itemsize * grid.patches * (grid.patch_length + outputs)
+    return 5e-11 * x.itemsize * grid.patches * (grid.groups * grid.patch_length + outputs)
 
 
 def forward(
@@ -43,15 +43,15 @@ def forward(
     bias: Array,
     y: Array,
     moments: Array,
-    noise: float = 0.0,
+    noisy: bool = False,
 ) -> bool:
-    """Fill `y` (samples, outputs, places) and `moments` (2, wires, patches). False if `y` is not finite.
+    """Fill `y` (samples, outputs, places) and `moments` (groups, 2, wires, patches). False if not finite.
 
-    With `noise`, `moments` holds standard normal draws, which stand in for sampling with 1 / noise shots.
+    If `noisy`, `moments` holds normal draws of variance 1 / shots, which stand in for sampling.
     """
     seconds = _seconds(grid, x, parts.shape[1])
     return all(
-        launch(_forward, grid.patches, seconds, x, *_shape(grid, temperature), parts, bias, y, moments, noise)
+        launch(_forward, grid.patches, seconds, x, *_shape(grid, temperature), parts, bias, y, moments, noisy)
     )
 
 
@@ -185,6 +185,32 @@ def _encode_backward(
             store(d_patches, block + slot, load(d_own, slot))
 
 
+@inner
+def _filters_backward(
+    of_x: Array, of_z: Array, moments: Array, d_outputs: Array, d_parts: Array, d_moments: Array
+) -> None:
+    """Fill `d_moments`, and add each output's gradients of its X part, Z part and bias to `d_parts`."""
+    wires = len(moments) // 2
+    for wire in range(wires):
+        d_mean_x = d_mean_z = spread(moments, 0)
+        mean_x, mean_z = load(moments, wire), load(moments, wires + wire)
+        for output in range(wire, len(d_outputs), wires):
+            d_output = load(d_outputs, output)
+            d_mean_x += of_x[output] * d_output
+            d_mean_z += of_z[output] * d_output
+            store(d_parts, 3 * output, load(d_parts, 3 * output) + d_output * mean_x)
+            store(d_parts, 3 * output + 1, load(d_parts, 3 * output + 1) + d_output * mean_z)
+            store(d_parts, 3 * output + 2, load(d_parts, 3 * output + 2) + d_output)
+        store(d_moments, wire, d_mean_x)
+        store(d_moments, wires + wire, d_mean_z)
+
+
+@kernel
+def _group(array: Array, samples: int, groups: int, group: int) -> Array:
+    """An array (samples, groups, …) from the group's first value on."""
+    return array[group * (len(array) // (samples * groups)) :]
+
+
 @kernel
 def _forward(
     start: int,
@@ -198,34 +224,34 @@ def _forward(
     bias: Array,
     y: Array,
     kept: Array,
-    noise: float,
+    noisy: bool,
 ) -> bool:
     places = grid.rows.windows * grid.columns.windows
-    patches = grid.samples * places
-    outputs = len(y) // patches
-    amplitudes, sums, moments = (
-        zeros(-length // BLOCK * -BLOCK, x),
-        zeros(2 * max(wires, 3), x),
-        zeros(2 * wires, x),
-    )
+    patches, groups = grid.samples * places, grid.groups
+    outputs, rows = len(y) // (patches * groups), -length // BLOCK * -BLOCK
+    amplitudes, sums, moments = zeros(rows, x), zeros(2 * max(wires, 3), x), zeros(2 * wires, x)
     tile, check = zeros(max(outputs, 2 * wires), x), spread(x, 0)
-    for first in range(start, stop, width(x)):
-        read_patches(x, grid, first, stop, amplitudes)
-        _encode(amplitudes, length, wires, sharpness, sums, moments)
-        if noise:
-            read_outputs(kept, 2 * wires, patches, first, stop, tile)
-            for slot in range(2 * wires):
-                mean = load(moments, slot)
-                store(moments, slot, mean + sqrt(max(1 - mean * mean, 0) * noise) * load(tile, slot))
-        if len(kept):
-            write_outputs(kept, 2 * wires, patches, first, stop, moments)
-        wire = 0
-        for output in range(outputs):
-            value = parts[0, output] * load(moments, wire) + parts[1, output] * load(moments, wires + wire)
-            check += value
-            store(tile, output, value + bias[output] if len(bias) else value)
-            wire = wire + 1 if wire + 1 < wires else 0
-        write_outputs(y, outputs, places, first, stop, tile)
+    for group in range(groups):
+        own_x, own_y = _group(x, grid.samples, groups, group), _group(y, grid.samples, groups, group)
+        own_kept, own_bias = _group(kept, 1, groups, group), _group(bias, 1, groups, group)
+        of_x, of_z = _group(parts[0], 1, groups, group), _group(parts[1], 1, groups, group)
+        for first in range(start, stop, width(x)):
+            read_patches(own_x, grid, first, stop, amplitudes)
+            _encode(amplitudes, length, wires, sharpness, sums, moments)
+            if noisy:
+                read_outputs(own_kept, 1, 2 * wires, patches, first, stop, tile)
+                for slot in range(2 * wires):
+                    mean = load(moments, slot)
+                    store(moments, slot, mean + sqrt(max(1 - mean * mean, 0)) * load(tile, slot))
+            if len(kept):
+                write_outputs(own_kept, 1, 2 * wires, patches, first, stop, moments)
+            wire = 0
+            for output in range(outputs):
+                value = of_x[output] * load(moments, wire) + of_z[output] * load(moments, wires + wire)
+                check += value
+                store(tile, output, value + own_bias[output] if len(bias) else value)
+                wire = wire + 1 if wire + 1 < wires else 0
+            write_outputs(own_y, groups, outputs, places, first, stop, tile)
     return math.isfinite(total(check))
 
 
@@ -244,39 +270,30 @@ def _backward(
     kept: Array,
     d_x: Array,
 ) -> Array:
-    outputs, places = len(d_y) // patches, patches // grid.samples
-    amplitudes, sums, moments = (
-        zeros(-length // BLOCK * -BLOCK, x),
-        zeros(2 * max(wires, 3), x),
-        zeros(2 * wires, x),
-    )
-    d_patches, d_moments, tile = zeros(len(amplitudes), x), zeros(2 * wires, x), zeros(outputs, x)
+    places, groups = patches // grid.samples, grid.groups
+    outputs, rows = len(d_y) // (patches * groups), -length // BLOCK * -BLOCK
+    amplitudes, sums, moments = zeros(rows, x), zeros(2 * max(wires, 3), x), zeros(2 * wires, x)
+    d_patches, d_moments, tile = zeros(rows, x), zeros(2 * wires, x), zeros(outputs, x)
     used, d_parts, scale = zeros(2 * wires, x) if len(kept) else moments, zeros(3 * outputs, x), spread(x, 0)
-    for first in range(start, stop, width(x)):
-        read_outputs(d_y, outputs, places, first, stop, tile)
-        if len(kept):
-            read_outputs(kept, 2 * wires, patches, first, stop, used)
-        if len(d_x) or not len(kept):
-            read_patches(x, grid, first, stop, amplitudes)
-            scale = _encode(amplitudes, length, wires, sharpness, sums, moments)
-        for wire in range(wires):
-            d_mean_x = d_mean_z = spread(x, 0)
-            mean_x, mean_z = load(used, wire), load(used, wires + wire)
-            for output in range(wire, outputs, wires):
-                d_output = load(tile, output)
-                d_mean_x += parts[0, output] * d_output
-                d_mean_z += parts[1, output] * d_output
-                store(d_parts, 3 * output, load(d_parts, 3 * output) + d_output * mean_x)
-                store(d_parts, 3 * output + 1, load(d_parts, 3 * output + 1) + d_output * mean_z)
-                store(d_parts, 3 * output + 2, load(d_parts, 3 * output + 2) + d_output)
-            store(d_moments, wire, d_mean_x)
-            store(d_moments, wires + wire, d_mean_z)
-        if len(d_x):
-            _encode_backward(amplitudes, wires, scale * sharpness, moments, d_moments, d_patches)
-            add_patches(d_x, grid, first, stop, d_patches)
     gradients = np.zeros((3, parts.shape[1]), x.dtype)
-    for slot in range(3 * outputs):
-        gradients[slot % 3, slot // 3] = total(load(d_parts, slot))
+    for group in range(groups):
+        own_x, own_d_x = _group(x, grid.samples, groups, group), _group(d_x, grid.samples, groups, group)
+        own_d_y, own_kept = _group(d_y, grid.samples, groups, group), _group(kept, 1, groups, group)
+        of_x, of_z = _group(parts[0], 1, groups, group), _group(parts[1], 1, groups, group)
+        for first in range(start, stop, width(x)):
+            read_outputs(own_d_y, groups, outputs, places, first, stop, tile)
+            if len(kept):
+                read_outputs(own_kept, 1, 2 * wires, patches, first, stop, used)
+            if len(d_x) or not len(kept):
+                read_patches(own_x, grid, first, stop, amplitudes)
+                scale = _encode(amplitudes, length, wires, sharpness, sums, moments)
+            _filters_backward(of_x, of_z, used, tile, d_parts, d_moments)
+            if len(d_x):
+                _encode_backward(amplitudes, wires, scale * sharpness, moments, d_moments, d_patches)
+                add_patches(own_d_x, grid, first, stop, d_patches)
+        for slot in range(3 * outputs):
+            gradients[slot % 3, group * (parts.shape[1] // groups) + slot // 3] = total(load(d_parts, slot))
+            store(d_parts, slot, 0.0)
     return gradients
 
 

@@ -23,13 +23,12 @@ def forward(
     parts: Array,
     moments: Array,
     temperature: float,
-    noise: float,
 ) -> bool:
     """Fill `y`, and `parts` and `moments` for the backward pass. False if a value is not finite."""
     parts = parts.reshape(3, -1)
     parts[:] = rotations.observables(*_shaped(grid, theta, phi, lam))
     moments[: len(draws)] = draws
-    return quanv.forward(grid, x, temperature, parts, bias, y, moments, noise)
+    return quanv.forward(grid, x, temperature, parts, bias, y, moments, len(draws) > 0)
 
 
 def backward(
@@ -46,9 +45,8 @@ def backward(
     d_lam: Array,
     d_bias: Array,
     temperature: float,
-    noise: float,
 ) -> None:
     parts = parts.reshape(3, -1)
     d_parts = quanv.backward(grid, x, temperature, parts, d_y, moments, d_x)
     d_theta[:], d_lam[:] = rotations.pullback(*_shaped(grid, theta, phi, lam), parts, d_parts).reshape(2, -1)
-    d_bias[:] = d_parts[2, : len(d_bias)]
+    d_bias[:] = d_parts[2].reshape(grid.groups, -1)[:, : len(d_bias) // grid.groups].ravel()

@@ -20,16 +20,20 @@ class Axis(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """The patches of an array (samples, channels, height, width), numbered by sample, row and column."""
+    """One group's patches in an array (samples, groups, channels, height, width).
+
+    They are numbered by sample, row and column.
+    """
 
     samples: int
     channels: int
     rows: Axis
     columns: Axis
+    groups: int = 1
 
     @classmethod
     def of(cls, *sizes: int) -> "Grid":
-        return cls(sizes[0], sizes[1], Axis(*sizes[2:8]), Axis(*sizes[8:]))
+        return cls(sizes[0], sizes[2], Axis(*sizes[3:9]), Axis(*sizes[9:]), sizes[1])
 
     @classmethod
     def of_rows(cls, patches: int, length: int) -> "Grid":
@@ -83,7 +87,7 @@ def _patch_mover(adds: bool) -> Callable[..., None]:
                 for tap_column in range(columns.kernel):
                     x = (column - lane) * step + tap_column * columns.dilation - columns.padding
                     mask = own & within(array, x, step, columns.size)
-                    start = sample * grid.channels * plane + y * columns.size + x
+                    start = sample * grid.groups * grid.channels * plane + y * columns.size + x
                     slot = tap_row * columns.kernel + tap_column
                     for _ in range(grid.channels):
                         values = gather(
@@ -103,13 +107,15 @@ def _patch_mover(adds: bool) -> Callable[..., None]:
 
 def _output_mover(writes: bool) -> Callable[..., None]:
     @inner
-    def move(array: Array, channels: int, places: int, first: int, stop: int, tile: Array) -> None:
+    def move(
+        array: Array, groups: int, channels: int, places: int, first: int, stop: int, tile: Array
+    ) -> None:
         count, zero = min(stop - first, width(array)), spread(array, 0)
         sample, place = divmod(first, places)
         lane = 0
         while lane < count:
             end = min(count, lane + places - place)
-            mask, start = (1 << end) - (1 << lane), sample * channels * places + place - lane
+            mask, start = (1 << end) - (1 << lane), sample * groups * channels * places + place - lane
             for slot in range(channels):
                 if writes:
                     scatter(array, start, 1, mask, load(tile, slot))
@@ -123,5 +129,6 @@ def _output_mover(writes: bool) -> Callable[..., None]:
 
 # Each moves the tile of patches from `first` on. Padding reads as 0, and so do patches from `stop` on.
 read_patches, add_patches = _patch_mover(adds=False), _patch_mover(adds=True)
-# The same for an array (samples, channels, places) with one place for each patch.
+# The same for an array (samples, groups, channels, places) with one place for each patch.
+# Both take the first group of the array that they are given.
 read_outputs, write_outputs = _output_mover(writes=False), _output_mover(writes=True)

@@ -13,7 +13,7 @@ from quanvo.nn.jobs import Describe, count_as_jobs, run_circuit
 from quanvo.nn.tensor_forms import precise
 from quanvo.nn.windows import Size, WindowArgument, Windows, whole_number
 from quanvo_circuits.errors import InvalidRequest
-from quanvo_circuits.readout import PERFECT, Readout
+from quanvo_circuits.readout import PERFECT, Readout, end_noise
 from quanvo_circuits.specs import MAX_ENCODED_WIRES, wires_for
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class _Quanv(QuantumLayer):
     kernel_size, stride, padding, dilation = (WindowArgument() for _ in range(4))
     phi: Tensor
     bias: Tensor | None
-    training_shots: int | None = None
+    training_shots: int | Tensor | None = None
 
     def __init__(
         self,
@@ -90,38 +90,40 @@ class _Quanv(QuantumLayer):
         if self.padding_mode != "zeros":
             batch = windows.padded(batch, self.padding_mode)
             windows = windows._replace(padding=(0,) * len(windows.stride))
-        tensors = self.theta, self.phi, self.lam, self.bias
-        if self.groups == 1:
-            outputs = self._convolve(windows, batch, *tensors)
-        else:
-            parts = [[None] * self.groups if t is None else t.chunk(self.groups) for t in tensors]
-            groups = zip(batch.chunk(self.groups, 1), *parts, strict=True)
-            outputs = torch.cat([self._convolve(windows, *group) for group in groups], 1)
+        tensors = self.theta, self.phi, self.lam, self.bias, self._draws(windows, batch)
+        outputs = self._fused(windows, batch, tensors)
+        if outputs is None:
+            outputs = self._by_patch(windows, True, batch, *tensors)
         return outputs if batch.ndim == x.ndim else outputs[0]
 
-    def _convolve(
-        self, windows: Windows, x: Tensor, theta: Tensor, phi: Tensor, lam: Tensor, bias: Tensor | None
-    ) -> Tensor:
-        backend, draws = self.backend, None
-        exact = backend is None or backend.options.shots is None
-        shots = (self.training and exact and self.training_shots) or 0
-        if shots:
-            patches = x.shape[0] * math.prod(count for count, _, _ in windows.fit(x.shape[2:]))
-            draws = torch.randn(2, self.wires, patches, dtype=precise(x.dtype), device=x.device)
-        tensors = x, theta, phi, lam, bias, draws
-        by_patch, outputs = partial(self._by_patch, windows, shots), self.out_channels // self.groups
-        readout = PERFECT if backend is None else backend.direct_readout
-        if readout == PERFECT or (readout is not None and not shots):
-            y = fused.quanv(partial(by_patch, False), windows, outputs, self.temperature, shots, *tensors)
-            if y is not None:
-                count_as_jobs(backend, "quanv1d", self.wires, y, y.numel() // outputs, x.requires_grad, False)
-                return y if readout == PERFECT else _as_read(y, bias, readout)
-        return by_patch(True, *tensors)
+    def _draws(self, windows: Windows, x: Tensor) -> Tensor | None:
+        """Normal numbers of variance 1 / training_shots, with shape (groups, 2, wires, patches)."""
+        if not self.training or self.training_shots is None or (self.backend and self.backend.options.shots):
+            return None
+        shots = torch.as_tensor(self.training_shots, dtype=precise(x.dtype), device=x.device).view(-1, 1)
+        if len(shots) not in (1, len(x)):
+            raise ValueError(f"training_shots: expected one number or {len(x)}, got {len(shots)}")
+        places = math.prod(count for count, _, _ in windows.fit(x.shape[2:]))
+        draws = shots.new_empty(self.groups, 2, self.wires, len(x), places).normal_()
+        return draws.mul_(shots.rsqrt().nan_to_num(posinf=0)).flatten(3)  # 0 shots stand for no noise
+
+    def _fused(self, windows: Windows, x: Tensor, tensors: tuple[Any, ...]) -> Tensor | None:
+        """The outputs straight from a kernel. None if it takes a job."""
+        readout = PERFECT if self.backend is None else self.backend.direct_readout
+        *_, bias, draws = tensors
+        if readout is None or (readout != PERFECT and draws is not None):
+            return None
+        tensor_form, groups = partial(self._by_patch, windows, False), self.groups
+        y = fused.quanv(tensor_form, windows, groups, self.out_channels, self.temperature, x, *tensors)
+        if y is None:
+            return None
+        patches = groups * y.numel() // self.out_channels
+        count_as_jobs(self.backend, "quanv1d", self.wires, y, patches, x.requires_grad, False)
+        return y if readout == PERFECT else _as_read(y, bias, readout)
 
     def _by_patch(
         self,
         windows: Windows,
-        shots: int,
         as_job: bool,
         x: Tensor,
         theta: Tensor,
@@ -130,24 +132,37 @@ class _Quanv(QuantumLayer):
         bias: Tensor | None,
         draws: Tensor | None,
     ) -> Tensor:
-        outputs, temperature = self.out_channels // self.groups, self.temperature
+        def filtered(moments: Tensor) -> Tensor:
+            return tensor_forms.filter_outputs(moments, theta, phi, lam, self.out_channels)
 
-        def filtered(patches: Tensor) -> Tensor:
-            if as_job:
-                describe: Describe = partial(
-                    dict, kind="quanv1d", out_channels=outputs, temperature=temperature
-                )
-                values = run_circuit(self, describe, patches, outputs, theta=theta, phi=phi, lam=lam)
+        def outputs_of(patches: Tensor) -> Tensor:
+            patches = patches.unflatten(1, (self.groups, -1))
+            if not as_job:
+                values = filtered(tensor_forms.moments(patches, self.wires, self.temperature))
+            elif self.groups > 1 and self.backend and self.backend.options.plan == "shared":
+                # Noise at the end adds its offset once, after the filter.
+                offset = end_noise(self.backend.options.unmitigated_noise).offset
+                values = filtered(self._measured_moments(patches) - offset) + offset
             else:
-                moments = tensor_forms.moments(patches, self.wires, temperature)
-                values = tensor_forms.filter_outputs(moments, theta, phi, lam, outputs)
+                each = zip(patches.unbind(1), *(w.chunk(self.groups) for w in (theta, phi, lam)), strict=True)
+                values = torch.cat([self._job(self.out_channels // self.groups, *one) for one in each], 1)
             if draws is not None:
-                moments = tensor_forms.moments(patches.detach(), self.wires, temperature)
-                noise = ((1 - moments**2).clamp(min=0) / shots).sqrt() * draws.movedim(2, 0)
-                values = values + tensor_forms.filter_outputs(noise, theta, phi, lam, outputs)
+                moments = tensor_forms.moments(patches.detach(), self.wires, self.temperature)
+                values = values + filtered((1 - moments**2).clamp(min=0).sqrt() * draws.movedim(3, 0))
             return (values if bias is None else values + bias).to(x.dtype)
 
-        return windows.slide(x, filtered)
+        return windows.slide(x, outputs_of)
+
+    def _job(self, outputs: int, patches: Tensor, theta: Tensor, phi: Tensor, lam: Tensor) -> Tensor:
+        describe: Describe = partial(dict, kind="quanv1d", out_channels=outputs, temperature=self.temperature)
+        return run_circuit(self, describe, patches, outputs, theta=theta, phi=phi, lam=lam)
+
+    def _measured_moments(self, patches: Tensor) -> Tensor:
+        """All groups in one job, through two filters that only read ⟨X⟩ and ⟨Z⟩."""
+        patches, zeros = patches.to(precise(patches.dtype)), torch.zeros(2, 1, self.wires)
+        theta = zeros + torch.tensor([-0.5, 0])[:, None, None]
+        moments = self._job(2 * self.wires, patches.flatten(0, 1), theta, zeros, zeros)
+        return moments.view(*patches.shape[:2], 2, self.wires)
 
     def extra_repr(self) -> str:
         ones, zeros = (1,) * len(self.stride), (0,) * len(self.stride)
@@ -166,6 +181,7 @@ class Quanv1d(_Quanv):
 
     With the attribute `training_shots` set, training on a backend without shots adds Gaussian noise to the
     moments, with the variance of that many shots. It is a cheap noise to train under, not a measurement.
+    A tensor of shape (batch,) gives each sample its own number.
 
     >>> Quanv1d(3, 8, kernel_size=5)(torch.randn(2, 3, 20)).shape
     torch.Size([2, 8, 16])

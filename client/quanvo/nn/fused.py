@@ -25,15 +25,15 @@ class _NotFinite(Exception):
 
 
 class _Call(NamedTuple):
-    sizes: list[int]  # samples and channels, then each axis as the kernels describe it
+    sizes: list[int]  # samples, groups and a group's channels, then each axis as the kernels describe it
     windows: list[int]
     tensor_form: Callable[..., Tensor]
     scalars: list[float]
     outputs: int = 1
 
 
-def _layout(windows: Windows, x: Tensor, samples: int, channels: int) -> tuple[list[int], list[int]]:
-    sizes, counts = [samples, channels, *((1, 1, 1, 1, 1, 0) if x.ndim == 3 else ())], []
+def _layout(windows: Windows, x: Tensor, *leading: int) -> tuple[list[int], list[int]]:
+    sizes, counts = [*leading, *((1, 1, 1, 1, 1, 0) if x.ndim == 3 else ())], []
     for axis, (count, before, _) in enumerate(windows.fit(x.shape[2:])):
         sizes += x.shape[2 + axis], count, windows.kernel_size[axis], windows.stride[axis]
         sizes += windows.dilation[axis], before
@@ -44,9 +44,9 @@ def _layout(windows: Windows, x: Tensor, samples: int, channels: int) -> tuple[l
 def quanv(
     tensor_form: Callable[..., Tensor],
     windows: Windows,
+    groups: int,
     outputs: int,
     temperature: float,
-    shots: int,
     x: Tensor,
     theta: Tensor,
     phi: Tensor,
@@ -54,20 +54,20 @@ def quanv(
     bias: Tensor | None,
     draws: Tensor | None,
 ) -> Tensor | None:
-    """With `shots`, `draws` (2, wires, patches) are standard normal and give the moments that much noise."""
-    wires = wires_for(int(x.shape[1]) * windows.taps)
-    shape = -(-outputs // wires), windows.taps, wires
+    """`draws` (groups, 2, wires, patches) have the variance 1 / shots, and give the moments that noise."""
+    channels = int(x.shape[1]) // groups
+    wires = wires_for(channels * windows.taps)
+    shape = groups * -(-(outputs // groups) // wires), windows.taps, wires
     if not theta.shape == phi.shape == lam.shape == shape or (bias is not None and bias.shape != (outputs,)):
         return None
-    scalars = [temperature, 1 / shots if shots else 0.0]
-    call = _Call(*_layout(windows, x, x.shape[0], x.shape[1]), tensor_form, scalars, outputs)
+    call = _Call(*_layout(windows, x, x.shape[0], groups, channels), tensor_form, [temperature], outputs)
     return _apply(_Quanv, call, x, theta, phi, lam, bias, draws)
 
 
 def hqd(tensor_form: Callable[..., Tensor], windows: Windows, x: Tensor, theta: Tensor) -> Tensor | None:
     if theta.shape != (windows.taps,):
         return None
-    return _apply(_Hqd, _Call(*_layout(windows, x, x.shape[0] * x.shape[1], 1), tensor_form, []), x, theta)
+    return _apply(_Hqd, _Call(*_layout(windows, x, x.shape[0] * x.shape[1], 1, 1), tensor_form, []), x, theta)
 
 
 def _apply(function: Any, call: _Call, x: Tensor, *others: Tensor | None) -> Tensor | None:
@@ -98,7 +98,9 @@ class _Quanv(torch.autograd.Function):
         parts = x.new_empty(3, theta.shape[0] * theta.shape[2])
         # The input's gradient takes the amplitudes again, and with them the moments cost no memory.
         keeps = draws is not None or (ctx.needs_input_grad[2] and not ctx.needs_input_grad[1])
-        moments = x.new_empty(2 * theta.shape[2] * (y.numel() // call.outputs) if keeps else 0)
+        moments = x.new_empty(
+            2 * theta.shape[2] * call.sizes[1] * (y.numel() // call.outputs) if keeps else 0
+        )
         _run("quanv_forward", call, [x, theta, phi, lam, bias, draws], [y, parts, moments])
         ctx.call = call
         ctx.save_for_backward(x, theta, phi, lam, bias, draws, parts, moments)

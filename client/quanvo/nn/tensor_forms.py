@@ -16,27 +16,38 @@ def _turned(first: Tensor, second: Tensor, angle: Tensor) -> tuple[Tensor, Tenso
 
 
 def moments(patches: Tensor, wires: int, temperature: float) -> Tensor:
-    """⟨X⟩ and ⟨Z⟩ of the encoded (patches, patch length): shape (patches, 2, wires)."""
+    """⟨X⟩ and ⟨Z⟩ of the encoded (…, patch length): shape (…, 2, wires)."""
     halves = patches.to(precise(patches.dtype)) / 2  # their differences cannot overflow
-    amplitudes = ((halves - halves.detach().amax(1, keepdim=True)) / temperature).exp()
-    amplitudes = functional.pad(amplitudes, (0, 2**wires - patches.shape[1]))
-    amplitudes = amplitudes * amplitudes.square().sum(1, keepdim=True).rsqrt()
-    pairs = [amplitudes.unflatten(1, (2**wire, 2, -1)).unbind(2) for wire in range(wires)]
-    mean_x = torch.stack([2 * (zero * one).sum((1, 2)) for zero, one in pairs], 1)
-    mean_z = torch.stack([1 - 2 * one.square().sum((1, 2)) for _, one in pairs], 1)
-    return torch.stack([mean_x, mean_z], 1)
+    amplitudes = ((halves - halves.detach().amax(-1, keepdim=True)) / temperature).exp()
+    amplitudes = functional.pad(amplitudes, (0, 2**wires - patches.shape[-1]))
+    amplitudes = amplitudes * amplitudes.square().sum(-1, keepdim=True).rsqrt()
+    pairs = [amplitudes.unflatten(-1, (2**wire, 2, -1)).unbind(-2) for wire in range(wires)]
+    mean_x = torch.stack([2 * (zero * one).sum((-2, -1)) for zero, one in pairs], -1)
+    mean_z = torch.stack([1 - 2 * one.square().sum((-2, -1)) for _, one in pairs], -1)
+    return torch.stack([mean_x, mean_z], -2)
+
+
+def _coefficients(theta: Tensor, phi: Tensor, lam: Tensor) -> Tensor:
+    """What each filter's ⟨Z⟩ takes of the wire's ⟨X⟩ and ⟨Z⟩: shape (2, filters, wires)."""
+    theta, phi, lam = theta[..., None], phi[..., None], lam[..., None]
+    x, y, z = torch.eye(3, dtype=theta.dtype, device=theta.device)
+    x, y = _turned(x, y, phi)
+    z, x = _turned(z, x, torch.pi * theta)
+    x, y = _turned(x, y, lam)
+    # Joining the layers' matrices in pairs takes log(layers) steps. Autocast would round a matmul.
+    turns = torch.stack([x, y, z], -2)
+    while (layers := turns.shape[1]) > 1:
+        joined = (turns[:, 1::2, ..., None] * turns[:, : layers - 1 : 2, :, None]).sum(-2)
+        turns = torch.cat([joined, turns[:, -1:]], 1) if layers % 2 else joined
+    return turns[:, 0, :, ::2, 2].movedim(-1, 0)
 
 
 def filter_outputs(moments: Tensor, theta: Tensor, phi: Tensor, lam: Tensor, out_channels: int) -> Tensor:
-    """Map (patches, 2, wires) to (patches, out_channels)."""
-    theta, phi, lam = (weights.to(moments.dtype) for weights in (theta, phi, lam))
-    x = y = torch.zeros_like(theta[:, 0])
-    z = x + 1
-    for layer in range(theta.shape[1]):
-        x, y = _turned(x, y, phi[:, layer])
-        z, x = _turned(z, x, torch.pi * theta[:, layer])
-        x, y = _turned(x, y, lam[:, layer])
-    return (x * moments[:, :1] + z * moments[:, 1:]).flatten(1)[:, :out_channels]
+    """Map (patches, groups, 2, wires) to (patches, out_channels)."""
+    groups = moments.shape[1]
+    of_x, of_z = _coefficients(*(w.to(moments.dtype) for w in (theta, phi, lam))).unflatten(1, (groups, -1))
+    outputs = of_x * moments[:, :, :1] + of_z * moments[:, :, 1:]
+    return outputs.flatten(2)[..., : out_channels // groups].flatten(1)
 
 
 def hqd(windows: Tensor, theta: Tensor) -> Tensor:
