@@ -137,6 +137,27 @@ def test_a_folder_per_class_gives_images(tmp_path):
     assert load(tmp_path / "test/dog", labelled=False).train.y is None
 
 
+@pytest.mark.parametrize(
+    ("names", "train", "test"),
+    [
+        (["bus/a", "train/b"], ["bus", "train"], None),
+        (["train/cat/a", "train/dog/b", "val/dog/c"], ["cat", "dog"], ["dog"]),
+        (["train/cat/a", "train/dog/b", "valid/dog/c", "test/cat/d"], ["cat", "dog"], ["cat"]),
+    ],
+)
+def test_folders_named_train_or_val_are_told_from_classes(tmp_path, names, train, test):
+    for pixels, name in zip(PIXELS, names, strict=False):
+        (tmp_path / name).parent.mkdir(parents=True)
+        Image.fromarray(pixels).save(tmp_path / f"{name}.png")
+    data = load(tmp_path)
+    assert (data.train.y.tolist(), data.test and data.test.y.tolist()) == (train, test)
+
+
+def test_a_drawing_on_a_transparent_ground_stays_visible(tmp_path):
+    Image.fromarray(np.array([[[0, 0, 0, 0], [0, 0, 0, 255]]], np.uint8)).save(tmp_path / "ink.png")
+    assert load(tmp_path / "ink.png", labelled=False).train.x[0, 0].tolist() == [[255, 0]]
+
+
 def test_torchvision_sets_load_by_name(tmp_path, monkeypatch):
     monkeypatch.setenv("QUANVO_DATA_DIR", str(tmp_path))
     (raw := tmp_path / "FashionMNIST/raw").mkdir(parents=True)

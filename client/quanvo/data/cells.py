@@ -18,6 +18,8 @@ _GROUPS = {mark: rf"[+-]?[1-9]\d{{0,2}}([{other}' ]\d{{3}})+" for mark, other in
 _GROUPED = {mark: re.compile(rf"{groups}([{mark}]\d*)?") for mark, groups in _GROUPS.items()}
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
+is_number = _ANY_NUMBER.fullmatch  # whether a plain cell looks like one, under either decimal mark
+
 
 def plain(cell: str) -> str:
     """A cell without typographic signs and the space around it."""
@@ -26,11 +28,6 @@ def plain(cell: str) -> str:
 
 def is_missing(cell: str) -> bool:
     return cell.casefold() in _MISSING
-
-
-def is_number(cell: str) -> bool:
-    """Whether a plain cell looks like a number, under either decimal mark."""
-    return bool(_ANY_NUMBER.fullmatch(cell))
 
 
 @dataclass(frozen=True)

@@ -44,9 +44,12 @@ def assign_columns(table: Table, options: ReadOptions, labelled: bool, label_fir
     }
     if len({*given.values(), *ignored}) < len(given) + len(ignored):
         raise DataError("The options give one column two roles.")
-    free = [column for column in table.frame.columns if column not in {*ignored, *given.values()}]
+    taken = {*ignored, *given.values()}
+    free = [column for column in table.frame.columns if column not in taken]
+    suggested = {column: found for column in free if (found := role_of(table.name(column)))}
     for role in NAMES:
-        if role not in given and (column := _by_name(table, free, role)) is not None:
+        ranks = {column: rank for column, (own, rank) in suggested.items() if own == role}
+        if role not in given and (column := _by_name(table, free, role, ranks)) is not None:
             given[role] = column
             free.remove(column)
     columns = Columns(free, given.get("label"), given.get("id"), given.get("time"), given.get("channel"))
@@ -85,9 +88,8 @@ def _named(table: Table, column: str | int, flag: str) -> int:
     return matches[0]
 
 
-def _by_name(table: Table, free: list[int], role: str) -> int | None:
-    ranks = {c: found[1] for c in free if (found := role_of(table.name(c))) and found[0] == role}
-    if role == "label" and any(key(table.name(c)) == "x" for c in free):  # y beside x is an axis
+def _by_name(table: Table, free: list[int], role: str, ranks: dict[int, int]) -> int | None:
+    if role == "label" and any(table.name(c).casefold() == "x" for c in free):  # y beside x is an axis
         ranks = {c: rank for c, rank in ranks.items() if key(table.name(c)) != "y"}
     if role == "channel":  # a weak name over measurements is a channel's own name
         ranks = {c: rank for c, rank in ranks.items() if c in table.text or _whole(table, c)}

@@ -1,8 +1,8 @@
 """What a table's first rows say about its delimiter, its header and its columns."""
 
 import csv
-from collections import Counter
 from dataclasses import dataclass
+from itertools import zip_longest
 from statistics import median
 
 import numpy as np
@@ -36,7 +36,7 @@ class _Row:
 
     @property
     def filled(self) -> int:
-        return sum(map(bool, self.cells))
+        return len(self.cells) - self.cells.count("")
 
 
 def preview(lines: list[str], options: ReadOptions) -> Preview:
@@ -84,19 +84,16 @@ def _delimiter(lines: list[str]) -> str:
 
 
 def _row(index: int, cells: list[str]) -> _Row:
-    cells = [plain(cell) for cell in cells]
+    cells = list(map(str.strip if "".join(cells).isascii() else plain, cells))
     while cells and not cells[-1]:
         cells.pop()
-    return _Row(index, cells, [NUMERIC if is_number(c) else EMPTY if is_missing(c) else TEXT for c in cells])
+    numbers = zip(map(is_number, cells), cells, strict=True)
+    return _Row(index, cells, [NUMERIC if yes else EMPTY if is_missing(c) else TEXT for yes, c in numbers])
 
 
 def _text_columns(rows: list[_Row]) -> set[int]:
-    counts = Counter(pair for row in rows for pair in enumerate(row.kinds))
-    return {
-        column
-        for (column, kind), count in counts.items()
-        if kind == TEXT and count >= counts[column, NUMERIC]
-    }
+    columns = enumerate(zip_longest(*(row.kinds for row in rows)))
+    return {column for column, kinds in columns if kinds.count(TEXT) >= max(1, kinds.count(NUMERIC))}
 
 
 def _header_and_first_record(

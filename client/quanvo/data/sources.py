@@ -13,7 +13,7 @@ from .options import ReadOptions
 
 # In order of preference, since the archives ship one set in several formats.
 SUFFIXES = (".ts", ".tsv", ".arff", ".csv", ".npz", ".xlsx", ".txt")
-SPLIT = re.compile(r"(?<![a-z])(train|test)(?:ing)?(?![a-z])", re.IGNORECASE)
+SPLIT = re.compile(r"(?<![a-z])(train|test|val)(?:ing|id|idation)?(?![a-z])", re.IGNORECASE)
 
 
 def locate(source: str | Path) -> tuple[str, list[Path] | list[Reading]]:
@@ -72,12 +72,15 @@ def _pair(folder: Path) -> list[Path]:
     sets: dict[tuple[str, str], dict[str, Path]] = {}
     for entry in sorted(folder.iterdir()):
         suffix = "" if entry.is_dir() else entry.suffix.lower()
-        split = SPLIT.search(entry.stem)
+        split = SPLIT.findall(entry.stem)
         if split and not entry.name.startswith((".", "~")) and (entry.is_dir() or suffix in SUFFIXES):
             name = SPLIT.sub("", entry.stem).strip("_-. ").lower()
-            sets.setdefault((name, suffix), {})[split[1].lower()] = entry
+            sets.setdefault((name, suffix), {})[split[-1].lower()] = entry
+    for found in sets.values():
+        if "val" in found:
+            found.setdefault("test", found.pop("val"))
     pairs = [key for key in sets if len(sets[key]) == 2] or [key for key in sets if "train" in sets[key]]
-    if not pairs:
+    if not pairs or all("test" not in found and _is_a_class(found["train"]) for found in sets.values()):
         return [folder]
     # Variants such as Name_eq and NameDimension1 stand beside the set itself.
     best = min(pairs, key=lambda key: (len(key[0]), (*SUFFIXES, "").index(key[1])))
@@ -90,3 +93,9 @@ def _pair(folder: Path) -> list[Path]:
             "for the second."
         )
     return [sets[best][split] for split in ("train", "test") if split in sets[best]]
+
+
+def _is_a_class(entry: Path) -> bool:
+    """A folder of images beside other folders, like CIFAR-100's train."""
+    inside, beside = (sum(map(Path.is_dir, folder.glob("*"))) for folder in (entry, entry.parent))
+    return entry.is_dir() and not inside and beside > 1

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import repeat
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ from .roles import role_of
 
 PREVIEW_LINES, PREVIEW_CHARACTERS = range(16, 300), 100_000
 COMMON_GAPS = ["", "NaN", "NA"]  # other spellings take the slower way through `Notation`
+MANY_COLUMNS = 12
 SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
@@ -137,6 +138,11 @@ def _parsed(file: TextIO, seen: Preview, width: int, options: ReadOptions) -> pd
         for column, name in enumerate((seen.names or [])[:width])
         if name.casefold() in named or role_of(name) in (("id", 0), ("label", 0), ("channel", 0))
     }
+    if width < MANY_COLUMNS:
+        gaps = {column: [""] if column in words else COMMON_GAPS for column in range(width)}
+        by_column: dict[str, Any] = {"dtype": dict.fromkeys(words, "category"), "na_values": gaps}
+    else:  # those two cost Python's work for each column, and a converter for each row
+        by_column = {"converters": dict.fromkeys(words, lambda cell: cell or None), "na_values": COMMON_GAPS}
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         try:
             frame = pd.read_csv(
@@ -145,11 +151,10 @@ def _parsed(file: TextIO, seen: Preview, width: int, options: ReadOptions) -> pd
                 names=range(width),
                 skiprows=seen.skip,
                 decimal=seen.notation.decimal,
-                dtype=dict.fromkeys(words, "category"),
-                na_values={column: [""] if column in words else COMMON_GAPS for column in range(width)},
                 keep_default_na=False,
                 skip_blank_lines=False,
                 skipinitialspace=True,
+                **by_column,
             )
         except pd.errors.ParserError as error:
             raise DataError(
