@@ -107,6 +107,7 @@ def built(*steps):
         ((QuantumCircuit(40), [], [], SparseObservable("0" * 40)), "limit of 4,096 Pauli terms"),
         ((raw_feature_vector(2),), 'use encoding="amplitude"'),
         (("ansatz.qasm",), "as OpenQASM 3"),
+        (("// nothing yet",), "holds no OpenQASM 3 statement"),
         (("OPENQASM 3; qubit q; for int i in [0:1000000000] { U(1, 0, 0) q; }",), "limit of 20,000 gates"),
     ],
 )
