@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
 from torch import Tensor, nn
 
 from quanvo._backend import Backend, as_backend
@@ -30,15 +33,16 @@ class RunQuote:
     budget_left: float | None
 
     def __str__(self) -> str:
-        rows: list[tuple[str, ...]] = [("", "circuits", "shots", "IBM jobs", "QPU seconds", "dollars")]
-        costs = [*self.layers.items(), ("Total", self.total)]
-        for name, cost in costs + [(f"  with {change}", cost) for change, cost in self.cheaper.items()]:
+        headings = "circuits", "shots", "IBM jobs", "QPU seconds", "dollars"
+        table = Table("", *(Column(name, justify="right") for name in headings), box=None, pad_edge=False)
+        changed = ((f"  with {change}", cost) for change, cost in self.cheaper.items())
+        for name, cost in (*self.layers.items(), ("Total", self.total), *changed):
             counts = (f"{count:,}" for count in (cost.usage.circuits, cost.usage.shots, cost.provider_jobs))
-            rows.append((name, *counts, f"{cost.usage.qpu_seconds:,.1f}", f"{cost.dollars:,.2f}"))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join(
-            "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for name, *cells in rows
-        )
+            table.add_row(Text(name), *counts, f"{cost.usage.qpu_seconds:,.1f}", f"{cost.dollars:,.2f}")
+        console = Console(width=1000, color_system=None, force_jupyter=False)
+        with console.capture() as printed:
+            console.print(table)
+        return printed.get().rstrip("\n")
 
 
 def quote(

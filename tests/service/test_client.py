@@ -1,4 +1,5 @@
 import copy
+import http.server
 import multiprocessing
 import pickle
 import signal
@@ -36,6 +37,24 @@ def test_the_key_stays_out_of_reprs_pickles_and_errors():
     with pytest.raises(quanvo.InvalidRequest) as broken:
         Service("http://127.0.0.1", "qv_secret\nHost: x")
     assert "qv_secret" not in repr([client, pickle.dumps(client), unreachable, in_url, broken])
+
+
+def test_a_call_outlasts_a_proxy_without_its_service_but_no_other_error():
+    statuses = [502, 429, 204, 500, 204]
+
+    class Proxy(http.server.BaseHTTPRequestHandler):
+        def do_DELETE(self):
+            self.send_response(statuses.pop(0))
+            self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+        client = Service(f"http://127.0.0.1:{proxy.server_port}")
+        client.delete("a")
+        with pytest.raises(quanvo.QuanvoError, match="answered 500"):
+            client.delete("b")
+        proxy.shutdown()
+    assert statuses == [204]
 
 
 def test_forked_processes_and_their_parent_share_a_client(service_url):

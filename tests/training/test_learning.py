@@ -120,3 +120,6 @@ def test_an_image_backbone_trains_and_predicts(tmp_path):
     assert run.metrics["usage"]["circuits"] > 0
     assert "test_top5_accuracy" in run.metrics
     assert len(quanvo.predict(run.folder, tmp_path / "images.npz")) == 18
+    np.savez(tmp_path / "scaled.npz", x=images / 255)
+    with pytest.raises(quanvo.data.DataError, match="these reach 1"):
+        quanvo.predict(run.folder, tmp_path / "scaled.npz")

@@ -6,14 +6,17 @@ import sys
 import time
 from typing import Any, NamedTuple
 
+import tenacity
 import urllib3
 from pydantic import ValidationError
 
 from quanvo_circuits import wire
-from quanvo_circuits.errors import InvalidRequest, ServiceError, ServiceUnavailable, shown
+from quanvo_circuits.errors import InvalidRequest, QueueFull, ServiceError, ServiceUnavailable, shown
 from quanvo_circuits.replies import Problem
 
-_TRY_AGAIN = (429, 502, 503, 504)
+_PROXY_WITHOUT_SERVICE = (429, 502, 503, 504)
+_IF_AWAY = tenacity.retry_if_exception_type((ServiceUnavailable, QueueFull))
+_DOUBLING = tenacity.wait_exponential(multiplier=0.05, max=2)
 # A service that has never answered is more likely a wrong URL than a restart.
 _FIRST_CONTACT_SECONDS = 3
 _NOTICE_AFTER_SECONDS = 5
@@ -61,30 +64,34 @@ class Connection:
     ) -> Answer:
         """Only for calls that are safe to repeat."""
         patience = self._patience if patience_seconds is None else patience_seconds
-        first_failure, pause, told = None, 0.05, False
-        while True:
-            try:
-                response = self._pool().urlopen(
-                    method, self._prefix + path, body, self._headers | (headers or {}), redirect=False
-                )
-            except urllib3.exceptions.HTTPError as error:
-                failure: Exception = self._unreachable(error)
-            else:
-                self._has_answered = True
-                if response.status < 300:
-                    return Answer(self._document(response), response.headers, first_failure is None)
-                failure = self._refusal(response)
-                if response.status not in _TRY_AGAIN:
-                    raise failure
-            first_failure = first_failure or time.monotonic()
-            waited = time.monotonic() - first_failure
-            if waited >= (patience if self._has_answered else min(patience, _FIRST_CONTACT_SECONDS)):
-                raise failure
-            if waited > _NOTICE_AFTER_SECONDS and not told:
-                notify(f"still trying: {failure}")
+        told = False
+
+        def gives_up(state: tenacity.RetryCallState) -> bool:
+            limit = patience if self._has_answered else min(patience, _FIRST_CONTACT_SECONDS)
+            return time.monotonic() - state.start_time >= limit
+
+        def tell(state: tenacity.RetryCallState) -> None:
+            nonlocal told
+            if state.outcome and state.idle_for > _NOTICE_AFTER_SECONDS and not told:
+                notify(f"still trying: {state.outcome.exception()}")
                 told = True
-            time.sleep(pause * random.SystemRandom().uniform(0.5, 1.5))  # leaves a seeded `random` alone
-            pause = min(2 * pause, 2)
+
+        tries = tenacity.Retrying(stop=gives_up, wait=_pause, retry=_IF_AWAY, before_sleep=tell, reraise=True)
+        response = tries(self._accepted, method, self._prefix + path, body, self._headers | (headers or {}))
+        return Answer(self._document(response), response.headers, tries.statistics["attempt_number"] == 1)
+
+    def _accepted(
+        self, method: str, path: str, body: bytes | None, headers: dict[str, str]
+    ) -> urllib3.BaseHTTPResponse:
+        try:
+            response = self._pool().urlopen(method, path, body, headers, redirect=False)
+        except urllib3.exceptions.HTTPError as error:
+            problem = f"cannot reach {self.url} ({error.__cause__ or error})"
+            raise ServiceUnavailable(f"{problem}. Is `quanvo serve` running there?") from None
+        self._has_answered = True
+        if response.status >= 300:
+            raise self._refusal(response)
+        return response
 
     def _pool(self) -> urllib3.HTTPConnectionPool:
         if os.getpid() not in self._pools:  # a forked child must not use its parent's sockets
@@ -108,11 +115,12 @@ class Connection:
             return self._stranger(response)
 
     def _stranger(self, response: urllib3.BaseHTTPResponse) -> ServiceError:
-        return ServiceError(f"{self.url} answered {response.status}, and not as a Quanvo service would")
+        kind = ServiceUnavailable if response.status in _PROXY_WITHOUT_SERVICE else ServiceError
+        return kind(f"{self.url} answered {response.status}, and not as a Quanvo service would")
 
-    def _unreachable(self, error: Exception) -> ServiceUnavailable:
-        cause = error.__cause__ or error
-        return ServiceUnavailable(f"cannot reach {self.url} ({cause}). Is `quanvo serve` running there?")
+
+def _pause(state: tenacity.RetryCallState) -> float:
+    return _DOUBLING(state) * random.SystemRandom().uniform(0.5, 1.5)  # leaves a seeded `random` alone
 
 
 def _checked_url(url: str) -> str:

@@ -12,66 +12,15 @@ from torch import nn
 
 from quanvo._backend import Backend
 from quanvo.data import Cases
-from quanvo.nn import QuantumPool2d, Quanv1d, set_backend
+from quanvo.nn import Quanv1d, set_backend
 from quanvo.training.files import RunError, read_tensors, write_tensors
 from quanvo.training.model import TrainedModel
-from quanvo.training.settings import Settings
+from quanvo.training.optimizing import Schedule, build_optimizer, freeze, quantum_layers
 from quanvo.training.splits import subset
 from quanvo_circuits.arrays import Array
-from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.seeds import derive_seed
 
-_WARM_UP_SHARE = 0.05
-_PLATEAU_PATIENCE, _PLATEAU_THRESHOLD = 5, 1e-3  # the FQN paper's appendix D
 _POINTS_ON_A_CURVE = 20
-
-
-def quantum_layers(network: nn.Module) -> dict[str, Quanv1d | QuantumPool2d]:
-    return {name: part for name, part in network.named_modules() if isinstance(part, Quanv1d | QuantumPool2d)}
-
-
-def circuit_weights(network: nn.Module) -> set[nn.Parameter]:
-    layers = quantum_layers(network).values()
-    return {weight for layer in layers for name, weight in layer.named_parameters() if name != "bias"}
-
-
-def _freeze(network: nn.Module, settings: Settings) -> None:
-    if settings.last_layers:
-        layers, modules = list(quantum_layers(network).values()), list(network.modules())
-        if settings.last_layers > len(layers):
-            problem = f"the network has {len(layers)} quantum layers, got {settings.last_layers}"
-            raise InvalidRequest("last_layers", problem)
-        network.requires_grad_(False)
-        for module in modules[modules.index(layers[-settings.last_layers]) :]:
-            module.requires_grad_(True)
-    if settings.freeze_quantum:
-        for weight in circuit_weights(network):
-            weight.requires_grad_(False)
-
-
-def _build_optimizer(network: nn.Module, settings: Settings) -> torch.optim.Optimizer:
-    angles = circuit_weights(network)
-    trained = [weight for weight in network.parameters() if weight.requires_grad]
-    if not trained:
-        raise InvalidRequest("freeze_quantum", "this leaves no weight to train")
-    groups: list[dict[str, Any]] = [
-        {"params": [w for w in trained if w not in angles], "weight_decay": settings.weight_decay},
-        {"params": [w for w in trained if w in angles]},  # an angle of 0 is no simpler than any other
-    ]
-    if settings.optimizer == "sgd":
-        return torch.optim.SGD(groups, settings.learning_rate, settings.momentum)
-    return torch.optim.Adam(groups, settings.learning_rate, fused=True)
-
-
-def _plateaus(history: list[dict[str, Any]]) -> int:
-    """How often torch's ReduceLROnPlateau would have cut the rate by now."""
-    best, waited, cuts = math.inf, 0, 0
-    for epoch in history:
-        loss = epoch.get("validation_loss", epoch["train_loss"])
-        best, waited = (loss, 0) if loss < best * (1 - _PLATEAU_THRESHOLD) else (best, waited + 1)
-        if waited > _PLATEAU_PATIENCE:
-            waited, cuts = 0, cuts + 1
-    return cuts
 
 
 class Trainer:
@@ -96,8 +45,9 @@ class Trainer:
         for layer in quantum_layers(model.network).values():
             if isinstance(layer, Quanv1d):
                 layer.training_shots = None if backend.options.shots else settings.training_shots or None
-        _freeze(model.network, settings)
-        self._optimizer = _build_optimizer(model.network, settings)
+        freeze(model.network, settings)
+        self._optimizer = build_optimizer(model.network, settings)
+        self._schedule = Schedule(self._optimizer, settings, self.total_steps)
 
     def save(self, path: Path) -> None:
         tensors = {f"network.{name}": tensor for name, tensor in self.model.network.state_dict().items()}
@@ -167,17 +117,6 @@ class Trainer:
         # torch.manual_seed also reaches accelerators, but costs as much as a small layer.
         (torch.default_generator if self.model.device.type == "cpu" else torch).manual_seed(seed)
 
-    def _learning_rate(self) -> float:
-        settings = self._settings
-        if settings.schedule == "cosine":
-            warmth = min(1, (self.step + 1) / (_WARM_UP_SHARE * self.total_steps))
-            return (
-                settings.learning_rate * warmth * (1 + math.cos(math.pi * self.step / self.total_steps)) / 2
-            )
-        passed = sum(len(self.history) >= milestone for milestone in settings.milestones)
-        cuts = passed if settings.schedule == "steps" else _plateaus(self.history)
-        return settings.learning_rate * settings.decay**cuts
-
     def _learn(self, rows: Array) -> None:
         model, targets = self.model, self._targets[rows]
         x, *lengths = model.inputs(self._train, rows)
@@ -191,9 +130,7 @@ class Trainer:
             raise RunError(f"the loss became {value} at step {self.step + 1}. Lower the learning rate.")
         self._optimizer.zero_grad()
         loss.backward()
-        rate = self._learning_rate()
-        classical, angles = self._optimizer.param_groups
-        classical["lr"], angles["lr"] = rate, rate * self._settings.angle_rate
+        self._schedule.prepare(self.step, self.history)
         self._optimizer.step()
         self.step += 1
         hits = (outputs.argmax(1) == targets).sum().item() if model.classes else 0

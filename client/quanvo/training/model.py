@@ -68,6 +68,16 @@ def _location_and_scale(values: Array) -> tuple[float, float]:
     return float(values.mean(dtype=np.float64)), float(values.std(dtype=np.float64)) or 1.0
 
 
+def _check_pixel_scale(x: Array, preparation: Preparation) -> None:
+    usual, brightest = np.max(np.abs(preparation.mean) + preparation.std), float(x.max())
+    too_bright, too_dark = brightest > 50 * usual and usual < 2, 0 < brightest <= 1 and usual > 10
+    if too_bright if x.dtype == np.uint8 else too_dark:
+        raise DataError(
+            f"the model was trained on pixels of about {usual:.2g}, and these reach {brightest:.3g}. "
+            "Scale them as the training images were, and save them as .npz."
+        )
+
+
 def _build_network(settings: Settings, preparation: Preparation) -> nn.Module:
     channels, outputs = len(preparation.mean), len(preparation.classes) or 1
     if preparation.kind == "images":
@@ -127,6 +137,8 @@ class TrainedModel:
             raise DataError("the model takes {}-channel {}, got {}-channel {}".format(*expected, *found))
         if kind == "images" and cases.x.shape[2:] != preparation.size:
             raise DataError(f"the model takes images of size {preparation.size}, got {cases.x.shape[2:]}")
+        if kind == "images":
+            _check_pixel_scale(cases.x, preparation)
         if (
             isinstance(self.network, FQN)
             and preparation.size
@@ -196,24 +208,9 @@ class TrainedModel:
     def score(self, cases: Cases) -> dict[str, Any]:
         targets = self.targets(cases)  # before the circuits run, since an unknown label is an error
         outputs = self.outputs(cases)
-        scores: dict[str, Any] = {"cases": len(cases), "loss": self.loss(outputs, targets).item()}
-        if not self.classes:
-            errors, spread = self.decode(outputs) - cases.y, np.asarray(cases.y).var()
-            return scores | {
-                "rmse": float(np.sqrt(np.mean(errors**2))),
-                "mae": float(np.abs(errors).mean()),
-                "r2": float(1 - np.mean(errors**2) / spread) if spread else None,
-            }
-        confusion = np.zeros((len(self.classes),) * 2, dtype=int)
-        np.add.at(confusion, (targets.numpy(), outputs.argmax(1).numpy()), 1)
-        accuracy, present = float(confusion.trace() / len(cases)), confusion.any(1)
-        scores |= {
-            "accuracy": accuracy,
-            "accuracy_std_error": (accuracy * (1 - accuracy) / len(cases)) ** 0.5,
-            "balanced_accuracy": float(np.mean(confusion.diagonal()[present] / confusion.sum(1)[present])),
-        }
-        if len(self.classes) > 5:
-            scores["top5_accuracy"] = (
-                (outputs.topk(5).indices == targets[:, None]).any(1).double().mean().item()
-            )
-        return scores | {"confusion": confusion.tolist()}
+        from quanvo.training import scores  # scikit-learn is slow to import, and predicting does without
+
+        found = {"cases": len(cases), "loss": self.loss(outputs, targets).item()}
+        if self.classes:
+            return found | scores.classification_scores(targets.numpy(), outputs.numpy())
+        return found | scores.regression_scores(np.asarray(cases.y), self.decode(outputs))

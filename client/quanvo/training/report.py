@@ -8,8 +8,8 @@ import jinja2
 
 from quanvo.training.files import RunError, read_json, write_atomically
 from quanvo.training.folder import RunRecord
-from quanvo.training.loop import quantum_layers
 from quanvo.training.model import TrainedModel
+from quanvo.training.optimizing import quantum_layers
 from quanvo.training.plots import confusion_plot, curves_plot
 
 _MOST_CLASSES_IN_A_TABLE = 20
