@@ -41,6 +41,8 @@ def test_evaluate_never_scores_on_the_runs_training_cases(command, data, write_d
     other = write_data("other", labels=["Slow ", "quick"] * 6)
     assert "on 12 cases" in command(f"evaluate {tmp_path}/run {other} --noise bit_flip:0.1 --shots 20").output
     assert "on 4 cases" in command(f"evaluate {tmp_path}/run {other} --cases 4").output
+    command(f"train {data} --test {other} --out {tmp_path}/pair {BARE}")
+    assert "Warning: The run trained" in command(f"evaluate {tmp_path}/pair {data}").output
     write_data(labels=["slow", "quick"] * 7)
     assert "has changed since the run" in command(f"evaluate {tmp_path}/run", 1).output
 

@@ -103,6 +103,17 @@ def test_fine_tuning_keeps_the_split_and_the_early_layers(data, tmp_path, quick)
     assert tuned.metrics["test_cases"] == 4
 
 
+def test_a_grown_file_is_tested_on_no_case_that_was_learnt(data, write_data, tmp_path, quick):
+    first, labels = quanvo.train(data, tmp_path / "first", **quick), ("slow", "quick") * 25
+    grown = write_data("grown", labels, np.concatenate([np.load(data)["x"], waves(labels[:10], seed=1)]))
+    with pytest.warns(UserWarning, match="Left out 32 cases"):
+        assert quanvo.evaluate(first.folder, grown)["test_cases"] == 8 + 10
+    tuned = quanvo.train(grown, tmp_path / "tuned", init=first.folder, max_steps=1, seed=1, **SILENT)
+    tested = set(RunRecord.read(tuned.folder).split.test)
+    assert tested
+    assert tested.isdisjoint(RunRecord.read(first.folder).split.train)
+
+
 def test_a_rehearsal_does_exactly_the_work_of_the_run(data, tmp_path, quick):
     stand_in, backend = quanvo.Backend(shots=10), quanvo.Backend(shots=10)
     approve = lambda _, rehearse: rehearse(stand_in)  # noqa: E731

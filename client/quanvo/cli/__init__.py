@@ -1,6 +1,7 @@
 """The `quanvo` command. Commands import what they need when they run, so that `--help` is quick."""
 
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -22,7 +23,9 @@ def _reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(*args: Any, **kwargs: Any) -> None:
         try:
-            command(*args, **kwargs)
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: typer.echo(f"Warning: {message}", err=True)
+                command(*args, **kwargs)
         except QuanvoError as error:
             typer.echo(f"Error: {error}", err=True)
             raise typer.Exit(1) from error

@@ -21,7 +21,7 @@ from quanvo.training.folder import RunRecord
 from quanvo.training.model import TrainedModel
 from quanvo.training.progress import stderr_console
 from quanvo.training.run import Approve
-from quanvo.training.splits import fingerprint, subset, take
+from quanvo.training.splits import case_digests, fingerprint, subset, take
 from quanvo.training.study import LoadedData, Source
 from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.seeds import derive_seed
@@ -42,14 +42,20 @@ def _held_out(folder: Path, model: TrainedModel, data: Source | None, read: Read
     else:
         raise RunError(f"{folder} does not say where its data are. Name the data to evaluate on.")
     if not record or loaded.record.fingerprint != record.data.fingerprint:
-        if record and record.settings.resplit:
-            warnings.warn(
-                "The run pooled TRAIN and TEST, so it may have trained on these cases.", stacklevel=3
-            )
-        return loaded.dataset.test or loaded.dataset.train
+        return _not_learnt(loaded.dataset.test or loaded.dataset.train, set(record.learnt if record else ()))
     if not record.split.test:
         raise RunError("the run held out none of these cases. Name other data to evaluate on.")
     return take(loaded.pool, record.split.test)
+
+
+def _not_learnt(cases: Cases, learnt: set[str]) -> Cases:
+    new = np.flatnonzero([digest not in learnt for digest in case_digests(cases)])
+    if not len(new):
+        warnings.warn("The run trained or validated on all these cases, so this is no test.", stacklevel=4)
+    elif len(new) < len(cases):
+        warnings.warn(f"Left out {len(cases) - len(new):,} cases that the run has learnt from.", stacklevel=4)
+        return take(cases, new)
+    return cases
 
 
 def _rehearse(model: TrainedModel, cases: Cases, stand_in: Backend) -> None:

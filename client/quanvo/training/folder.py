@@ -45,6 +45,7 @@ class RunRecord(Value):
     settings: Settings
     preparation: Preparation
     split: Split
+    learnt: tuple[str, ...] = ()  # digests of the cases that this model must not be tested on
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:

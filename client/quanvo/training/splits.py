@@ -55,6 +55,13 @@ def fingerprint(cases: Cases) -> str:
     return digest.hexdigest()
 
 
+def case_digests(cases: Cases) -> list[str]:
+    """Equal for the same values in any file, whatever their padding and label."""
+    ends = [None] * len(cases) if cases.lengths is None else cases.lengths
+    values = (case[..., :end].tobytes() for case, end in zip(cases.x, ends, strict=True))
+    return [hashlib.sha256(case).hexdigest()[:12] for case in values]
+
+
 def _interleaved(cases: Cases, seed: int) -> Array:
     """A random order in which every stretch holds the classes in proportion, and one of each comes first."""
     order = np.random.default_rng(seed).permutation(len(cases))

@@ -14,7 +14,7 @@ from quanvo.training.folder import DataRecord, RunRecord
 from quanvo.training.loop import Trainer
 from quanvo.training.model import Preparation, TrainedModel
 from quanvo.training.settings import Settings
-from quanvo.training.splits import choose_split, fingerprint, pooled, subset, take
+from quanvo.training.splits import Split, case_digests, choose_split, fingerprint, pooled, subset, take
 from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.options import BackendOptions
 
@@ -58,6 +58,18 @@ def asked_for(given: dict[str, Any], backend: BackendOptions, init: str | Path |
     )
 
 
+def _honest_split(data: LoadedData, settings: Settings, earlier: RunRecord | None) -> tuple[Split, set[str]]:
+    """A split that tests on nothing that an `earlier` run learnt, and the digests of all that is learnt."""
+    if earlier and earlier.data.fingerprint == data.record.fingerprint:
+        return earlier.split, set(earlier.learnt)
+    split, digests = choose_split(data.dataset, data.pool, settings), case_digests(data.pool)
+    learnt = set(earlier.learnt if earlier else ())
+    split = split.replace(test=tuple(row for row in split.test if digests[row] not in learnt))
+    learnt |= {digests[row] for row in split.train + split.validation}
+    # A case that an archive has in both its files stays a test case.
+    return split, learnt - {digests[row] for row in split.test}
+
+
 @dataclasses.dataclass(frozen=True)
 class Study:
     record: RunRecord
@@ -72,10 +84,7 @@ class Study:
         start = TrainedModel.load(init) if init else None
         own_test = {"resplit": False} if data.record.test else {}
         settings = choose_settings(own_test | given, dataset, backend, start.settings if start else None)
-        # A new split would test the model on cases that it has already learnt.
-        earlier = RunRecord.read(Path(init)) if init else None
-        same_data = earlier and earlier.data.fingerprint == data.record.fingerprint
-        split = earlier.split if earlier and same_data else choose_split(dataset, pool, settings)
+        split, learnt = _honest_split(data, settings, RunRecord.read(Path(init)) if init else None)
         if start:
             start.check_fits(pool)
             start.targets(pool)
@@ -91,7 +100,12 @@ class Study:
             preparation = Preparation.fit(dataset, train, settings, normalised_on)
         asked = asked_for(given, backend, init)
         record = RunRecord(
-            asked=asked, data=data.record, settings=settings, preparation=preparation, split=split
+            asked=asked,
+            data=data.record,
+            settings=settings,
+            preparation=preparation,
+            split=split,
+            learnt=tuple(sorted(learnt)),
         )
         return cls(record, pool, start)
 
