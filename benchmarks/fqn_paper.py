@@ -25,7 +25,7 @@ HERE = Path(__file__).parent
 PUBLISHED = {
     row["dataset"]: row for row in csv.DictReader((HERE / "fqn_published.csv").read_text().splitlines())
 }
-SHOTS = {"paper": (10, 50, 100, 500, 1000), "robust": (10, 50, 100, 500, 1000), "robust-100": (100,)}
+SHOTS = dict.fromkeys(("paper", "robust"), (10, 50, 100, 500, 1000))
 SAME_SPLIT = {"resplit": True, "validation": 0.2}
 VARIANTS = {
     "paper": {"recipe": "paper"},
@@ -33,7 +33,6 @@ VARIANTS = {
     "robust": SAME_SPLIT,
     "fcn": {"recipe": "paper", "model": "fcn", "keep": "last"},
     "fcn-matched": {"recipe": "paper", "model": "fcn", "keep": "last"},
-    "robust-100": SAME_SPLIT | {"training_shots": 100},
     "minirocket": SAME_SPLIT,
 }
 
@@ -129,12 +128,14 @@ class Results:
 
 def print_tables(results):
     column, published = results.column, results.published
-    robust = {"Robust, exact": column("robust"), "Robust, 1,000 shots": column("robust", "1000 shots")}
     results.table(
         "The recipes: test accuracy in %",
-        {"Published": published("FQN"), "Paper's recipe, exact": column("paper"), **robust}
-        | {
-            "Trained for 100 shots, at 100": column("robust-100", "100 shots"),
+        {
+            "Published": published("FQN"),
+            "Paper's recipe, exact": column("paper"),
+            "Robust, exact": column("robust"),
+            "Robust, 1,000 shots": column("robust", "1000 shots"),
+            "Robust, 100 shots": column("robust", "100 shots"),
             "MiniRocket": column("minirocket"),
         },
     )

@@ -33,6 +33,7 @@ class _FQNEstimator:
         embed_kernel: int | None = None,
         embed_stride: int | None = None,
         kernel_size: int | None = None,
+        groups: int | None = None,
         epochs: int | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
@@ -45,6 +46,7 @@ class _FQNEstimator:
         self.embed_kernel = embed_kernel
         self.embed_stride = embed_stride
         self.kernel_size = kernel_size
+        self.groups = groups
         self.epochs = epochs
         self.batch_size = batch_size
         self.learning_rate = learning_rate

@@ -3,6 +3,7 @@ import torch
 
 import quanvo
 from quanvo.models import FCN, FQN
+from quanvo.training.defaults import choose_settings
 from quanvo.training.presets import FQN_PRESETS
 
 # Channels, classes and the paper's count of parameters. It prints other counts for PowerCons and Earthquakes,
@@ -40,11 +41,11 @@ def test_the_presets_have_the_papers_parameters(name):
 
 
 @pytest.mark.parametrize("network", [FQN, FCN])
-@pytest.mark.parametrize("recipe", ["paper", "robust"])
-@pytest.mark.parametrize(("embed_kernel", "embed_stride"), [(5, 1), (4, 3)])
-def test_padding_changes_no_output(network, recipe, embed_kernel, embed_stride):
+@pytest.mark.parametrize(("recipe", "groups"), [("paper", 1), ("robust", 1), ("robust", 2)])
+@pytest.mark.parametrize(("embed_kernel", "embed_stride"), [(5, 1), (4, 4)])
+def test_padding_changes_no_output(network, recipe, groups, embed_kernel, embed_stride):
     torch.manual_seed(0)
-    model = network(2, 3, 4, 2, embed_kernel, embed_stride, recipe=recipe)
+    model = network(2, 3, 4, 2, embed_kernel, embed_stride, recipe=recipe, groups=groups)
     x, lengths = torch.randn(3, 2, 40), torch.tensor([40, 31, model.geometry.shortest])
     longer = torch.cat([x, torch.full((3, 2, 9), torch.nan)], -1)
     torch.testing.assert_close(model(longer, lengths), model(x, lengths), atol=1e-4, rtol=0)
@@ -57,3 +58,18 @@ def test_a_network_too_deep_for_the_series_says_what_fits():
     with pytest.raises(quanvo.InvalidRequest, match=r"at least 21 steps, got 15\. depth=3 fits"):
         FQN(1, 2, depth=4, recipe="paper")(torch.randn(2, 1, 15))
     assert FQN(1, 2, depth=3, recipe="paper")(torch.randn(2, 1, 15)).shape == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("given", "groups"),
+    [({}, 4), ({"dim": 9}, 1), ({"dim": 12}, 3), ({"recipe": "paper"}, 1), ({"groups": 8}, 8)],
+)
+def test_the_groups_suit_the_width_and_the_recipe(data, given, groups):
+    settings = choose_settings(given, quanvo.data.load(data), quanvo.Backend().options)
+    assert settings.groups == groups
+
+
+@pytest.mark.parametrize("arguments", [{"groups": 3}, {"groups": 2, "recipe": "paper"}])
+def test_groups_that_do_not_fit_are_refused(arguments):
+    with pytest.raises(quanvo.InvalidRequest, match="groups: expected"):
+        FQN(1, 2, **arguments)

@@ -15,7 +15,7 @@ def test_the_default_model_learns_real_data_and_survives_sampling(tmp_path):
     run = quanvo.train("ItalyPowerDemand", tmp_path, epochs=40, **SILENT)
     assert run.metrics["test_accuracy"] > 0.9
     assert quanvo.evaluate(tmp_path)["test_accuracy"] == run.metrics["test_accuracy"]
-    assert quanvo.evaluate(tmp_path, backend=quanvo.Backend(shots=1000, seed=0))["test_accuracy"] > 0.88
+    assert quanvo.evaluate(tmp_path, backend=quanvo.Backend(shots=100, seed=0))["test_accuracy"] > 0.88
 
 
 def test_more_than_ten_classes_are_learnt(write_data, tmp_path):
@@ -34,11 +34,12 @@ def test_regression_reaches_targets_far_outside_the_circuits_range(tmp_path):
     assert np.abs(run.model.predict(x) - y).mean() < 60
 
 
-def test_a_series_gets_the_same_prediction_in_any_company(tmp_path, quick):
+@pytest.mark.parametrize("groups", [1, 2])
+def test_a_series_gets_the_same_prediction_in_any_company(tmp_path, quick, groups):
     labels = ["a", "b"] * 10
     series = [row[:length] for row, length in zip(waves(labels, 40), [2, *range(21, 40)], strict=True)]
     dataset = Dataset("ragged", "series", "classification", ("a", "b"), as_cases(series, labels))
-    model = quanvo.train(dataset, tmp_path, **quick).model
+    model = quanvo.train(dataset, tmp_path, groups=groups, embed_stride=4, **quick).model
     alone = np.concatenate([model.predict_proba([one]) for one in series])
     np.testing.assert_allclose(model.predict_proba(series), alone, atol=1e-4)
 
@@ -79,7 +80,7 @@ def test_aer_through_the_service_trains_the_same_model_as_fast(data, tmp_path, q
         "learning_rate": 0.01,
         "angle_rate": 1,
         "optimizer": "sgd",
-        "weight_decay": 0,
+        "training_shots": 500,
         "label_smoothing": 0,
     }
     remote = quanvo.Backend("aer", url=service_url)

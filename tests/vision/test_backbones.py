@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 import quanvo
-from quanvo.models.vision import BACKBONES, augment, build_backbone
+from quanvo.models.vision import BACKBONES, build_backbone
 
 
 @pytest.mark.parametrize("name", BACKBONES)
@@ -25,14 +25,6 @@ def test_every_backbone_takes_a_training_step_with_quantum_pooling(name):
 def test_an_unknown_backbone_lists_the_known_ones():
     with pytest.raises(quanvo.InvalidRequest, match="resnet18"):
         build_backbone("resnet19", 10)
-
-
-def test_augmenting_only_shifts_and_mirrors():
-    image = torch.arange(1.0, 65).view(1, 1, 8, 8)
-    padded = nn.functional.pad(image[0, 0], (1, 1, 1, 1))
-    crops = [padded[row : row + 8, column : column + 8] for row in range(3) for column in range(3)]
-    seen = augment(image.expand(200, 1, 8, 8), torch.Generator().manual_seed(0))[:, 0].unique(dim=0)
-    assert torch.equal(seen, torch.stack([*crops, *(crop.flip(1) for crop in crops)]).unique(dim=0))
 
 
 def test_images_train_under_the_papers_schedule(tmp_path):

@@ -1,11 +1,13 @@
 """The fully quanvolutional network, and the same network with Conv1d."""
 
+from functools import partial
 from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from quanvo.models.lengths import mean_over_time, normalise, zero_past
 from quanvo.nn import Quanv1d
 from quanvo_circuits.errors import InvalidRequest
 
@@ -56,21 +58,29 @@ class Geometry(NamedTuple):
         raise InvalidRequest("depth", problem, f"{remedy}.", self.depth)
 
 
-def zero_past(lengths: Tensor | None, x: Tensor) -> Tensor:
-    """`x` of shape (cases, channels, time), with 0 after the end of each series."""
-    return x if lengths is None else x.where(_holds_data(lengths, x)[:, None], 0)
+def view_rows(channels: int, groups: int) -> int:
+    """The channels that each group of a robust FQN's embedding sees."""
+    return (channels if groups == 1 else max(channels, 2)) + 1
 
 
-def _holds_data(lengths: Tensor, x: Tensor) -> Tensor:
-    return torch.arange(x.shape[-1], device=x.device) < lengths[:, None]
+class _Views(nn.Module):
+    """For each group the series or its slope, with a learned gain and level for each channel.
 
+    A filter cannot weigh a patch's values, so without gains every group would measure the same moments.
+    """
 
-def _normalise(norm: nn.Module, x: Tensor, lengths: Tensor | None) -> Tensor:
-    """BatchNorm whose statistics leave out the padding."""
-    if lengths is None or not norm.training:
-        return norm(x)
-    valid, steps = _holds_data(lengths, x), x.transpose(1, 2)
-    return torch.zeros_like(steps).index_put((valid,), norm(steps[valid])).transpose(1, 2)
+    def __init__(self, channels: int, groups: int, lag: int) -> None:
+        super().__init__()
+        self.lag, self.slope_norm = lag, nn.BatchNorm1d(channels, affine=False)
+        shape = groups, view_rows(channels, groups) - 1, 1
+        self.gain, self.level = nn.Parameter(torch.randn(shape)), nn.Parameter(torch.zeros(shape))
+
+    def forward(self, x: Tensor, lengths: Tensor | None) -> Tensor:
+        """Shape (cases, groups, rows, time)."""
+        earlier = functional.pad(x, (self.lag, 0), "replicate")[..., : x.shape[-1]]
+        slope = normalise(self.slope_norm, x - earlier, lengths)
+        views = torch.stack([slope if group % 2 else x for group in range(len(self.gain))], 1)
+        return torch.addcmul(self.level, self.gain, views)
 
 
 class _Block(nn.Module):
@@ -81,16 +91,17 @@ class _Block(nn.Module):
     def forward(self, x: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor | None]:
         if self.residual:
             padded = functional.pad(zero_past(lengths, x), (self.span // 2, self.span - self.span // 2))
-            return x + _normalise(self.norm, self.conv(padded), lengths).relu(), lengths
+            return x + normalise(self.norm, self.conv(padded), lengths).relu(), lengths
         lengths = None if lengths is None else lengths - self.span
-        return _normalise(self.norm, self.conv(x), lengths).relu(), lengths
+        return normalise(self.norm, self.conv(x), lengths).relu(), lengths
 
 
 class FQN(nn.Module):
     """An embedding, `depth` dilated blocks, a projection and the mean over time, all of `Quanv1d`.
 
     `recipe="paper"` is the published network. `"robust"` also survives sampling: it has BatchNorm after
-    every layer, padded residual blocks whose dilation doubles, and a learned scale on the outputs.
+    every layer, padded residual blocks whose dilation doubles, and a learned scale on the outputs. With
+    `groups`, each of its layers runs that many narrower circuits, which pass on more and clearer signals.
 
     `x` is (cases, in_channels, time), standardised, and the output (cases, num_classes). For series of
     unequal length, pad them at the end with anything and pass `lengths`, of shape (cases,).
@@ -108,16 +119,21 @@ class FQN(nn.Module):
         embed_stride: int = 1,
         kernel_size: int = 3,
         recipe: Recipe = "robust",
+        groups: int = 1,
     ) -> None:
         super().__init__()
+        robust, padding = recipe == "robust", (embed_kernel - 1) // 2
         if recipe not in ("robust", "paper"):
             raise InvalidRequest("recipe", f"expected 'robust' or 'paper', got {recipe!r}")
         if depth < 0:
             raise InvalidRequest("depth", f"expected 0 or more blocks, got {depth}")
-        self.in_channels = in_channels
+        if groups < 1 or dim % groups or (groups > 1 and not robust):
+            expected = f"a divisor of dim={dim}" if robust else "1 in the paper's recipe"
+            raise InvalidRequest("groups", f"expected {expected}, got {groups}")
+        self.in_channels, self.groups = in_channels, groups
         self.geometry = Geometry(recipe, depth, embed_kernel, embed_stride, kernel_size)
-        robust, padding = recipe == "robust", (embed_kernel - 1) // 2
-        bias = self.layer is not Quanv1d  # the paper's counts of parameters show biases in FCN alone
+        # The paper's counts of parameters show biases in FCN alone.
+        layer = partial(self.layer, groups=groups, bias=self.layer is not Quanv1d)
 
         def norm(channels: int) -> nn.Module:
             made = nn.BatchNorm1d(channels)
@@ -125,14 +141,16 @@ class FQN(nn.Module):
             return made
 
         def block(dilation: int) -> _Block:
-            conv = self.layer(dim, dim, kernel_size, dilation=dilation, bias=bias)
+            conv = layer(dim, dim, kernel_size, dilation=dilation)
             return _Block(conv, norm(dim), dilation * (kernel_size - 1), robust)
 
-        self.embedding = self.layer(in_channels + robust, dim, embed_kernel, embed_stride, padding, bias=bias)
+        self.views = _Views(in_channels, groups, max(1, embed_stride // 2)) if groups > 1 else None
+        rows = groups * view_rows(in_channels, groups) if robust else in_channels
+        self.embedding = layer(rows, dim, embed_kernel, embed_stride, padding)
         self.embedding_norm = norm(dim) if robust else nn.Identity()
         self.blocks = nn.ModuleList(map(block, self.geometry.dilations))
-        self.projection = self.layer(dim, num_classes, 1, bias=bias)
-        self.projection_norm = norm(num_classes) if robust else nn.Identity()
+        self.projection = layer(dim, groups * num_classes, 1)
+        self.projection_norm = norm(groups * num_classes) if robust else nn.Identity()
         self.log_scale = nn.Parameter(torch.ones(())) if robust else None
 
     def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
@@ -143,17 +161,24 @@ class FQN(nn.Module):
             )
         geometry.check(x.shape[-1] if lengths is None else int(lengths.min()))
         x = zero_past(lengths, x)
+        if geometry.recipe == "robust":
+            views = x[:, None] if self.views is None else self.views(x, lengths)
+            # The softmax forgets a patch's level, unless the patch holds zeros to compare it with.
+            x = zero_past(lengths, functional.pad(_INPUT_GAIN * views, (0, 0, 0, 1)).flatten(1, 2))
         if lengths is not None:
             lengths = (lengths - 2 + geometry.embed_kernel % 2) // geometry.embed_stride + 1
-        if geometry.recipe == "robust":
-            # The softmax forgets a patch's level, unless the patch holds zeros to compare it with.
-            x = functional.pad(_INPUT_GAIN * x, (0, 0, 0, 1))
-        x = _normalise(self.embedding_norm, self.embedding(x), lengths)
+        x = self._shuffled(normalise(self.embedding_norm, self.embedding(x), lengths))
         for block in self.blocks:
             x, lengths = block(x, lengths)
-        x = _normalise(self.projection_norm, self.projection(x), lengths)
-        mean = x.mean(-1) if lengths is None else zero_past(lengths, x).sum(-1) / lengths[:, None]
-        return mean if self.log_scale is None else self.log_scale.exp() * mean
+            x = self._shuffled(x)
+        mean = mean_over_time(normalise(self.projection_norm, self.projection(x), lengths), lengths)
+        if self.log_scale is None:
+            return mean
+        return self.log_scale.exp() / self.groups**0.5 * mean.unflatten(1, (self.groups, -1)).sum(1)
+
+    def _shuffled(self, x: Tensor) -> Tensor:
+        """Deal each group's channels out to all groups."""
+        return x.unflatten(1, (self.groups, -1)).transpose(1, 2).flatten(1, 2)
 
 
 class FCN(FQN):

@@ -68,19 +68,6 @@ def build_backbone(
     return nn.Sequential(_PadToMultiple(32 if _plain(name) in _ALIGNED else 1), network)
 
 
-def augment(batch: Tensor, generator: torch.Generator | None = None) -> Tensor:
-    """Shift each image by up to an eighth of its size, filling with 0, and mirror half of them."""
-    count, _, height, width = batch.shape
-    down, right = height // 8, width // 8
-    crops = functional.pad(batch, (right, right, down, down)).unfold(2, height, 1).unfold(3, width, 1)
-    rows, columns, mirrored = (
-        torch.randint(choices, (count,), generator=generator).to(batch.device)
-        for choices in (2 * down + 1, 2 * right + 1, 2)
-    )
-    shifted = crops[torch.arange(count, device=batch.device), :, rows, columns]
-    return torch.where(mirrored.bool().view(-1, 1, 1, 1), shifted.flip(3), shifted)
-
-
 class _PadToMultiple(nn.Module):
     """Zeros around images that are smaller than 32 pixels, or not a multiple of `multiple`."""
 

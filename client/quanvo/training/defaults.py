@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from quanvo.data import Dataset
-from quanvo.models.fqn import Geometry
+from quanvo.models.fqn import Geometry, view_rows
 from quanvo.training.presets import FQN_PRESETS, fqn_preset
 from quanvo.training.settings import BACKBONE_FIELDS, FQN_FIELDS, SERIES_MODELS, Settings
 from quanvo_circuits.errors import InvalidRequest
@@ -15,8 +15,10 @@ from quanvo_circuits.values import suggestion
 
 Chosen = dict[str, Any]
 
-_ONLY_FOR = {"images": BACKBONE_FIELDS | {"augment"}, "series": FQN_FIELDS}
+_ONLY_FOR = {"images": BACKBONE_FIELDS, "series": FQN_FIELDS}
 _LONGEST_KERNEL = 63
+_LARGEST_PATCH = 512  # the moments of a larger one shrink below shot noise
+_GROUPS, _LEAST_GROUP_CHANNELS = 4, 4
 _LONGEST_NOISY_KERNEL = 15  # the encoding's gates double with each wire
 _PAPER = {
     "epochs": 200,
@@ -26,7 +28,8 @@ _PAPER = {
     "keep": "best",
     "class_weights": True,
     "angle_rate": 1,
-    "weight_decay": 0,
+    "groups": 1,
+    "augment": False,
     "label_smoothing": 0,
     "training_shots": 0,
     "refit_cases": 0,
@@ -108,34 +111,43 @@ def _validation_share(dataset: Dataset) -> float:
 def _series(given: Chosen, asked: Settings, dataset: Dataset, backend: BackendOptions) -> Chosen:
     length = _usual_length(dataset)
     cheap = backend.provider == "fast" and backend.has_ideal_gates and backend.plan == "shared"
-    chosen = _full_size(dataset, length) if cheap else _frugal(dataset, length, backend)
-    chosen |= {"training_shots": 0 if backend.shots else 1000, "refit_cases": 256}
+    chosen = _full_size(dataset, length, asked) if cheap else _frugal(dataset, length, backend)
+    chosen |= {"training_shots": 0 if backend.shots else 100 if cheap else 300, "refit_cases": 256}
+    preset = fqn_preset(asked.preset or dataset.name) if asked.recipe == "paper" or asked.preset else None
+    if asked.preset and not preset:
+        remedy = suggestion(asked.preset, FQN_PRESETS) or f"The presets are {', '.join(FQN_PRESETS)}."
+        raise InvalidRequest("preset", f"unknown preset {asked.preset!r}", remedy)
+    if cheap:
+        chosen["groups"] = _groups((chosen | (preset or {}) | given)["dim"])
     if asked.recipe == "paper":
         chosen |= _PAPER
-    if asked.recipe == "paper" or asked.preset:
-        if preset := fqn_preset(asked.preset or dataset.name):
-            return chosen | preset
-        if asked.preset:
-            remedy = suggestion(asked.preset, FQN_PRESETS) or f"The presets are {', '.join(FQN_PRESETS)}."
-            raise InvalidRequest("preset", f"unknown preset {asked.preset!r}", remedy)
-    return chosen | {"depth": _geometry(Settings.parse(chosen | given)).deepest(length)}
+    return chosen | (preset or {"depth": _geometry(Settings.parse(chosen | given)).deepest(length)})
 
 
-def _full_size(dataset: Dataset, length: int) -> Chosen:
-    batches = math.ceil(len(dataset.train) / 32)
-    stride = min(math.ceil(length / 32), _LONGEST_KERNEL // 2)
+def _groups(dim: int) -> int:
+    return max(
+        (n for n in range(2, _GROUPS + 1) if dim % n == 0 and dim >= n * _LEAST_GROUP_CHANNELS), default=1
+    )
+
+
+def _full_size(dataset: Dataset, length: int, asked: Settings) -> Chosen:
+    cases, rows = len(dataset.train), view_rows(dataset.train.x.shape[1], _GROUPS)
+    if asked.resplit and dataset.test:
+        cases = math.ceil((cases + len(dataset.test)) * (1 - asked.test_share))
+    stride = min(math.ceil(length / 64), _LONGEST_KERNEL // 2)
+    kernel = min(max(9, 3 * stride) | 1, _LONGEST_KERNEL, max(3, _LARGEST_PATCH // rows - 1) | 1)
     return {
         "dim": 32,
         "depth": 4,
         "kernel_size": 3,
-        "embed_kernel": min(max(9, 3 * stride) | 1, _LONGEST_KERNEL),
+        "embed_kernel": kernel,
         "embed_stride": stride,
         "batch_size": 32,
-        "epochs": int(np.clip(800 // batches, 30, 200)),
-        "learning_rate": 0.07,
-        "angle_rate": 0.2,
-        "weight_decay": 0.001,
+        "epochs": int(np.clip(80 * math.sqrt(cases) / math.ceil(cases / 32), 20, 200)),
+        "learning_rate": 0.05,
+        "angle_rate": 0.3,
         "label_smoothing": 0.1,
+        "augment": True,
         "validation": _validation_share(dataset),
     }
 

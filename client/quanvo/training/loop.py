@@ -1,5 +1,6 @@
 """The training loop. Each step's randomness follows from the seed and the step's number alone."""
 
+import contextlib
 import math
 import time
 from collections.abc import Iterator
@@ -12,10 +13,12 @@ from torch import nn
 
 from quanvo._backend import Backend
 from quanvo.data import Cases
-from quanvo.nn import Quanv1d, set_backend
+from quanvo.nn import set_backend
+from quanvo.training.augmenting import shifted_images, shifted_series
 from quanvo.training.files import RunError, read_tensors, write_tensors
 from quanvo.training.model import TrainedModel
-from quanvo.training.optimizing import Schedule, build_optimizer, freeze, quantum_layers
+from quanvo.training.optimizing import Schedule, build_optimizer, freeze
+from quanvo.training.shot_noise import imitated_shots
 from quanvo.training.splits import subset
 from quanvo_circuits.arrays import Array
 from quanvo_circuits.seeds import derive_seed
@@ -42,9 +45,6 @@ class Trainer:
         self._sums = [0.0, 0.0, 0.0]  # this epoch's cases, loss and hits
         self._best_weights: dict[str, torch.Tensor] = {}
         set_backend(model.network, backend)
-        for layer in quantum_layers(model.network).values():
-            if isinstance(layer, Quanv1d):
-                layer.training_shots = None if backend.options.shots else settings.training_shots or None
         freeze(model.network, settings)
         self._optimizer = build_optimizer(model.network, settings)
         self._schedule = Schedule(self._optimizer, settings, self.total_steps)
@@ -84,16 +84,14 @@ class Trainer:
             self.model.network.train()
             for rows in batches[done : done + self.total_steps - self.step]:
                 start = time.perf_counter()
-                with torch.random.fork_rng(devices=[]):
-                    self._seed("step")
+                with self._randomness("step"):
                     self._learn(rows)
                     if rows is batches[-1] or self.step == self.total_steps:
                         self._end_epoch()
                 self.seconds += time.perf_counter() - start
                 yield
         if not (self._validation and self.history):  # else the last validation has done it
-            with torch.random.fork_rng(devices=[]):
-                self._seed("refit")
+            with self._randomness("refit"):
                 self._refit()
         if self._best_weights:
             self.model.network.load_state_dict(self._best_weights)
@@ -112,18 +110,21 @@ class Trainer:
             pass
         return self.model
 
-    def _seed(self, purpose: str) -> None:
-        seed = derive_seed(self._settings.seed, purpose, self.step)
-        # torch.manual_seed also reaches accelerators, but costs as much as a small layer.
-        (torch.default_generator if self.model.device.type == "cpu" else torch).manual_seed(seed)
+    @contextlib.contextmanager
+    def _randomness(self, purpose: str) -> Iterator[None]:
+        seed, shots = derive_seed(self._settings.seed, purpose, self.step), self._settings.training_shots
+        with torch.random.fork_rng(devices=[]), imitated_shots(self.model.network, shots):
+            # torch.manual_seed also reaches accelerators, but costs as much as a small layer.
+            (torch.default_generator if self.model.device.type == "cpu" else torch).manual_seed(seed)
+            yield
 
     def _learn(self, rows: Array) -> None:
         model, targets = self.model, self._targets[rows]
         x, *lengths = model.inputs(self._train, rows)
-        if self._settings.augment:
-            from quanvo.models.vision import augment
-
-            x = augment(x, torch.default_generator)
+        if self._settings.augment and x.ndim == 4:
+            x = shifted_images(x)
+        elif self._settings.augment:  # so that no pattern depends on where the strides fall
+            x = shifted_series(x, lengths[0] if lengths else None, self._settings.embed_stride)
         outputs = model.network(x, *lengths)
         loss = model.loss(outputs, targets, self._settings.label_smoothing)
         if not math.isfinite(value := loss.item()):

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from quanvo.data import Cases, DataError, Dataset, ReadOptions, as_cases, class_indices
-from quanvo.models.fqn import FCN, FQN, zero_past
+from quanvo.models.fqn import FCN, FQN
+from quanvo.models.lengths import zero_past
 from quanvo.training.files import RunError, read_json, read_tensors, write_json, write_tensors
 from quanvo.training.settings import FQN_FIELDS, Settings
 from quanvo_circuits.arrays import Array

@@ -7,7 +7,7 @@ from pydantic import Field
 from quanvo_circuits.values import Value
 
 SERIES_MODELS = ("fqn", "fcn")
-FQN_FIELDS = {"recipe", "dim", "depth", "embed_kernel", "embed_stride", "kernel_size"}
+FQN_FIELDS = {"recipe", "dim", "depth", "embed_kernel", "embed_stride", "kernel_size", "groups"}
 BACKBONE_FIELDS = {"every", "unit"}
 
 
@@ -27,6 +27,7 @@ class Settings(Value):
     embed_kernel: int = Field(9, ge=1, le=4096, description="The kernel of FQN's first layer")
     embed_stride: int = Field(1, ge=1, description="The stride of FQN's first layer")
     kernel_size: int = Field(3, ge=1, le=256, description="The kernel of FQN's blocks")
+    groups: int = Field(1, ge=1, description="The circuits that each of FQN's layers runs side by side")
     every: int | None = Field(None, ge=1, description="Images: one in this many poolings is quantum")
     unit: Literal["window", "step"] = Field("window", description="What --every counts")
 
@@ -46,9 +47,9 @@ class Settings(Value):
     keep: Literal["last", "best"] = Field("last", description="The epoch to keep; best goes by validation")
     class_weights: bool = Field(False, description="Weigh each class's loss by its inverse frequency")
     label_smoothing: float = Field(0, ge=0, lt=1, description="Of the training loss")
-    augment: bool = Field(False, description="Images: random crops and flips")
+    augment: bool = Field(False, description="Shift series at random; shift and mirror images")
     training_shots: int = Field(
-        0, ge=0, description="Imitate this many shots while training exactly; 0 is off"
+        0, ge=0, description="Imitate this many shots or more while training exactly; 0 is off"
     )
     refit_cases: int = Field(
         0, ge=0, description="Refit BatchNorm on this many cases before scoring; 0 is off"
