@@ -46,4 +46,10 @@ def cases(folder):
     )
     with RunningService(folder) as service:
         for name in "jobs", "backends":
-            yield Case(f"`{name}`", command(name, "--url", service.url), *CLIENT, "the client's imports")
+            yield Case(
+                f"`{name}`",
+                command(name, "--url", service.url),
+                *CLIENT,
+                "the client's imports",
+                least_rounds=5,
+            )

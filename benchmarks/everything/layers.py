@@ -44,7 +44,7 @@ def both(*works):
     return lambda: [work() for work in works]
 
 
-def _versus(name, layer, classical, shape, reason=""):
+def _versus(name, layer, classical, shape):
     x = inputs(*shape)
     works = (partial(step, own, x) for own in (layer, classical))
     return Case(
@@ -52,7 +52,6 @@ def _versus(name, layer, classical, shape, reason=""):
         next(works),
         f"`{type(classical).__name__}`",
         next(works),
-        reason,
     )
 
 
@@ -81,7 +80,6 @@ def cases(folder):
             ours(*sizes, **options),
             theirs(*sizes, **options),
             shape,
-            "groups" * ("groups" in options),
         )
     for shape, sizes, every in POOLS:
         name = f"QuantumPool2d({', '.join(map(str, sizes))}, {every=})"

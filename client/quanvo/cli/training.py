@@ -14,6 +14,10 @@ Yes = Annotated[bool, typer.Option("--yes", help="Accept the quote for QPU time 
 Seed = Annotated[int, typer.Option(min=0, help="Decides the sampling noise and the subset")]
 
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]+$)")
+_SAMPLED_TRAINING = (
+    "Sampling the forward pass only; --input-gradient parameter-shift samples both. Without --shots, "
+    "training only imitates them and is much quicker; `quanvo evaluate --shots` then samples."
+)
 
 
 def _approver(yes: bool) -> Any:
@@ -71,9 +75,7 @@ def train(
 
     with served(backend_options) as arguments:
         if arguments["name"] == "fast" and "shots" in arguments and "input_gradient" not in arguments:
-            typer.echo(
-                "Sampling the forward pass only; --input-gradient parameter-shift samples both.", err=True
-            )
+            typer.echo(_SAMPLED_TRAINING, err=True)
             arguments["input_gradient"] = "ideal"
         run = quanvo.train(
             data,
