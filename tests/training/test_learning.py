@@ -81,6 +81,7 @@ def test_aer_through_the_service_trains_the_same_model_as_fast(data, tmp_path, q
         "angle_rate": 1,
         "optimizer": "sgd",
         "training_shots": 500,
+        "augment": True,
         "label_smoothing": 0,
     }
     remote = quanvo.Backend("aer", url=service_url)
