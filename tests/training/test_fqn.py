@@ -62,14 +62,16 @@ def test_a_network_too_deep_for_the_series_says_what_fits():
 
 @pytest.mark.parametrize(
     ("given", "groups"),
-    [({}, 4), ({"dim": 9}, 1), ({"dim": 12}, 3), ({"recipe": "paper"}, 1), ({"groups": 8}, 8)],
+    [({}, 4), ({"dim": 9}, 1), ({"dim": 12}, 2), ({"recipe": "paper"}, 1), ({"groups": 8}, 8)],
 )
 def test_the_groups_suit_the_width_and_the_recipe(data, given, groups):
     settings = choose_settings(given, quanvo.data.load(data), quanvo.Backend().options)
     assert settings.groups == groups
 
 
-@pytest.mark.parametrize("arguments", [{"groups": 3}, {"groups": 2, "recipe": "paper"}])
+@pytest.mark.parametrize(
+    "arguments", [{"groups": 6}, {"groups": 3, "dim": 9}, {"groups": 2, "recipe": "paper"}]
+)
 def test_groups_that_do_not_fit_are_refused(arguments):
     with pytest.raises(quanvo.InvalidRequest, match="groups: expected"):
         FQN(1, 2, **arguments)

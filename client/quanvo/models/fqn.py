@@ -58,29 +58,34 @@ class Geometry(NamedTuple):
         raise InvalidRequest("depth", problem, f"{remedy}.", self.depth)
 
 
-def view_rows(channels: int, groups: int) -> int:
-    """The channels that each group of a robust FQN's embedding sees."""
-    return (channels if groups == 1 else max(channels, 2)) + 1
+def view_rows(channels: int) -> int:
+    """The channels that each of several groups sees: a lone channel twice, and one of zeros."""
+    return max(channels, 2) + 1
+
+
+def _with_zeros(x: Tensor) -> Tensor:
+    """The softmax forgets a patch's level, unless the patch has a channel of zeros to compare it with."""
+    return functional.pad(x, (0, 0, 0, 1))
 
 
 class _Views(nn.Module):
-    """For each group the series or its slope, with a learned gain and level for each channel.
+    """The series and its slope for each pair of groups, with a learned gain and level for each channel.
 
-    A filter cannot weigh a patch's values, so without gains every group would measure the same moments.
+    A filter cannot weigh a patch's values, so without gains every pair would measure the same moments.
     """
 
     def __init__(self, channels: int, groups: int, lag: int) -> None:
         super().__init__()
         self.lag, self.slope_norm = lag, nn.BatchNorm1d(channels, affine=False)
-        shape = groups, view_rows(channels, groups) - 1, 1
+        shape = groups // 2, 2, view_rows(channels) - 1, 1
         self.gain, self.level = nn.Parameter(torch.randn(shape)), nn.Parameter(torch.zeros(shape))
 
     def forward(self, x: Tensor, lengths: Tensor | None) -> Tensor:
-        """Shape (cases, groups, rows, time)."""
         earlier = functional.pad(x, (self.lag, 0), "replicate")[..., : x.shape[-1]]
-        slope = normalise(self.slope_norm, x - earlier, lengths)
-        views = torch.stack([slope if group % 2 else x for group in range(len(self.gain))], 1)
-        return torch.addcmul(self.level, self.gain, views)
+        both = torch.stack([x, normalise(self.slope_norm, x - earlier, lengths)], 1)
+        both = _with_zeros(both.expand(-1, -1, self.gain.shape[2], -1))
+        level, gain = (_INPUT_GAIN * _with_zeros(weights) for weights in (self.level, self.gain))
+        return zero_past(lengths, torch.addcmul(level, gain, both[:, None]).flatten(1, 3))
 
 
 class _Block(nn.Module):
@@ -127,8 +132,8 @@ class FQN(nn.Module):
             raise InvalidRequest("recipe", f"expected 'robust' or 'paper', got {recipe!r}")
         if depth < 0:
             raise InvalidRequest("depth", f"expected 0 or more blocks, got {depth}")
-        if groups < 1 or dim % groups or (groups > 1 and not robust):
-            expected = f"a divisor of dim={dim}" if robust else "1 in the paper's recipe"
+        if groups != 1 and (groups < 1 or groups % 2 or dim % groups or not robust):
+            expected = f"1, or an even divisor of dim={dim}" if robust else "1 in the paper's recipe"
             raise InvalidRequest("groups", f"expected {expected}, got {groups}")
         self.in_channels, self.groups = in_channels, groups
         self.geometry = Geometry(recipe, depth, embed_kernel, embed_stride, kernel_size)
@@ -145,7 +150,7 @@ class FQN(nn.Module):
             return _Block(conv, norm(dim), dilation * (kernel_size - 1), robust)
 
         self.views = _Views(in_channels, groups, max(1, embed_stride // 2)) if groups > 1 else None
-        rows = groups * view_rows(in_channels, groups) if robust else in_channels
+        rows = groups * view_rows(in_channels) if groups > 1 else in_channels + robust
         self.embedding = layer(rows, dim, embed_kernel, embed_stride, padding)
         self.embedding_norm = norm(dim) if robust else nn.Identity()
         self.blocks = nn.ModuleList(map(block, self.geometry.dilations))
@@ -162,9 +167,7 @@ class FQN(nn.Module):
         geometry.check(x.shape[-1] if lengths is None else int(lengths.min()))
         x = zero_past(lengths, x)
         if geometry.recipe == "robust":
-            views = x[:, None] if self.views is None else self.views(x, lengths)
-            # The softmax forgets a patch's level, unless the patch holds zeros to compare it with.
-            x = zero_past(lengths, functional.pad(_INPUT_GAIN * views, (0, 0, 0, 1)).flatten(1, 2))
+            x = _with_zeros(_INPUT_GAIN * x) if self.views is None else self.views(x, lengths)
         if lengths is not None:
             lengths = (lengths - 2 + geometry.embed_kernel % 2) // geometry.embed_stride + 1
         x = self._shuffled(normalise(self.embedding_norm, self.embedding(x), lengths))

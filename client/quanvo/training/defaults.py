@@ -18,7 +18,8 @@ Chosen = dict[str, Any]
 _ONLY_FOR = {"images": BACKBONE_FIELDS, "series": FQN_FIELDS}
 _LONGEST_KERNEL = 63
 _LARGEST_PATCH = 512  # the moments of a larger one shrink below shot noise
-_GROUPS, _LEAST_GROUP_CHANNELS = 4, 4
+_GROUPS, _LEAST_GROUP_CHANNELS = (4, 2), 4
+_MOST_VALUES = 10**9  # read by a group in a whole run, which then takes a minute or two
 _LONGEST_NOISY_KERNEL = 15  # the encoding's gates double with each wire
 _PAPER = {
     "epochs": 200,
@@ -125,17 +126,16 @@ def _series(given: Chosen, asked: Settings, dataset: Dataset, backend: BackendOp
 
 
 def _groups(dim: int) -> int:
-    return max(
-        (n for n in range(2, _GROUPS + 1) if dim % n == 0 and dim >= n * _LEAST_GROUP_CHANNELS), default=1
-    )
+    return next((n for n in _GROUPS if dim % n == 0 and dim >= n * _LEAST_GROUP_CHANNELS), 1)
 
 
 def _full_size(dataset: Dataset, length: int, asked: Settings) -> Chosen:
-    cases, rows = len(dataset.train), view_rows(dataset.train.x.shape[1], _GROUPS)
+    cases, rows = len(dataset.train), view_rows(dataset.train.x.shape[1])
     if asked.resplit and dataset.test:
         cases = math.ceil((cases + len(dataset.test)) * (1 - asked.test_share))
     stride = min(math.ceil(length / 64), _LONGEST_KERNEL // 2)
     kernel = min(max(9, 3 * stride) | 1, _LONGEST_KERNEL, max(3, _LARGEST_PATCH // rows - 1) | 1)
+    epochs = min(80 * math.sqrt(cases) / math.ceil(cases / 32), _MOST_VALUES / (cases * rows * length))
     return {
         "dim": 32,
         "depth": 4,
@@ -143,7 +143,7 @@ def _full_size(dataset: Dataset, length: int, asked: Settings) -> Chosen:
         "embed_kernel": kernel,
         "embed_stride": stride,
         "batch_size": 32,
-        "epochs": int(np.clip(80 * math.sqrt(cases) / math.ceil(cases / 32), 20, 200)),
+        "epochs": int(np.clip(epochs, 20, 200)),
         "learning_rate": 0.05,
         "angle_rate": 0.3,
         "label_smoothing": 0.1,
