@@ -93,9 +93,8 @@ def _decoded(file: Path, shape: tuple[int, ...]) -> np.ndarray:
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
         elif image.mode in ("I", "F"):
             raise DataError(f"{file} has 32-bit pixels, whose range is unknown. Save the images as .npz.")
-        if (
-            image.has_transparency_data and channels != 4
-        ):  # a drawing may be black all over, but for its alpha
+        # A drawing may be black all over, but for its alpha.
+        if image.has_transparency_data and channels != 4:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         image = image.convert({1: "L", 4: "RGBA"}.get(channels, "RGB"))
         if image.size != (width, height):
