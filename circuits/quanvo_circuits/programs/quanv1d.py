@@ -74,9 +74,8 @@ class _Moments:
                 self._circuit, patches[:, None, :0], derive_seed(seed, index), first_patch
             )
             estimate = sample(experiment, chances, (readout,) * self._wires, shots)
-            settings.append(
-                np.array([estimate.means, estimate.variances])[..., ::-1]
-            )  # wire 0 is the highest bit
+            # Wire 0 is the highest bit.
+            settings.append(np.array([estimate.means, estimate.variances])[..., ::-1])
         return Estimate(*np.concatenate(settings, axis=-1))
 
     def pullback(self, patches: Array, d_means: Array, targets: Collection[Target]) -> dict[str, Array]:

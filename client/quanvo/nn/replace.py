@@ -165,9 +165,6 @@ def _equivalent_padding(layer: nn.MaxPool2d) -> Size | str | None:
         return next(
             (padding for padding, rule in rules if all(torch.equal(rule(x), y) for x, y in seen)), None
         )
-    except (
-        RuntimeError,
-        TypeError,
-        ValueError,
-    ):  # it takes or returns something else than a batch like these
+    except (RuntimeError, TypeError, ValueError):
+        # It takes or returns something else than a batch like these.
         return None
