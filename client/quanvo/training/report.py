@@ -11,6 +11,7 @@ from quanvo.training.folder import RunRecord
 from quanvo.training.model import TrainedModel
 from quanvo.training.optimizing import quantum_layers
 from quanvo.training.plots import confusion_plot, curves_plot
+from quanvo.training.scores import accuracy_interval
 
 _MOST_CLASSES_IN_A_TABLE = 20
 _MOST_WIRES_DRAWN = 9
@@ -73,6 +74,7 @@ def write_report(folder: Path) -> None:
         notes=record.remarks(),
         settings=record.settings.relevant(),
         metrics=metrics,
+        interval=metrics["test_confusion"] and accuracy_interval(metrics["test_confusion"]),
         rows=rows,
         curves=histories
         and _image(curves_plot(histories, ["loss", "accuracy"] if metrics["classes"] else ["loss"])),

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import stats
 from sklearn import metrics
 
 from quanvo_circuits.arrays import Array
@@ -20,6 +21,11 @@ def classification_scores(truth: Array, outputs: Array) -> dict[str, Any]:
     if len(classes) > 5:
         scores["top5_accuracy"] = metrics.top_k_accuracy_score(truth, outputs, k=5, labels=classes)
     return scores | {"confusion": metrics.confusion_matrix(truth, chosen, labels=classes).tolist()}
+
+
+def accuracy_interval(confusion: list[list[int]]) -> tuple[float, float]:
+    """Wilson's 95% interval. A standard error is 0 at 100%, however few the cases."""
+    return stats.binomtest(np.trace(confusion), np.sum(confusion)).proportion_ci(method="wilson")
 
 
 def regression_scores(truth: Array, predicted: Array) -> dict[str, Any]:
