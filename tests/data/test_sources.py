@@ -17,6 +17,13 @@ def read(folder, name, text, **options):
     return [case.tolist() for case in x], y if y is None else y.tolist()
 
 
+def with_images(folder, names, pixels=PIXELS):
+    for image, name in zip(pixels, names, strict=False):
+        (folder / name).parent.mkdir(parents=True)
+        Image.fromarray(image).save(folder / f"{name}.png")
+    return folder
+
+
 def test_archive_sets_load_by_name_with_their_task_and_lengths():
     motions, vowels, covid = load("basicmotions"), load("JapaneseVowels"), load("Covid3Month")
     assert (motions.name, motions.classes[0], motions.test.x.shape) == (
@@ -116,9 +123,7 @@ def test_a_damaged_file_is_named(tmp_path, name):
 
 
 def test_a_folder_per_class_gives_images(tmp_path):
-    for pixels, name in zip(PIXELS, ["train/cat/a", "train/dog/b", "test/Cat/c", "test/dog/d"], strict=True):
-        (tmp_path / name).parent.mkdir(parents=True)
-        Image.fromarray(pixels).save(tmp_path / f"{name}.png")
+    with_images(tmp_path, ["train/cat/a", "train/dog/b", "test/Cat/c", "test/dog/d"])
     (tmp_path / "train/cat/.DS_Store").touch()
     data = load(tmp_path)
     np.testing.assert_array_equal(data.train.x, PIXELS[:2].transpose(0, 3, 1, 2))
@@ -143,14 +148,31 @@ def test_a_folder_per_class_gives_images(tmp_path):
         (["bus/a", "train/b"], ["bus", "train"], None),
         (["train/cat/a", "train/dog/b", "val/dog/c"], ["cat", "dog"], ["dog"]),
         (["train/cat/a", "train/dog/b", "valid/dog/c", "test/cat/d"], ["cat", "dog"], ["cat"]),
+        (["TrainSet/cat/a", "TrainSet/dog/b", "TestSet/dog/c"], ["cat", "dog"], ["dog"]),
+        (
+            ["zip/a_train/a_train/cat/a", "zip/a_train/a_train/dog/b", "zip/a_test/a_test/dog/c"],
+            ["cat", "dog"],
+            ["dog"],
+        ),
     ],
 )
 def test_folders_named_train_or_val_are_told_from_classes(tmp_path, names, train, test):
-    for pixels, name in zip(PIXELS, names, strict=False):
-        (tmp_path / name).parent.mkdir(parents=True)
-        Image.fromarray(pixels).save(tmp_path / f"{name}.png")
-    data = load(tmp_path)
+    data = load(with_images(tmp_path, names))
     assert (data.train.y.tolist(), data.test and data.test.y.tolist()) == (train, test)
+
+
+def test_val_gives_way_to_a_named_test_and_is_never_a_class(tmp_path):
+    with_images(tmp_path, ["set/train/cat/a", "set/train/dog/b", "set/val/dog/c", "other/cat/d"])
+    assert load(tmp_path / "set").notes == ("val stands in for the test part.",)
+    assert load(tmp_path / "set", test=tmp_path / "other").test.y.tolist() == ["cat"]
+    (tmp_path / "set/train").rename(tmp_path / "set/test")
+    with pytest.raises(DataError, match="no training part"):
+        load(tmp_path / "set")
+
+
+def test_16_bit_images_keep_their_low_bits(tmp_path):
+    dark = PIXELS[:2, ..., 0].astype(np.uint16)
+    np.testing.assert_array_equal(load(with_images(tmp_path, ["a/x", "b/y"], dark)).train.x[:, 0], dark / 256)
 
 
 def test_a_drawing_on_a_transparent_ground_stays_visible(tmp_path):
@@ -176,6 +198,14 @@ def test_arrays_in_memory_follow_the_same_rule_and_stay_unchanged():
     np.testing.assert_array_equal(cases.x, [[[1, 2, 3], [np.nan] * 3], [[4, 0, 0], [5, 0, 0]]])
     assert cases.lengths.tolist() == [3, 1]
     assert np.isnan(x[0][0, 1])
+
+
+@pytest.mark.parametrize("form", [np.array, list])
+def test_arrays_whose_signal_float32_would_round_away_are_refused(form):
+    wave = np.sin(np.arange(40).reshape(2, 2, 10))
+    with pytest.raises(DataError, match=r"channel 2 lie near 1e\+09"):
+        as_cases(form(wave + np.array([[0], [1e9]])))
+    assert as_cases(form(0 * wave + 1e9)).x.min() == 1e9
 
 
 def test_labels_map_to_a_saved_models_classes():

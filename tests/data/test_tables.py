@@ -54,6 +54,13 @@ AS_SAVED = {
     "R's row names": CLEAN.split("\n")[0] + "\n" + WIDE.set_axis(range(1, 13)).to_csv(header=False),
     "id and notes": WIDE.assign(subject=[7, 8] * 6, note="fine", date="2024-01-31"),
     "columns out of order": WIDE[["t3", "t5", "label", "t0", "t1", "t2", "t4"]],
+    "steps sorted as text": WIDE.set_axis(
+        ["label", *(f"t{8 + step}" for step in range(6))], axis=1
+    ).sort_index(axis=1),
+    "hours past midnight": WIDE.set_axis(["label", "h21", "h22", "h23", "h0", "h1", "h2"], axis=1),
+    "quarters": WIDE.set_axis(
+        ["label", *(f"Q{q}_{year}" for year in (2020, 2021, 2022) for q in (1, 3))], axis=1
+    ),
     "typographic minus": CLEAN.replace("-", "−"),
     "spaces": CLEAN.replace(",", "   "),
 }
@@ -88,6 +95,10 @@ FORMS = {
     "no time": LONG.drop(columns="time"),
     "a column for each channel": SIDE_BY_SIDE.reset_index(),
     "a row for each channel": CHANNEL_ROWS.reset_index(),
+    "a row for each channel, steps out of order": CHANNEL_ROWS[[2, 0, 1]].add_prefix("t").reset_index(),
+    "channels by turns, with times": WIDE.set_axis(
+        ["label", "x_0", "x_10", "x_20", "y_0", "y_10", "y_20"], axis=1
+    )[["label", "x_0", "y_0", "x_10", "y_10", "x_20", "y_20"]],
     "channels in the names": WIDE.set_axis(["label", "x_0", "x_1", "x_2", "y_0", "y_1", "y_2"], axis=1),
 }
 
@@ -204,6 +215,33 @@ def test_a_test_files_channels_are_matched_by_name(saved):
     np.testing.assert_array_equal(data.test.x, data.train.x)
     with pytest.raises(DataError, match="channels are 'x', 'z'"):
         load(saved(table), test=saved(table.rename(columns={"y": "z"}), "other.csv"))
+
+
+MONTHS = WIDE.set_axis(["label", "jan", "feb", "mar", "apr", "may", "jun"], axis=1)
+
+
+def test_a_test_files_named_steps_are_matched_by_name(saved):
+    data = load(saved(MONTHS), test=saved(MONTHS.sort_index(axis=1), "other.csv"))
+    np.testing.assert_array_equal(data.test.x, data.train.x)
+
+
+@pytest.mark.parametrize(
+    ("table", "x"), [(MONTHS, X[:, None]), (SIDE_BY_SIDE.reset_index(), X.reshape(12, 2, 3))]
+)
+def test_the_label_as_numbers_is_not_read_as_data(saved, table, x):
+    path = saved(table.assign(code=table.label.map({"Walk": 7, "NA": 0, "Café": 2})))
+    with pytest.raises(DataError, match=r"'code' is the label again.*--ignore"):
+        load(path)
+    check(load_series(path, ignore="code"), x)
+
+
+@pytest.mark.parametrize(
+    ("table", "columns"), [(WIDE, STEPS), (LONG, ["value"]), (SIDE_BY_SIDE.reset_index(), ["y"])]
+)
+def test_a_signal_that_float32_would_round_away_is_refused(saved, table, columns):
+    with pytest.raises(DataError, match="Subtract that offset"):
+        load(saved(table.assign(**(table[columns] + 1e9))))
+    assert load(saved(table.assign(**(table[columns] + 1e5)))).train.x.max() > 1e5
 
 
 def test_a_workbook_reads_like_its_csv_and_asks_which_sheet(tmp_path):

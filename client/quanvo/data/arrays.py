@@ -25,6 +25,8 @@ def read_npz(path: Path, options: ReadOptions) -> list[Reading]:
         raise DataError(f"This is not a whole .npz file: {error}.") from error
     whole, train, test = readings
     if found := [reading for reading in (train or whole, test) if reading]:
+        if unused := [name for name in names if "val" in name.lower().split("_")]:
+            found[0].notes.append(f"Arrays left out: {listed(unused)}.")
         return found
     raise DataError(
         f"Its arrays are {listed(names)}. Name them x and y, or x_train, y_train, x_test, y_test."
@@ -40,7 +42,7 @@ def _split(arrays: np.lib.npyio.NpzFile, split: str, options: ReadOptions) -> Re
     y = _array(arrays, LABELS if options.label is None else (str(options.label).lower(),), split)
     if y is None and options.label is not None and not options.unlabelled:
         raise DataError(f"--label {options.label} is not among its arrays {listed(arrays.files)}.")
-    cases = _images(x, options) if _holds_images(x, options) else _series(x, options)
+    cases = as_images(x, options) if _holds_images(x, options) else _series(x, options)
     if y is None:
         return Reading(cases)
     if y.ndim == 2 and y.shape[1] > 1 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
@@ -88,7 +90,7 @@ def _series(x: np.ndarray, options: ReadOptions) -> Cases:
     return as_cases(x.swapaxes(1, 2) if options.channels_last and x.ndim == 3 else x)
 
 
-def _images(x: np.ndarray, options: ReadOptions) -> Cases:
+def as_images(x: np.ndarray, options: ReadOptions) -> Cases:
     if x.ndim not in (3, 4) or not x.size:
         raise DataError(f"Expected images of shape (cases, height, width, channels), but got {x.shape}.")
     if x.ndim == 3:

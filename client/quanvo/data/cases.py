@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from .errors import DataError
 from .options import Kind, Task
 
 MAX_PADDING = 2**28  # values; beyond it, padding may be at most 20 times the data
+LARGE = 1e4  # below it, a change in the eighth digit is more likely rounding than a signal on an offset
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +25,7 @@ class Cases:
         lengths: each series' own length; `None` for images.
         ids: the file's own name for each case, if it has one.
         channels: the channels' names, if the file has them.
+        steps: the steps' names, if the file has them and they are not numbered.
         filled: how many missing values were filled in.
     """
 
@@ -31,6 +34,7 @@ class Cases:
     lengths: np.ndarray | None = None
     ids: np.ndarray | None = None
     channels: tuple[str, ...] | None = None
+    steps: tuple[str, ...] | None = None
     filled: int = 0
 
     def __len__(self) -> int:
@@ -81,7 +85,21 @@ def as_cases(x: Any, y: Any = None) -> Cases:
         raise
     except (TypeError, ValueError) as error:
         raise DataError(f"The series must hold numbers only: {error}") from error
-    return filled_cases(values, y)
+    cases = filled_cases(values, y)
+    for channel in np.flatnonzero(abs(cases.x[0, :, 0]) >= LARGE):
+        some = [np.atleast_2d(np.asarray(case, np.float64))[channel] for case in islice(x, 8)]
+        check_digits(np.concatenate(some), f"channel {channel + 1}")
+    return cases
+
+
+def check_digits(values: np.ndarray, what: str) -> None:
+    """Refuse values whose changes float32 would round away."""
+    low, high = np.nanmin(values), np.nanmax(values)
+    if 1e-12 * abs(high) < high - low < 1e-6 * abs(high):
+        raise DataError(
+            f"The values of {what} lie near {low:.7g} and differ by only {high - low:.3g}, which float32 "
+            "cannot hold. Subtract that offset."
+        )
 
 
 def filled_cases(values: np.ndarray, y: Any = None) -> Cases:

@@ -1,5 +1,6 @@
 """Images from files, from a folder per class, and from torchvision."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from .archive import download_folder
 from .cases import Cases, Reading
-from .errors import DataError
+from .errors import DataError, listed
 from .options import ReadOptions
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
@@ -24,8 +25,8 @@ MAX_BYTES = 2**33
 
 def read_images(path: Path, options: ReadOptions) -> Reading:
     """One image, a folder of unlabelled images, or a folder with a subfolder for each class."""
-    root = path if path.is_dir() else path.parent
-    files = _visible_files(path) if path.is_dir() else [path]
+    root = unwrapped(path) if path.is_dir() else path.parent
+    files = _visible_files(root) if path.is_dir() else [path]
     names = [file.relative_to(root) for file in files if file.suffix.lower() in SUFFIXES]
     if not names:
         raise DataError("The folder holds neither a TRAIN and TEST pair nor images. Pass one of its files.")
@@ -33,6 +34,8 @@ def read_images(path: Path, options: ReadOptions) -> Reading:
     loose = [name for name in names if len(name.parts) == 1]
     if 0 < len(loose) < len(names):
         raise DataError(f"{loose[0]} is in no class's folder. Move it into one, or out of the way.")
+    if nested := [name for name in names if len(name.parts) > 2]:
+        notes.append(f"The top folders are the classes, so {nested[0]} is in {listed(nested[0].parts[:1])}.")
     x = _pixels([root / name for name in names], options)
     y = None if loose else np.array([name.parts[0] for name in names])
     return Reading(Cases(x, y, ids=np.array([name.as_posix() for name in names])), "classification", notes)
@@ -56,19 +59,42 @@ def read_torchvision(name: str) -> list[Reading]:
     return readings
 
 
+def unwrapped(folder: Path) -> Path:
+    """Unzipping often puts a folder of folders inside another."""
+    match _visible(folder):
+        case [only] if only.is_dir() and any(map(Path.is_dir, _visible(only))):
+            return unwrapped(only)
+    return folder
+
+
+def _visible(folder: Path) -> list[Path]:
+    return sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX")))
+
+
 def _visible_files(folder: Path) -> list[Path]:
-    entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX")))
-    return [file for entry in entries for file in (_visible_files(entry) if entry.is_dir() else [entry])]
+    return [
+        file for entry in _visible(folder) for file in (_visible_files(entry) if entry.is_dir() else [entry])
+    ]
 
 
 def _pixels(files: list[Path], options: ReadOptions) -> np.ndarray:
     shape = options.image_shape or _common_shape(files, options.image_size)
-    if len(files) * int(np.prod(shape)) > MAX_BYTES:
-        raise DataError(f"{len(files)} images of shape {shape} take over 8 GiB. Pass a smaller --image-size.")
+    _check_room((len(files), *shape), 1)
     x = np.empty((len(files), *shape), dtype=np.uint8)
-    for pixels, file in zip(x, files, strict=True):
-        pixels[:] = _decoded(file, shape)
+    for index, file in enumerate(files):
+        pixels = _decoded(file, shape)
+        if pixels.itemsize > x.itemsize:
+            _check_room(x.shape, pixels.itemsize)
+            x = x.astype(pixels.dtype)
+        x[index] = pixels
     return x
+
+
+def _check_room(shape: tuple[int, ...], value_bytes: int) -> None:
+    if value_bytes * math.prod(shape) > MAX_BYTES:
+        raise DataError(
+            f"{shape[0]} images of shape {shape[1:]} take over 8 GiB. Pass a smaller --image-size."
+        )
 
 
 def _common_shape(files: list[Path], size: int | None) -> tuple[int, ...]:
@@ -89,14 +115,15 @@ def _decoded(file: Path, shape: tuple[int, ...]) -> np.ndarray:
     channels, height, width = shape
     with _opened(file) as stored:
         image = ImageOps.exif_transpose(stored)
-        if image.mode.startswith("I;16"):  # Pillow would clip at 255
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        elif image.mode in ("I", "F"):
+        if image.mode in ("I", "F"):
             raise DataError(f"{file} has 32-bit pixels, whose range is unknown. Save the images as .npz.")
-        # A drawing may be black all over, but for its alpha.
-        if image.has_transparency_data and channels != 4:
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        image = image.convert({1: "L", 4: "RGBA"}.get(channels, "RGB"))
+        if image.mode.startswith("I;16"):  # a camera may use only the low bits, so all are kept
+            image = Image.fromarray(np.asarray(image, np.float32) / 256)
+        else:
+            # A drawing may be black all over, but for its alpha.
+            if image.has_transparency_data and channels != 4:
+                image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+            image = image.convert({1: "L", 4: "RGBA"}.get(channels, "RGB"))
         if image.size != (width, height):
             image = ImageOps.fit(image, (width, height))
     return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)

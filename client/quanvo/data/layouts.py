@@ -9,33 +9,59 @@ import numpy as np
 import pandas as pd
 
 from .cases import Reading, blank_series, filled_cases
-from .columns import Columns, assign_columns
+from .columns import Columns, assign_columns, stem
 from .errors import DataError, listed
 from .labels import key, natural_order
 from .options import ReadOptions
+from .steps import Steps, ordered_steps
 from .table import Table, open_table
-
-LAG = re.compile(r"lag|t ?-", re.IGNORECASE)  # these may count back in time
-STEP_NAME = re.compile(r"([^\W\d].*?)(\d+)(\D*)")
 
 
 def read_table(path: Path, options: ReadOptions, labelled: bool) -> Reading:
     table = open_table(path, options)
     columns = assign_columns(table, options, labelled, label_first=path.suffix.lower() in (".tsv", ".txt"))
+    if columns.long:
+        steps = Steps(columns.values, tuple(table.name(c) or str(c + 1) for c in columns.values))
+    else:
+        steps = ordered_steps(table, columns.values, options.steps)
     ids: np.ndarray | None
     if columns.long or columns.channel is not None:
         case, ids = _entries(table, columns.id, "id")
-        values, channels = _gathered(table, columns, case, len(ids))
+        values, channels = _gathered(table, columns, steps, case, len(ids))
     else:
         case, ids = np.arange(len(table.frame)), _row_ids(table, columns)
-        values, channels = _rows(table, columns)
+        values = table.matrix(steps.columns, steps.channels).reshape(len(case), len(steps.channels), -1)
+        channels = steps.channels
     lines = table.frame.index[pd.Series(case).drop_duplicates().index].to_numpy()
     if (empty := np.isnan(values).all(axis=(1, 2))).any():
         raise DataError(f"The series in line {lines[empty.argmax()]} has no values. Remove it.")
     y = None if columns.label is None else _case_labels(table, columns.label, case, len(values))
+    if y is not None:
+        _refuse_copies_of_the_label(values, y, channels, steps.names or ())
     notes = table.notes
     del table  # its cells take twice the memory of the series, and filling needs room of its own
-    return Reading(replace(filled_cases(values, y), ids=ids, channels=channels), None, notes, lines)
+    names = channels if len(channels) > 1 else None
+    cases = replace(filled_cases(values, y), ids=ids, channels=names, steps=steps.names)
+    return Reading(cases, None, notes, lines)
+
+
+def _refuse_copies_of_the_label(
+    values: np.ndarray, y: np.ndarray, channels: tuple[str, ...], steps: tuple[str, ...]
+) -> None:
+    """A column of class numbers beside the class names would give any model a perfect score."""
+    if len(channels) > 1:
+        fixed = np.flatnonzero(~(abs(values[0] - values[0, :, :1]) > 0).any(axis=1))
+        suspects = {channels[c]: values[:, c] for c in fixed}
+    else:
+        suspects = {name: values[:, 0, [s]] for s, name in enumerate(steps) if "#" not in stem(name)}
+    if not suspects:
+        return
+    written, spellings = pd.factorize(y)
+    classes = pd.factorize(np.array([key(word) for word in spellings]))[0][written]
+    for name, column in suspects.items():
+        same = 0 < classes.max() < len(y) / 4 and (pd.factorize(column[:, 0])[0] == classes).all()
+        if same and not (abs(column - column[:, :1]) > 0).any():
+            raise DataError(f"Column {listed([name])} is the label again, as numbers. Pass --ignore for it.")
 
 
 def _row_ids(table: Table, columns: Columns) -> np.ndarray | None:
@@ -45,57 +71,33 @@ def _row_ids(table: Table, columns: Columns) -> np.ndarray | None:
     return np.append(words, "")[codes]
 
 
-def _rows(table: Table, columns: Columns) -> tuple[np.ndarray, tuple[str, ...] | None]:
-    """Names such as x_0, x_1, y_0, y_1 are two channels, and t0, t1, t10, t2 are put in order."""
-    channels: dict[str, list[tuple[int, int]]] = {}
-    for column in columns.values:
-        name = STEP_NAME.fullmatch(table.name(column))
-        channel, step = ((name[1] + name[3]).strip("_-.[]() "), int(name[2])) if name else ("", 0)
-        channels.setdefault(channel, []).append((step, column))
-    steps = [sorted(step for step, _ in channel) for channel in channels.values()]
-    counted = steps[0] in (list(range(len(steps[0]))), list(range(1, len(steps[0]) + 1)))
-    if "" in channels or not counted or len(steps[0]) < 2 or any(own != steps[0] for own in steps):
-        return table.matrix(columns.values)[:, None], None
-    if len(channels) > len(steps[0]):
-        raise DataError(
-            f"The columns would be {len(channels)} channels of {len(steps[0])} steps. End each name with the "
-            "step, as in x_0, x_1, y_0, y_1, or use the long form."
-        )
-    order = [column for channel in channels.values() for _, column in sorted(channel)]
-    if len(channels) == 1 and LAG.match(table.name(order[0])):
-        order = columns.values
-    if len(channels) > 1:
-        table.notes.append(f"The columns are the channels {listed(channels)}.")
-    values = table.matrix(order).reshape(-1, len(channels), len(steps[0]))
-    return values, tuple(channels) if len(channels) > 1 else None
-
-
 def _gathered(
-    table: Table, columns: Columns, case: np.ndarray, cases: int
-) -> tuple[np.ndarray, tuple[str, ...] | None]:
+    table: Table, columns: Columns, steps: Steps, case: np.ndarray, cases: int
+) -> tuple[np.ndarray, tuple[str, ...]]:
     """Put each row's values at its case, channel and time."""
     channel, groups = np.zeros(len(case), dtype=np.intp), [""]
     if columns.channel is not None:
         codes, written = _entries(table, columns.channel, "channel")
         groups = sorted({key(name) for name in written}, key=natural_order)
         channel = pd.Index(groups).get_indexer([key(name) for name in written])[codes]
-    numbers = table.matrix(columns.values)
-    if not columns.long:
-        _refuse_repeats(table, case * len(groups) + channel, "id and channel")
-        values = blank_series(cases, len(groups), numbers.shape[1], numbers.size)
-        values[case, channel] = numbers
-        return values, tuple(groups)
-
-    if columns.time is None:
-        step = pd.Series(case).groupby(case * len(groups) + channel).cumcount().to_numpy()
+    numbers, measures = table.matrix(steps.columns, steps.channels), steps.channels
+    place = case * len(groups) + channel
+    if columns.long:
+        if columns.time is None:
+            step = pd.Series(case).groupby(place).cumcount().to_numpy()
+        else:
+            step = _steps(table, case, _times(table, columns.time))
+        length = int(step.max()) + 1
+        _refuse_repeats(table, place * length + step, "id, time and channel")
+        values = blank_series(cases, len(groups) * len(measures), length, numbers.size)
+        values.reshape(-1, len(measures), length)[place, :, step] = numbers
     else:
-        step = _steps(table, case, _times(table, columns.time))
-    length, measures = int(step.max()) + 1, [table.name(c) or str(c + 1) for c in columns.values]
-    _refuse_repeats(table, (case * len(groups) + channel) * length + step, "id, time and channel")
-    values = blank_series(cases, len(groups) * len(measures), length, numbers.size)
-    values.reshape(cases, len(groups), len(measures), length)[case, channel, :, step] = numbers
+        _refuse_repeats(table, place, "id and channel")
+        length = numbers.shape[1] // len(measures)
+        values = blank_series(cases, len(groups) * len(measures), length, numbers.size)
+        values.reshape(-1, numbers.shape[1])[place] = numbers
     if len(measures) == 1:
-        return values, tuple(groups) if len(groups) > 1 else None
+        return values, tuple(groups)
     names = tuple(f"{group} {measure}".strip() for group in groups for measure in measures)
     table.notes.append(f"The channels are {listed(names)}.")
     return values, names

@@ -33,17 +33,19 @@ def load(
     """
     options = options or ReadOptions()
     labelled = labelled and not options.unlabelled
-    name, parts = _read_parts(source, test, options, labelled)
+    name, parts, notes = _read_parts(source, test, options, labelled)
     channels = options.channels or parts[0][1].cases.channels
     for place, reading in parts:
         try:
             reading.cases = _in_channel_order(reading.cases, channels)
             _check_shape(reading.cases, parts[0][1].cases)
+            if labelled and reading.cases.y is None and reading is not parts[0][1]:
+                raise DataError("It has no labels, so it is no test. Pass the training part alone.")
             reading.cases = replace(reading.cases, y=_labels(reading, options, labelled))
         except DataError as error:
             raise DataError(f"{place}: {error}") from error
     task, classes = _settle_labels(parts, options)
-    notes = [f"{Path(place).name}: {note}" for place, reading in parts for note in _notes(reading)]
+    notes += [f"{Path(place).name}: {note}" for place, reading in parts for note in _notes(reading)]
     train, *rest = (reading.cases for _, reading in parts)
     if classes and train.y is not None:
         names, counts = np.unique(train.y, return_counts=True)
@@ -51,6 +53,8 @@ def load(
             notes.append(
                 f"Check the spelling of the classes with one training case: {listed(names[counts == 1])}."
             )
+        if unseen := [name for name in classes if name not in names]:
+            notes.append(f"Classes with no training case: {listed(unseen)}.")
     kind: Kind = "images" if train.lengths is None else "series"
     return Dataset(name, kind, task, classes, train, rest[0] if rest else None, tuple(notes))
 
@@ -84,8 +88,8 @@ def load_series(path: str | Path, split: str | None = None, **options: Any) -> t
 
 def _read_parts(
     source: str | Path, test: str | Path | None, options: ReadOptions, labelled: bool
-) -> tuple[str, list[tuple[str, Reading]]]:
-    name, found = sources.locate(source)
+) -> tuple[str, list[tuple[str, Reading]], list[str]]:
+    name, found, notes = sources.locate(source, bool(test))
     parts: list[tuple[str, Reading]] = []
     for part in [*found, *([Path(test).expanduser()] if test else [])]:
         if isinstance(part, Reading):
@@ -95,7 +99,7 @@ def _read_parts(
             parts += [(str(part), reading) for reading in sources.read(part, own_options, labelled)]
     if len(parts) > 2:
         raise DataError(f"{source} and its test data come to {len(parts)} parts. Give the test cases once.")
-    return name, parts
+    return name, parts, notes
 
 
 def _in_channel_order(cases: Cases, wanted: tuple[str, ...] | None) -> Cases:
@@ -112,8 +116,15 @@ def _check_shape(cases: Cases, train: Cases) -> None:
     fixed = slice(1, None if train.lengths is None else -1)
     if cases.x.shape[fixed] != train.x.shape[fixed]:
         raise DataError(f"Its cases have shape {cases.x.shape[1:]}, but training has {train.x.shape[1:]}.")
-    if cases.x.dtype != train.x.dtype:
+    if cases.x.dtype != train.x.dtype and not (
+        _on_the_scale_of_bytes(cases) and _on_the_scale_of_bytes(train)
+    ):
         raise DataError(f"Its pixels are {cases.x.dtype}, but those for training are {train.x.dtype}.")
+
+
+def _on_the_scale_of_bytes(images: Cases) -> bool:
+    """As 16-bit files are, beside those of 8 bits."""
+    return images.x.dtype == np.uint8 or bool(images.x.min() >= 0 and images.x.max() > 16)
 
 
 def _labels(reading: Reading, options: ReadOptions, required: bool) -> np.ndarray | None:

@@ -55,6 +55,7 @@ class ReadOptions:
     # What a trained model expects, so that a new file is read as its training data was.
     length: int | None = None
     channels: tuple[str, ...] | None = None
+    steps: tuple[str, ...] | None = None
     image_shape: tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:

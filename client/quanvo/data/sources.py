@@ -13,16 +13,16 @@ from .options import ReadOptions
 
 # In order of preference, since the archives ship one set in several formats.
 SUFFIXES = (".ts", ".tsv", ".arff", ".csv", ".npz", ".xlsx", ".txt")
-SPLIT = re.compile(r"(?<![a-z])(train|test|val)(?:ing|id|idation)?(?![a-z])", re.IGNORECASE)
+SPLIT = re.compile(r"(?<![a-z])(train|test|val)(?:ing|id|idation)?(?:set|data)?(?![a-z])", re.IGNORECASE)
 
 
-def locate(source: str | Path) -> tuple[str, list[Path] | list[Reading]]:
-    """The data set's name, and its training part and any test part."""
+def locate(source: str | Path, has_test: bool) -> tuple[str, list[Path] | list[Reading], list[str]]:
+    """The data set's name, its training part and any test part, and notes on their choice."""
     path = Path(source).expanduser()
     if not path.exists():
         plain = re.sub(r"[-_]", "", str(source).lower())
         if plain in images.TORCHVISION_SETS:
-            return plain, images.read_torchvision(plain)
+            return plain, images.read_torchvision(plain), []
         folder = None if path.suffix or len(path.parts) > 1 else archive.archive_folder(path.name)
         if folder is None:
             raise DataError(
@@ -30,9 +30,14 @@ def locate(source: str | Path) -> tuple[str, list[Path] | list[Reading]]:
                 "or fashion-mnist."
             )
         path = folder
-    parts = _pair(path) if path.is_dir() else [path]
+    found = _parts(images.unwrapped(path)) if path.is_dir() else {"train": path}
+    notes = []
+    if validation := found.get("val"):
+        stands_in = not has_test and found.setdefault("test", validation) == validation
+        notes.append(f"{validation.name} {'stands in for the test part' if stands_in else 'is not used'}.")
+    parts = [found[split] for split in ("train", "test") if split in found]
     own_name = SPLIT.sub("", parts[0].stem if parts[0].is_file() else parts[0].name).strip("_-. ")
-    return own_name or parts[0].resolve().parent.name, parts
+    return own_name or parts[0].resolve().parent.name, parts, notes
 
 
 def read(path: Path, options: ReadOptions, labelled: bool) -> list[Reading]:
@@ -64,11 +69,12 @@ def like(first: Reading, options: ReadOptions) -> ReadOptions:
     cases = first.cases
     if cases.lengths is None:
         return replace(options, kind="images", image_shape=cases.x.shape[1:])
-    return replace(options, kind="series", length=cases.x.shape[2] if np.ptp(cases.lengths) == 0 else None)
+    length = cases.x.shape[2] if np.ptp(cases.lengths) == 0 else None
+    return replace(options, kind="series", length=length, steps=cases.steps)
 
 
-def _pair(folder: Path) -> list[Path]:
-    """The TRAIN and TEST files or subfolders, or else the folder itself."""
+def _parts(folder: Path) -> dict[str, Path]:
+    """The "train", "test" and "val" files or subfolders, or else the folder itself."""
     sets: dict[tuple[str, str], dict[str, Path]] = {}
     for entry in sorted(folder.iterdir()):
         suffix = "" if entry.is_dir() else entry.suffix.lower()
@@ -76,26 +82,32 @@ def _pair(folder: Path) -> list[Path]:
         if split and not entry.name.startswith((".", "~")) and (entry.is_dir() or suffix in SUFFIXES):
             name = SPLIT.sub("", entry.stem).strip("_-. ").lower()
             sets.setdefault((name, suffix), {})[split[-1].lower()] = entry
-    for found in sets.values():
-        if "val" in found:
-            found.setdefault("test", found.pop("val"))
-    pairs = [key for key in sets if len(sets[key]) == 2] or [key for key in sets if "train" in sets[key]]
-    if not pairs or all("test" not in found and _is_a_class(found["train"]) for found in sets.values()):
-        return [folder]
+    trained = [key for key in sets if "train" in sets[key]]
+    pairs = [key for key in trained if len(sets[key]) > 1] or trained
+    entries = [entry for found in sets.values() for entry in found.values()]
+    if not pairs and any(map(_holds_folders, entries)):
+        names = listed(entry.name for entry in entries)
+        raise DataError(f"{folder} holds {names}, but no training part. Pass one of its entries.")
+    if not pairs or (len(entries) == len(pairs) and all(map(_is_a_class, entries))):
+        return {"train": folder}
     # Variants such as Name_eq and NameDimension1 stand beside the set itself.
     best = min(pairs, key=lambda key: (len(key[0]), (*SUFFIXES, "").index(key[1])))
     if any(not name.startswith(best[0]) for name, _ in pairs):
         names = listed(sets[key]["train"].name for key in pairs)
         raise DataError(f"{folder} holds several data sets: {names}. Pass one file, and --test for its pair.")
-    if "test" not in sets[best] and (tests := [found["test"] for found in sets.values() if "test" in found]):
+    tests = [entry for key in sets for split, entry in sets[key].items() if split != "train"]
+    if len(sets[best]) == 1 and tests:
         raise DataError(
             f"{sets[best]['train']} and {tests[0].name} differ in name or format. Pass the first, and --test "
             "for the second."
         )
-    return [sets[best][split] for split in ("train", "test") if split in sets[best]]
+    return sets[best]
+
+
+def _holds_folders(entry: Path) -> bool:
+    return any(map(Path.is_dir, entry.glob("*")))
 
 
 def _is_a_class(entry: Path) -> bool:
     """A folder of images beside other folders, like CIFAR-100's train."""
-    inside, beside = (sum(map(Path.is_dir, folder.glob("*"))) for folder in (entry, entry.parent))
-    return entry.is_dir() and not inside and beside > 1
+    return entry.is_dir() and not _holds_folders(entry) and sum(map(Path.is_dir, entry.parent.glob("*"))) > 1
