@@ -26,7 +26,7 @@ PUBLISHED = {
     row["dataset"]: row for row in csv.DictReader((HERE / "fqn_published.csv").read_text().splitlines())
 }
 SHOTS = dict.fromkeys(("paper", "robust"), (10, 50, 100, 500, 1000))
-SAME_SPLIT = {"resplit": True, "validation": 0.2}
+SAME_SPLIT = {"resplit": True, "validation": 0.2, "test_on_copies": True}
 VARIANTS = {
     "paper": {"recipe": "paper"},
     "paper-last": {"recipe": "paper", "keep": "last"},

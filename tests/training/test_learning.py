@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -6,6 +7,7 @@ import quanvo
 from quanvo.data import Dataset, as_cases
 from quanvo.training.folder import RunRecord
 from quanvo.training.splits import take
+from quanvo_circuits.errors import InvalidRequest
 from tests.training.conftest import waves
 
 SILENT = {"controls": False, "report": False, "progress": False}
@@ -116,6 +118,61 @@ def test_a_grown_file_is_tested_on_no_case_that_was_learnt(data, write_data, tmp
     assert tested.isdisjoint(RunRecord.read(first.folder).split.train)
 
 
+def test_copies_of_training_cases_are_not_scored_unasked(data, write_data, tmp_path, quick):
+    labels = ("slow", "quick") * 5
+    test = write_data("test", labels, np.concatenate([np.load(data)["x"][:6], waves(labels[:4], seed=1)]))
+    run = quanvo.train(data, tmp_path / "run", test=test, **quick)
+    assert run.metrics["test_cases"] == quanvo.evaluate(run.folder)["test_cases"] == 4
+    assert any(line.startswith("6 held-out cases equal") for line in RunRecord.read(run.folder).remarks())
+    assert "test_accuracy" not in quanvo.train(data, tmp_path / "same", test=data, **quick).metrics
+    assert (
+        quanvo.train(data, tmp_path / "all", test=test, test_on_copies=True, **quick).metrics["test_cases"]
+        == 10
+    )
+
+
+def test_batchnorm_is_refitted_on_mixed_batches_of_a_sorted_file(tmp_path, quick, monkeypatch):
+    y = np.linspace(0, 4, 64)
+    dataset = Dataset("sorted", "series", "regression", (), as_cases(y[:, None] + 0.1 * waves(["a"] * 64), y))
+    settings = quick | {"max_steps": 0, "training_shots": 0, "test_share": 0, "batch_size": 16}
+
+    def variance(name):
+        return quanvo.train(dataset, tmp_path / name, **settings).model.network.embedding_norm.running_var
+
+    in_one_batch = variance("small")
+    monkeypatch.setattr("quanvo.training.model._VALUES_PER_BATCH", 24)  # as if each case were huge
+    torch.testing.assert_close(variance("huge"), in_one_batch, rtol=0.15, atol=0)
+
+
+def test_a_very_short_series_is_learnt_step_by_step(write_data, tmp_path):
+    x = np.random.default_rng(0).normal(size=(300, 3))
+    assert (
+        quanvo.train(write_data(labels=x[:, 1] > 0, x=x), tmp_path / "run", epochs=30, **SILENT).metrics[
+            "test_accuracy"
+        ]
+        > 0.88
+    )
+
+
+def test_options_that_need_another_split_get_it_or_are_refused(data, tmp_path, quick):
+    best = quanvo.train(data, tmp_path / "best", keep="best", **quick)
+    assert len(RunRecord.read(best.folder).split.validation) == 8
+    with pytest.raises(InvalidRequest, match="goes by validation"):
+        quanvo.train(data, tmp_path / "none", keep="best", validation=0, **quick)
+    with pytest.raises(InvalidRequest, match="keeps the split"):
+        quanvo.train(data, tmp_path / "tuned", init=best.folder, test_share=0.5, **SILENT)
+
+
+def test_a_saved_model_takes_named_steps_in_any_order(tmp_path, quick):
+    table = pd.DataFrame(waves(["a", "b"] * 10, 4), columns=["jan", "feb", "mar", "apr"])
+    table.assign(label=["a", "b"] * 10).to_csv(tmp_path / "year.csv", index=False)
+    table.sort_index(axis=1).to_csv(tmp_path / "new.csv", index=False)
+    run = quanvo.train(tmp_path / "year.csv", tmp_path / "run", **quick)
+    pd.testing.assert_frame_equal(
+        *(quanvo.predict(run.folder, tmp_path / name) for name in ("year.csv", "new.csv"))
+    )
+
+
 def test_a_rehearsal_does_exactly_the_work_of_the_run(data, tmp_path, quick):
     stand_in, backend = quanvo.Backend(shots=10), quanvo.Backend(shots=10)
     approve = lambda _, rehearse: rehearse(stand_in)  # noqa: E731
@@ -132,7 +189,9 @@ def test_an_image_backbone_trains_and_predicts(tmp_path):
     )
     assert run.metrics["usage"]["circuits"] > 0
     assert "test_top5_accuracy" in run.metrics
-    assert len(quanvo.predict(run.folder, tmp_path / "images.npz")) == 18
+    table = quanvo.predict(run.folder, tmp_path / "images.npz")
+    assert len(table) == 18
+    np.testing.assert_allclose(run.model.predict_proba(images), table.iloc[:, 2:])
     np.savez(tmp_path / "scaled.npz", x=images / 255)
     with pytest.raises(quanvo.data.DataError, match="these reach 1"):
         quanvo.predict(run.folder, tmp_path / "scaled.npz")

@@ -35,6 +35,7 @@ _PAPER = {
     "training_shots": 0,
     "refit_cases": 0,
     "resplit": True,
+    "test_on_copies": True,
     "validation": 0.2,
 }
 
@@ -53,6 +54,8 @@ def choose_settings(
         chosen = _images(asked, dataset)
     else:
         chosen = _series(given, asked, dataset, backend)
+    if asked.keep == "best" and not chosen.get("validation"):
+        chosen["validation"] = _PAPER["validation"]
     if backend.provider == "ibm":
         chosen |= {"validation": 0, "refit_cases": min(32, chosen.get("refit_cases", 0))}
     settings = Settings.parse(chosen | given)
@@ -147,7 +150,7 @@ def _full_size(dataset: Dataset, length: int, asked: Settings) -> Chosen:
         "learning_rate": 0.05,
         "angle_rate": 0.3,
         "label_smoothing": 0.1,
-        "augment": True,
+        "augment": length > kernel,  # else every step has a meaning of its own
         "validation": _validation_share(dataset),
     }
 

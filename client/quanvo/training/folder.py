@@ -46,6 +46,7 @@ class RunRecord(Value):
     preparation: Preparation
     split: Split
     learnt: tuple[str, ...] = ()  # digests of the cases that this model must not be tested on
+    copies: int = 0  # of those, among the cases that were held out for the test
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
@@ -61,6 +62,9 @@ class RunRecord(Value):
         task = f"{len(classes)} classes" if classes else "Regression"
         sizes = [f"{len(rows):,} {part}" for part, rows in split if rows]
         lines = [f"{task}. Cases: {', '.join(sizes)}.", *self.data.notes]
+        if self.copies:
+            fate = "They are scored all the same" if settings.test_on_copies else "They are not scored"
+            lines.append(f"{self.copies:,} held-out cases equal a case that the model learns from. {fate}.")
         if settings.resplit:
             lines.append("All cases were pooled and split anew; this is no score on an archive's TEST file.")
         if settings.recipe == "paper":

@@ -19,7 +19,7 @@ from quanvo.training.files import RunError, read_tensors, write_tensors
 from quanvo.training.model import TrainedModel
 from quanvo.training.optimizing import Schedule, build_optimizer, freeze
 from quanvo.training.shot_noise import imitated_shots
-from quanvo.training.splits import subset
+from quanvo.training.splits import interleaved, take
 from quanvo_circuits.arrays import Array
 from quanvo_circuits.seeds import derive_seed
 
@@ -169,6 +169,9 @@ class Trainer:
         for norm in norms:
             norm.reset_running_stats()
             norm.momentum = None
-        self.model.outputs(subset(self._train, self._settings.refit_cases, self._settings.seed))
+        # Batches are as large and as mixed as in training, or the variance between cases would be lost.
+        settings = self._settings
+        rows = interleaved(self._train, derive_seed(settings.seed, "subset"))[: settings.refit_cases]
+        self.model.outputs(take(self._train, rows), settings.batch_size)
         for norm, momentum in norms.items():
             norm.momentum = momentum

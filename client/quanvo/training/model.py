@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from quanvo.data import Cases, DataError, Dataset, ReadOptions, as_cases, class_indices
+from quanvo.data.arrays import as_images
 from quanvo.models.fqn import FCN, FQN
 from quanvo.models.lengths import zero_past
 from quanvo.training.files import RunError, read_json, read_tensors, write_json, write_tensors
@@ -28,6 +29,7 @@ class Preparation(Value):
     mean: tuple[float, ...]  # for each channel
     std: tuple[float, ...]
     channels: tuple[str, ...] | None = None  # their names, if the file had any
+    steps: tuple[str, ...] | None = None  # likewise, unless they are numbered
     classes: tuple[str, ...] = ()  # empty for regression
     class_weights: tuple[float, ...] = ()
     target_mean: float = 0
@@ -39,9 +41,8 @@ class Preparation(Value):
         valid = ... if lengths is None else np.arange(x.shape[-1]) < lengths[:, None]
         mean, std = zip(*(_location_and_scale(x[:, c][valid]) for c in range(x.shape[1])), strict=True)
         size = x.shape[2:] if lengths is None else (int(lengths[0]),) if np.ptp(lengths) == 0 else ()
-        preparation = cls(
-            kind=dataset.kind, size=size, mean=mean, std=std, channels=train.channels, classes=dataset.classes
-        )
+        names = {"channels": train.channels, "steps": train.steps, "classes": dataset.classes}
+        preparation = cls.parse({"kind": dataset.kind, "size": size, "mean": mean, "std": std, **names})
         if dataset.task == "regression":
             target_mean, target_std = _location_and_scale(np.asarray(train.y))
             return preparation.replace(target_mean=target_mean, target_std=target_std)
@@ -57,6 +58,7 @@ class Preparation(Value):
             task="classification" if self.classes else "regression",
             kind=self.kind,
             channels=self.channels,
+            steps=self.steps,
             length=self.size[0] if len(self.size) == 1 else None,
             image_shape=(len(self.mean), *self.size) if self.kind == "images" else None,
         )
@@ -183,10 +185,10 @@ class TrainedModel:
         return nn.functional.cross_entropy(outputs, targets, weights, label_smoothing=label_smoothing)
 
     @torch.no_grad()
-    def outputs(self, cases: Cases) -> Tensor:
+    def outputs(self, cases: Cases, least_batch: int = 1) -> Tensor:
         """The network's raw outputs, in whichever mode it is in."""
         self.check_fits(cases)
-        parts = min(len(cases), -(-cases.x.size // _VALUES_PER_BATCH))
+        parts = min(-(-len(cases) // least_batch), -(-cases.x.size // _VALUES_PER_BATCH))
         batches = np.array_split(np.arange(len(cases)), parts)
         return torch.cat([self.network(*self.inputs(cases, rows)).cpu() for rows in batches])
 
@@ -196,15 +198,20 @@ class TrainedModel:
             return np.array(self.classes)[outputs.argmax(1).numpy()]
         return outputs[:, 0].double().numpy() * self.preparation.target_std + self.preparation.target_mean
 
+    def _as_cases(self, x: Any) -> Cases:
+        if isinstance(x, Cases):
+            return x
+        return as_images(np.asarray(x), ReadOptions()) if self.preparation.kind == "images" else as_cases(x)
+
     def predict(self, x: Any) -> Array:
         """Class names or targets for raw cases: an array, or a list of series of any lengths."""
-        return self.decode(self.outputs(x if isinstance(x, Cases) else as_cases(x)))
+        return self.decode(self.outputs(self._as_cases(x)))
 
     def predict_proba(self, x: Any) -> Array:
         """Shape (cases, classes), in the order of `classes`."""
         if not self.classes:
             raise RunError("a regression model has no class probabilities; use predict")
-        return self.outputs(x if isinstance(x, Cases) else as_cases(x)).double().softmax(1).numpy()
+        return self.outputs(self._as_cases(x)).double().softmax(1).numpy()
 
     def score(self, cases: Cases) -> dict[str, Any]:
         targets = self.targets(cases)  # before the circuits run, since an unknown label is an error

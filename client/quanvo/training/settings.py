@@ -60,6 +60,7 @@ class Settings(Value):
     resplit: bool = Field(False, description="Merge TRAIN and TEST, and split them anew")
     test_share: float = Field(0.2, ge=0, lt=1, description="Held out where no test set is used")
     validation: float = Field(0, ge=0, lt=1, description="The share held out for validation")
+    test_on_copies: bool = Field(False, description="Also score test cases that equal a training case")
     test_cases: int | None = Field(None, ge=1, description="Score on a seeded subset of this size")
     seed: int = Field(
         0, ge=0, lt=2**63, description="Decides the split, the weights and the noise; 0 by default"

@@ -34,7 +34,7 @@ def subset(cases: Cases, size: int | None, seed: int) -> Cases:
     """At most `size` cases, with the classes in proportion."""
     if size is None or size >= len(cases):
         return cases
-    return take(cases, np.sort(_interleaved(cases, derive_seed(seed, "subset"))[:size]))
+    return take(cases, np.sort(interleaved(cases, derive_seed(seed, "subset"))[:size]))
 
 
 def pooled(dataset: Dataset) -> Cases:
@@ -42,7 +42,8 @@ def pooled(dataset: Dataset) -> Cases:
     train, test = dataset.train, dataset.test
     if test is None:
         return train
-    x = np.zeros((len(train) + len(test), *np.maximum(train.x.shape[1:], test.x.shape[1:])), train.x.dtype)
+    shape = len(train) + len(test), *np.maximum(train.x.shape[1:], test.x.shape[1:])
+    x = np.zeros(shape, np.result_type(train.x, test.x))
     x[: len(train), ..., : train.x.shape[-1]] = train.x
     x[len(train) :, ..., : test.x.shape[-1]] = test.x
     lengths = None if train.lengths is None else np.concatenate([train.lengths, test.lengths])
@@ -62,7 +63,7 @@ def case_digests(cases: Cases) -> list[str]:
     return [hashlib.sha256(case).hexdigest()[:12] for case in values]
 
 
-def _interleaved(cases: Cases, seed: int) -> Array:
+def interleaved(cases: Cases, seed: int) -> Array:
     """A random order in which every stretch holds the classes in proportion, and one of each comes first."""
     order = np.random.default_rng(seed).permutation(len(cases))
     if cases.y is None or cases.y.dtype.kind == "f":
@@ -77,7 +78,7 @@ def _interleaved(cases: Cases, seed: int) -> Array:
 
 def choose_split(dataset: Dataset, pool: Cases, settings: Settings) -> Split:
     keeps_test = dataset.test is not None and not settings.resplit
-    order = _interleaved(dataset.train if keeps_test else pool, derive_seed(settings.seed, "split"))
+    order = interleaved(dataset.train if keeps_test else pool, derive_seed(settings.seed, "split"))
 
     def held_out(share: float) -> int:
         return max(1, round(share * len(order))) if share else 0

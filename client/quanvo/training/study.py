@@ -58,16 +58,26 @@ def asked_for(given: dict[str, Any], backend: BackendOptions, init: str | Path |
     )
 
 
-def _honest_split(data: LoadedData, settings: Settings, earlier: RunRecord | None) -> tuple[Split, set[str]]:
-    """A split that tests on nothing that an `earlier` run learnt, and the digests of all that is learnt."""
-    if earlier and earlier.data.fingerprint == data.record.fingerprint:
-        return earlier.split, set(earlier.learnt)
+def _kept_split(earlier: RunRecord, given: dict[str, Any]) -> dict[str, Any]:
+    for field in ("resplit", "test_share", "validation", "test_on_copies"):
+        if field in given and given[field] != (then := getattr(earlier.settings, field)):
+            problem = f"the saved run has {then!r}, got {given[field]!r}"
+            raise InvalidRequest(
+                field, problem, "Fine-tuning on the same data keeps the split; leave this out."
+            )
+    return {"split": earlier.split, "learnt": earlier.learnt, "copies": earlier.copies}
+
+
+def _new_split(data: LoadedData, settings: Settings, earlier: RunRecord | None) -> dict[str, Any]:
+    """The record's fields for a split that tests on nothing that this run or an `earlier` one learns."""
     split, digests = choose_split(data.dataset, data.pool, settings), case_digests(data.pool)
-    learnt = set(earlier.learnt if earlier else ())
-    split = split.replace(test=tuple(row for row in split.test if digests[row] not in learnt))
-    learnt |= {digests[row] for row in split.train + split.validation}
-    # A case that an archive has in both its files stays a test case.
-    return split, learnt - {digests[row] for row in split.test}
+    learnt = {digests[row] for row in split.train + split.validation}.union(earlier.learnt if earlier else ())
+    new = tuple(row for row in split.test if digests[row] not in learnt)
+    return {
+        "split": split if settings.test_on_copies else split.replace(test=new),
+        "learnt": tuple(sorted(learnt)),
+        "copies": len(split.test) - len(new),
+    }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,28 +94,30 @@ class Study:
         start = TrainedModel.load(init) if init else None
         own_test = {"resplit": False} if data.record.test else {}
         settings = choose_settings(own_test | given, dataset, backend, start.settings if start else None)
-        split, learnt = _honest_split(data, settings, RunRecord.read(Path(init)) if init else None)
+        earlier = RunRecord.read(Path(init)) if init else None
+        if earlier and earlier.data.fingerprint == data.record.fingerprint:
+            held_out = _kept_split(earlier, given)
+        else:
+            held_out = _new_split(data, settings, earlier)
+        split: Split = held_out["split"]
+        if given.get("keep") == "best" and (not split.validation or backend.provider == "ibm"):
+            raise InvalidRequest("keep", "'best' goes by validation, and this run has none", "Use 'last'.")
         if start:
             start.check_fits(pool)
             start.targets(pool)
             preparation = start.preparation
         else:
-            if dataset.task == "classification" and len(dataset.classes) < 2:
-                raise DataError(
-                    f"every case has the label {dataset.classes[0]!r}; two classes or more are needed"
-                )
             train = take(pool, split.train)
+            if dataset.classes and len(labels := set(np.asarray(train.y).tolist())) < 2:
+                raise DataError(
+                    f"every training case has the label {labels.pop()!r}; two classes or more are needed"
+                )
             before_splitting = pool if settings.resplit else dataset.train
             normalised_on = before_splitting if settings.recipe == "paper" else train
             preparation = Preparation.fit(dataset, train, settings, normalised_on)
         asked = asked_for(given, backend, init)
         record = RunRecord(
-            asked=asked,
-            data=data.record,
-            settings=settings,
-            preparation=preparation,
-            split=split,
-            learnt=tuple(sorted(learnt)),
+            asked=asked, data=data.record, settings=settings, preparation=preparation, **held_out
         )
         return cls(record, pool, start)
 
