@@ -1,7 +1,10 @@
+import copy
+
 import pytest
 import torch
 from timm.layers.pool2d_same import MaxPool2dSame
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 from quanvo.nn import QuantumPool2d, replace_max_pool
 
@@ -77,3 +80,39 @@ def test_a_layer_left_without_a_quantum_window_says_so():
     model = replace_max_pool(nn.Sequential(nn.MaxPool2d(2)), every=100)
     with pytest.warns(UserWarning, match="no quantum window"):
         model(torch.ones(1, 1, 4, 4))
+
+
+class Clamped(nn.MaxPool2d):
+    def forward(self, x, scale=1):
+        return scale * super().forward(x).clamp(max=1e6)
+
+
+class OnlyLarge(nn.MaxPool2d):
+    def forward(self, x):
+        return x if x.shape[-1] < 4 else super().forward(x)
+
+
+def test_a_subclass_keeps_what_it_does_on_any_input():
+    model = replace_max_pool(nn.ModuleList([Clamped(3, 1, 1), OnlyLarge(2)]), every=9)
+    x = torch.full((1, 1, 3, 3), 1e7)
+    assert model[0](x, scale=2).flatten()[:8].tolist() == [2e6] * 8
+    with pytest.warns(UserWarning, match="did not call max_pool2d"):
+        assert torch.equal(model[1](x), x)
+
+
+def test_hooks_move_to_the_new_layer():
+    model, seen = nn.Sequential(nn.MaxPool2d(2)), []
+    with model[0].register_forward_hook(lambda layer, *_: seen.append(type(layer))):
+        replace_max_pool(model, every=1)(torch.ones(1, 1, 4, 4))
+    model(torch.ones(1, 1, 4, 4))
+    assert seen == [QuantumPool2d]
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_activation_checkpointing_repeats_a_steps_own_branch(reentrant):
+    plain = QuantumPool2d(2, every=2, unit="step")
+    saving, x = copy.deepcopy(plain), torch.randn(1, 2, 4, 4, requires_grad=True)
+    for _ in range(3):
+        x.grad = None
+        checkpoint(saving, x, use_reentrant=reentrant).sum().backward()
+        torch.testing.assert_close(x.grad, *torch.autograd.grad(plain(x).sum(), x))

@@ -109,7 +109,9 @@ class QuantumPool2d(QuantumLayer):
         return outputs if x.ndim == 4 else outputs[0]
 
     def _step(self, x: Tensor) -> Tensor:
-        self.training_calls += self.training
+        # Activation checkpointing repeats the call in the backward pass, and must take the same branch.
+        repeated = not torch.compiler.is_compiling() and torch._C._current_graph_task_id() != -1
+        self.training_calls += self.training and not repeated
         if self.every == 1 or (self.training and int(self.training_calls) % self.every == 0):
             return self._quantum(self.windows, x)
         if self.training and torch.distributed.is_available() and torch.distributed.is_initialized():

@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 import torch
@@ -64,6 +65,8 @@ def replace_max_pool(
         ).train(layer.training)
         if share_weights:
             pool.theta = thetas.setdefault(pool.kernel_size, pool.theta)
+        if padding is not None:  # the same dictionaries, so that the hooks' handles still remove them
+            vars(pool).update({name: hooks for name, hooks in vars(layer).items() if "hook" in name})
         replacements[layer] = RedirectedPool(layer, pool) if padding is None else pool
     for name, layer in found.items():
         model.set_submodule(name, replacements[layer])
@@ -71,7 +74,7 @@ def replace_max_pool(
 
 
 class RedirectedPool(nn.Module):
-    """A pooling subclass that does more than pool: it still runs, and `pool` answers its `max_pool2d`."""
+    """A pooling subclass with a `forward` of its own: it still runs, and `pool` answers its `max_pool2d`."""
 
     def __init__(self, layer: nn.Module, pool: QuantumPool2d) -> None:
         super().__init__()
@@ -81,9 +84,10 @@ class RedirectedPool(nn.Module):
         with _Redirect(self.pool) as redirect:
             outputs = self.layer(*args, **kwargs)
         if not redirect.calls:
-            raise ValueError(
-                f"{type(self.layer).__name__} never calls max_pool2d, so no window of it can be quantum. "
-                "Put a QuantumPool2d in its place by hand."
+            warnings.warn(
+                f"{type(self.layer).__name__} did not call max_pool2d, so no window of it was quantum. "
+                "If it never does, put a QuantumPool2d in its place by hand.",
+                stacklevel=2,
             )
         return outputs
 
@@ -144,9 +148,10 @@ def _obstacle(layer: nn.MaxPool2d) -> str | None:
 
 @torch.no_grad()
 def _equivalent_padding(layer: nn.MaxPool2d) -> Size | str | None:
-    """The padding with which plain max pooling does all that `layer` does, if there is one.
+    """The padding with which plain max pooling does all that `layer` does. None if it has to keep running.
 
-    Subclasses such as timm's `MaxPool2dSame` only show their padding rule in what they return.
+    Probes cannot prove that of a subclass. They decide only for one that pads like timm's `MaxPool2dSame`,
+    whose -inf no quantum window could take.
     """
     if type(layer).forward is nn.MaxPool2d.forward:
         return layer.padding
@@ -155,16 +160,14 @@ def _equivalent_padding(layer: nn.MaxPool2d) -> Size | str | None:
     kernel, stride = layer.kernel_size, layer.stride or layer.kernel_size
     same = Windows.of(2, kernel, stride, "same")
     generator = torch.Generator().manual_seed(0)
-    probes = [torch.randn(2, 3, size, size + 1, generator=generator) for size in (32, 33, 34)]
-    rules: list[tuple[Size | str, Callable[[Tensor], Tensor]]] = [
-        (layer.padding, lambda x: nn.MaxPool2d.forward(layer, x)),
-        ("same", lambda x: functional.max_pool2d(same.padded(x, value=-torch.inf), kernel, stride)),
-    ]
-    try:
-        seen = [(x, copy.deepcopy(layer).train(mode)(x.clone())) for x in probes for mode in (False, True)]
-        return next(
-            (padding for padding, rule in rules if all(torch.equal(rule(x), y) for x, y in seen)), None
-        )
-    except (RuntimeError, TypeError, ValueError):
-        # It takes or returns something else than a batch like these.
-        return None
+    probes = [1000 * torch.randn(2, 3, size, size + 1, generator=generator) for size in (5, 32, 33, 34)]
+
+    def acts_as(rule: Callable[[Tensor], Tensor]) -> bool:
+        calls = ((x, copy.deepcopy(layer).train(mode)) for x in probes for mode in (False, True))
+        try:
+            return all(torch.equal(rule(x), twin.forward(x.clone())) for x, twin in calls)
+        except (RuntimeError, TypeError, ValueError):  # it takes or returns no batch like these
+            return False
+
+    pads = acts_as(lambda x: functional.max_pool2d(same.padded(x, value=-torch.inf), kernel, stride))
+    return "same" if pads and not acts_as(partial(nn.MaxPool2d.forward, layer)) else None
