@@ -8,7 +8,7 @@ from aeon.classification import BaseClassifier
 from aeon.regression import BaseRegressor
 from sklearn.utils import check_random_state
 
-from quanvo._backend import Backend
+from quanvo._backend import Backend, as_backend
 from quanvo.data import Dataset, as_cases
 from quanvo.nn import set_backend
 from quanvo.training.model import TrainedModel
@@ -37,7 +37,7 @@ class _FQNEstimator:
         epochs: int | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
-        backend: Backend | None = None,
+        backend: Backend | str | None = None,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.recipe = recipe
@@ -56,7 +56,7 @@ class _FQNEstimator:
 
     def _train(self, dataset: Dataset) -> None:
         given = {name: value for name, value in self.get_params().items() if value is not None}  # type: ignore[attr-defined]
-        backend = given.pop("backend", None) or Backend()
+        backend = as_backend(given.pop("backend", None))
         seed = check_random_state(given.pop("random_state", None)).randint(2**31)
         given |= {"seed": int(seed), "test_share": 0, "validation": 0}
         trainer = Study.prepare(LoadedData.of(dataset), given, backend.options).trainer(backend)
@@ -89,6 +89,7 @@ class FQNClassifier(_FQNEstimator, BaseClassifier):
         names = np.arange(self.n_classes_).astype(str)
         cases = as_cases(X, names[np.searchsorted(self.classes_, y)])
         self._train(Dataset("", "series", "classification", tuple(names.tolist()), cases))
+        self.preparation_ = self.preparation_.replace(classes=tuple(map(str, self.classes_)))
         return self
 
     def _predict_proba(self, X: Any) -> Array:

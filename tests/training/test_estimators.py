@@ -21,3 +21,11 @@ def test_scikit_learn_can_choose_a_setting():
     )
     assert search.best_params_ == {"learning_rate": 0.05}
     assert search.best_estimator_.score(waves(y, seed=1), y) > 0.9
+
+
+def test_the_fitted_model_has_the_users_labels():
+    y = np.array([2, 1] * 6)
+    classifier = quanvo.FQNClassifier(dim=4, depth=1, epochs=2, backend="fast").fit(waves(y), y)
+    assert (
+        classifier.to_model().predict(waves(y)).tolist() == classifier.predict(waves(y)).astype(str).tolist()
+    )
