@@ -1,5 +1,6 @@
 """What work would cost, and what would make it cheaper."""
 
+import math
 from collections.abc import Sequence
 
 from pydantic import ConfigDict, Field
@@ -12,6 +13,12 @@ from quanvo_circuits.values import Value
 
 DOLLARS_PER_MINUTE = 96.0
 IDEAL_GRADIENTS = 'input_gradient="ideal"'
+_MARGIN, _MARGIN_SECONDS = 1.5, 5
+
+
+def most_seconds(estimate: float, jobs: int = 1) -> int:
+    """IBM stops a job at its cap and charges for it, so the cap leaves room above the estimate."""
+    return math.ceil(_MARGIN * estimate + _MARGIN_SECONDS * jobs) if estimate else 0
 
 
 class Cost(Value):
@@ -39,6 +46,7 @@ class Quote(Cost):
     device: str | None = Field(None, description="The device whose calibration was used")
     cheaper: dict[str, Cost] = Field(default_factory=dict, description="The cost after each of these changes")
     budget_left: float | None = Field(None, description="The key's QPU seconds, less those spent or reserved")
+    run_seconds: float = Field(0, description="The QPU seconds that the job's run has spent or reserved")
 
     @staticmethod
     def joined(pieces: "Sequence[Quote]") -> "Quote":

@@ -6,6 +6,7 @@ import secrets
 import sys
 import threading
 import uuid
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -70,6 +71,7 @@ class Backend:
         **options: Any,
     ) -> None:
         self.options = BackendOptions.parse({"name": name, **options}, within="backend")
+        self.asked_seed = self.options.seed
         if self.options.seed is None:
             self.options = self.options.replace(seed=secrets.randbits(63))
         self._url = url
@@ -181,6 +183,11 @@ class Backend:
         self._run_id, self._calls = state["run"], state["calls"]
         self.options = self.options.replace(seed=state["seed"])
         self.usage = TotalUsage(**state["usage"])
+
+
+def warn_if_unused(backend: Backend, used: bool, reason: str) -> None:
+    if not used and (backend.options.name != "fast" or backend.options.shots or backend.options.noise):
+        warnings.warn(f"The model {reason}, so the backend, shots and noise have no effect.", stacklevel=3)
 
 
 def as_backend(backend: Backend | str | None) -> Backend:

@@ -31,6 +31,7 @@ class RunQuote:
     cheaper: dict[str, Cost]  # the total after each of these changes
     device: str | None
     budget_left: float | None
+    run_seconds: float = 0  # what the backend's run has already spent or reserved
 
     def __str__(self) -> str:
         headings = "circuits", "shots", "IBM jobs", "QPU seconds", "dollars"
@@ -137,6 +138,7 @@ class _Tally:
             {change: cost for change, cost in choices.items() if cost.usage.shots < total.usage.shots},
             latest.device,
             latest.budget_left,
+            latest.run_seconds,
         )
 
 

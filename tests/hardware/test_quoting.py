@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 import torch
@@ -8,6 +9,7 @@ from typer.testing import CliRunner
 import quanvo
 from quanvo.cli import app
 from quanvo.cli.quote import approve_spend
+from quanvo.remote import Service
 from tests.hardware.lab import SMALL, job_body
 
 FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in SMALL.items()]
@@ -88,6 +90,64 @@ def test_a_resumed_run_is_refused_if_the_rest_of_its_cap_falls_short(lab, model)
     backend.usage.qpu_seconds = 99
     with pytest.raises(quanvo.BudgetExceeded, match="--max-qpu-seconds leaves 1"):
         approve_spend(backend, lambda counter: quanvo.set_backend(model, counter)(BATCH), yes=True)
+
+
+@pytest.fixture
+def evaluation(lab, tmp_path):
+    quanvo.train("ItalyPowerDemand", tmp_path, max_steps=1, controls=False, report=False, **SMALL)
+    return lambda: [
+        "evaluate",
+        tmp_path,
+        "--cases=2",
+        "--backend=ibm:ibm_manila",
+        "--shots=100",
+        "--yes",
+        "--url",
+        lab.url,
+        "--api-key",
+        lab.key,
+    ]
+
+
+def interrupt_after_two_jobs(monkeypatch):
+    run_job, sent = Service._run_job, []
+
+    def counted(self, request):
+        sent.append(request)
+        if len(sent) == 3:
+            raise KeyboardInterrupt
+        return run_job(self, request)
+
+    monkeypatch.setattr(Service, "_run_job", counted)
+
+
+def test_a_resumed_evaluation_needs_budget_only_for_what_is_unpaid(lab, ibm, evaluation, monkeypatch):
+    lab.use_new_key(8)
+    interrupt_after_two_jobs(monkeypatch)
+    assert (command(*evaluation(), "--max-qpu-seconds=8").exit_code, len(ibm.jobs)) == (130, 2)
+    resumed = command(*evaluation(), "--max-qpu-seconds=8")
+    assert (resumed.exit_code, len(ibm.jobs)) == (0, 3), resumed.output
+    assert "paid or reserved 4.5 QPU seconds" in resumed.stderr
+
+
+def test_another_seed_is_other_work(ibm, evaluation, monkeypatch):
+    interrupt_after_two_jobs(monkeypatch)
+    command(*evaluation(), "--max-qpu-seconds=50", "--cases=1029", "--shots=10")
+    assert (
+        command(*evaluation(), "--max-qpu-seconds=50", "--cases=1029", "--shots=10", "--seed=1").exit_code
+        == 0
+    )
+    assert len(ibm.jobs) == 2 + 3
+
+
+def test_the_advised_cap_lets_a_session_finish(ibm, evaluation):
+    advice = command(*evaluation(), "--mode=session").stderr
+    assert "bills wall time" in advice
+    cap = re.search(r"Give (\d+) or more", advice)[1]
+    assert (command(*evaluation(), "--mode=session", "--max-qpu-seconds", cap).exit_code, len(ibm.jobs)) == (
+        0,
+        3,
+    )
 
 
 def test_a_jobs_file_is_quoted_without_a_service_or_an_account(tmp_path):

@@ -103,3 +103,29 @@ def test_the_digits_example_runs(service_url, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["", "--epochs", "1", "--cases", "20", "--url", service_url])
     runpy.run_path(str(Path(__file__).parents[2] / "examples/hqd_digits.py"))
     assert re.search(r"1,\d+ circuits so far\nTest accuracy", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("option", ["--momentum 0.5", "--milestones 1", "--decay 0.5"])
+def test_a_setting_without_effect_is_refused(command, data, tmp_path, option):
+    assert "no effect without" in command(f"train {data} --out {tmp_path}/run {option}", exit_code=1).output
+
+
+def test_noise_on_a_model_without_circuits_is_not_passed_over(command, data, tmp_path):
+    command(f"train {data} --out {tmp_path}/run {BARE} --model fcn")
+    assert "have no effect" in command(f"evaluate {tmp_path}/run --shots 10").output
+    assert "runs no circuit" in command(f"evaluate {tmp_path}/run --sweep-noise 0,1", exit_code=1).output
+    assert "need --sweep-noise" in command(f"evaluate {tmp_path}/run --sweep-at gates", exit_code=2).output
+
+
+def test_a_quote_counts_what_train_runs_with_shots(command, data, tmp_path):
+    work = f"{data} {SMALL} --backend fast --shots 10"
+    quoted = json.loads(command(f"quote {work} --json").stdout)["total"]["usage"]["circuits"]
+    assert (
+        f" {quoted:,} circuits"
+        in command(f"train {work} --out {tmp_path}/run --no-controls --no-report").stdout
+    )
+
+
+def test_a_run_that_overflows_names_the_learning_rate(command, data, tmp_path):
+    line = f"train {data} --out {tmp_path}/run {BARE} --epochs 20 --optimizer sgd --learning-rate 1e30"
+    assert "Lower the learning rate" in command(line, exit_code=1).output

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import quanvo
+from quanvo.training.files import read_tensors
 from tests.services import eventually
 
 SAMPLE = Path(__file__).with_name("format-1")
@@ -88,6 +89,23 @@ def test_a_run_is_never_replaced_unasked(data, write_data, tmp_path, quick):
         len(quanvo.train(data, run.folder, overwrite=True, **quick | {"epochs": 3}).metrics["history"]) == 3
     )
     assert (run.folder / "notes.txt").read_text() == "mine"
+
+
+def test_overwriting_resumes_the_same_run_only_while_it_is_unfinished(data, tmp_path, quick):
+    def run_id():
+        return read_tensors(tmp_path / "run/checkpoint.safetensors")[1]["backend"]["run"]
+
+    def interrupted(**changes):
+        with pytest.raises(KeyboardInterrupt):
+            quanvo.train(
+                data, tmp_path / "run", backend=Interrupted(1, shots=9), overwrite=True, **quick | changes
+            )
+        return run_id()
+
+    first = interrupted()
+    assert interrupted() == first
+    quanvo.train(data, tmp_path / "run", backend=quanvo.Backend(shots=9), overwrite=True, **quick)
+    assert len({first, interrupted(), interrupted(epochs=3)}) == 3
 
 
 def test_another_programs_files_are_left_alone(data, tmp_path, quick):

@@ -108,6 +108,18 @@ def backend_arguments(given: dict[str, Any]) -> dict[str, Any]:
     return arguments
 
 
+def for_training(arguments: dict[str, Any]) -> dict[str, Any]:
+    """On plain `fast`, sampled shift gradients would cost a hundred times more."""
+    if arguments["name"] != "fast" or "shots" not in arguments or "input_gradient" in arguments:
+        return arguments
+    typer.echo(
+        "Sampling the forward pass only; --input-gradient parameter-shift samples both. Without --shots, "
+        "training only imitates them and is much quicker; `quanvo evaluate --shots` then samples.",
+        err=True,
+    )
+    return arguments | {"input_gradient": "ideal"}
+
+
 @contextlib.contextmanager
 def served(given: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """`backend_arguments`, with the URL of a private service where Aer was asked for without one."""

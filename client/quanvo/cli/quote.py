@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from quanvo.cli.options import BACKEND, READ, SETTINGS, backend_arguments, read_options, with_options
+from quanvo.cli.options import (
+    BACKEND,
+    READ,
+    SETTINGS,
+    backend_arguments,
+    for_training,
+    read_options,
+    with_options,
+)
 from quanvo_circuits.errors import BudgetExceeded, InvalidRequest, QuanvoError
 
 if TYPE_CHECKING:
@@ -27,8 +35,31 @@ def _shown(found: "RunQuote", backend: "Backend") -> str:
         heading += ", a simulator, which spends nothing"
     elif device and device != backend.options.device:
         heading += f", at the calibration of {device}"
-    left = "" if found.budget_left is None else f"\nThe key has {found.budget_left:,.1f} QPU seconds left."
-    return f"{heading}\n{found}{left}"
+    lines = [heading, str(found)]
+    if backend.options.mode == "session":
+        lines.append(
+            f"A session bills wall time, so this may take up to {_needed(found, backend):,} QPU seconds."
+        )
+    if prepaid := _prepaid(found, backend):
+        lines.append(
+            f"Before it was interrupted, the run paid or reserved {prepaid:,.1f} QPU seconds of this."
+        )
+    if found.budget_left is not None:
+        lines.append(f"The key has {found.budget_left:,.1f} QPU seconds left.")
+    return "\n".join(lines)
+
+
+def _needed(found: "RunQuote", backend: "Backend") -> int:
+    """The lowest cap that lets the work finish. IBM takes caps in whole seconds, also for the last job."""
+    from quanvo_circuits.quotes import most_seconds
+
+    seconds, jobs = found.total.usage.qpu_seconds, found.total.provider_jobs
+    return most_seconds(seconds, jobs) + jobs if backend.options.mode == "session" else math.ceil(seconds) + 1
+
+
+def _prepaid(found: "RunQuote", backend: "Backend") -> float:
+    """What a resumed run sent after it last saved its state. The service returns those jobs for nothing."""
+    return max(0, round(found.run_seconds - backend.usage.qpu_seconds, 3))
 
 
 def _has_terminal() -> bool:
@@ -40,25 +71,25 @@ def approve_spend(backend: "Backend", rehearse: Callable[["Backend"], object], y
     from quanvo.quoting import quote_work
 
     found, cap = quote_work(rehearse, backend), backend.options.max_qpu_seconds
-    seconds = found.total.usage.qpu_seconds
     typer.echo(_shown(found, backend), err=True)
     if backend.url is None:
         raise InvalidRequest("--url", "a QPU is reached only through a service", "Start `quanvo serve`.")
-    needed = math.ceil(seconds) + 1  # IBM takes caps in whole seconds, also for the last job
+    needed, prepaid = _needed(found, backend), _prepaid(found, backend)
     if cap is None:
         raise InvalidRequest(
             "--max-qpu-seconds", "a QPU refuses work without a cap", f"Give {needed} or more."
         )
     unspent = cap - backend.usage.qpu_seconds  # a resumed run has used some of its cap
-    for limit, left in (("--max-qpu-seconds", unspent), ("the key's budget", found.budget_left)):
-        if left is not None and left < needed:
+    for limit, left in (("--max-qpu-seconds", unspent - prepaid), ("the key's budget", found.budget_left)):
+        if left is not None and round(left + prepaid, 2) < needed:
             raise BudgetExceeded(
-                f"the work needs {needed} QPU seconds, and would stop half done, since {limit} leaves "
-                f"{left:g}. Nothing was sent."
+                f"the work needs {needed - prepaid:g} QPU seconds, and would stop half done, since {limit} "
+                f"leaves {left:g}. Nothing was sent."
             )
-    question = (
-        f"Spend about {seconds:,.1f} QPU seconds (${found.total.dollars:,.2f}), and at most {unspent:g}?"
-    )
+    whole = found.total.usage.qpu_seconds
+    seconds = max(0, whole - prepaid)
+    dollars = seconds and found.total.dollars * seconds / whole
+    question = f"Spend about {seconds:,.1f} QPU seconds (${dollars:,.2f}), and at most {unspent - prepaid:g}?"
     if not yes and not (_has_terminal() and typer.confirm(question, err=True)):
         raise QuanvoError(
             "the quote was not accepted, and nothing was sent. --yes accepts it without a terminal."
@@ -84,8 +115,8 @@ def quote(
 ) -> None:
     """Count what training, an evaluation or one job would cost, by layer. Nothing runs.
 
-    It takes the options of train and evaluate. Without --backend it quotes ibm:ibm_fez at 1,000 shots, and
-    without --url it needs no service and no account.
+    It takes those options of train and evaluate that decide the cost. Without --backend it quotes
+    ibm:ibm_fez at 1,000 shots, and without --url it needs no service and no account.
     """
     from quanvo import Backend
     from quanvo.quoting import quote_work
@@ -111,6 +142,7 @@ def quote(
         from quanvo.training.study import LoadedData, Study
 
         _refuse_unused("training", data=data, cases=cases)
+        backend = Backend(**for_training(arguments))
         reading = TrainedModel.load(init).preparation.reading(reading) if init else reading
         study = Study.prepare(LoadedData.of(target, reading, test), settings, backend.options, init)
         found = quote_work(rehearsal(study), backend)

@@ -6,7 +6,16 @@ from typing import Annotated, Any
 
 import typer
 
-from quanvo.cli.options import BACKEND, READ, SETTINGS, listed, read_options, served, with_options
+from quanvo.cli.options import (
+    BACKEND,
+    READ,
+    SETTINGS,
+    for_training,
+    listed,
+    read_options,
+    served,
+    with_options,
+)
 
 DataArgument = Annotated[str, typer.Argument(help="A UCR/UEA or image set's name, a file, or a folder")]
 RunArgument = Annotated[Path, typer.Argument(help="The --out of quanvo train")]
@@ -14,10 +23,6 @@ Yes = Annotated[bool, typer.Option("--yes", help="Accept the quote for QPU time 
 Seed = Annotated[int, typer.Option(min=0, help="Decides the sampling noise and the subset")]
 
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]+$)")
-_SAMPLED_TRAINING = (
-    "Sampling the forward pass only; --input-gradient parameter-shift samples both. Without --shots, "
-    "training only imitates them and is much quicker; `quanvo evaluate --shots` then samples."
-)
 
 
 def _approver(yes: bool) -> Any:
@@ -55,7 +60,9 @@ def train(
     out: Annotated[Path | None, typer.Option(help="The run's folder; runs/NAME by default")] = None,
     test: Annotated[Path | None, typer.Option(help="A file of test cases")] = None,
     init: Annotated[Path | None, typer.Option(help="Fine-tune the model of this run")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run in --out")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace the run in --out, unless it is this one, interrupted")
+    ] = False,
     controls: Annotated[
         bool | None, typer.Option(help="Also train the controls; the default for series")
     ] = None,
@@ -74,13 +81,10 @@ def train(
     import quanvo
 
     with served(backend_options) as arguments:
-        if arguments["name"] == "fast" and "shots" in arguments and "input_gradient" not in arguments:
-            typer.echo(_SAMPLED_TRAINING, err=True)
-            arguments["input_gradient"] = "ideal"
         run = quanvo.train(
             data,
             out,
-            backend=quanvo.Backend(**arguments, seed=settings.get("seed", 0)),
+            backend=quanvo.Backend(**for_training(arguments), seed=settings.get("seed", 0)),
             test=test,
             read=read_options(read),
             init=init,
@@ -103,9 +107,15 @@ def evaluate(
     cases: Annotated[int | None, typer.Option(min=1, help="Use a seeded subset of this size")] = None,
     sweep_shots: Annotated[str | None, typer.Option(help="Shot counts, as in 10,100,1000")] = None,
     sweep_noise: Annotated[str | None, typer.Option(help="Noise strengths, as in 0,0.1,0.2")] = None,
-    sweep_channels: Annotated[str, typer.Option(help="The channels of --sweep-noise")] = "depolarizing",
-    sweep_at: Annotated[str, typer.Option(help="Where --sweep-noise acts: end or gates")] = "end",
-    repeats: Annotated[int, typer.Option(min=1, help="Of each sampled point of a sweep")] = 3,
+    sweep_channels: Annotated[
+        str | None, typer.Option(help="The channels of --sweep-noise; depolarizing by default")
+    ] = None,
+    sweep_at: Annotated[
+        str | None, typer.Option(help="Where --sweep-noise acts: end (default) or gates")
+    ] = None,
+    repeats: Annotated[
+        int | None, typer.Option(min=1, help="Of each sampled point of a sweep; 3 by default")
+    ] = None,
     seed: Seed = 0,
     yes: Yes = False,
     *,
@@ -118,17 +128,20 @@ def evaluate(
 
     shots, strengths = listed("--sweep-shots", sweep_shots, int), listed("--sweep-noise", sweep_noise, float)
     choice: dict[str, Any] = {"read": read_options(read), "cases": cases, "seed": seed}
+    if (sweep_channels or sweep_at) and not strengths:
+        raise typer.BadParameter("they need --sweep-noise", param_hint="--sweep-channels and --sweep-at")
+    if repeats and not (shots or strengths):
+        raise typer.BadParameter("it needs --sweep-shots or --sweep-noise", param_hint="--repeats")
     _refuse_existing(out)
     with served(backend_options) as arguments:
         if shots or strengths:
-            points: dict[str, Any] = {
-                "shots": shots,
-                "strengths": strengths,
+            points = {
                 "at": sweep_at,
                 "repeats": repeats,
+                "channels": listed("--sweep-channels", sweep_channels, str),
             }
-            channels = listed("--sweep-channels", sweep_channels, str)
-            result = quanvo.sweep(run, data, **points, channels=channels, backend=arguments, **choice)
+            choice |= {name: value for name, value in points.items() if value}
+            result = quanvo.sweep(run, data, shots=shots, strengths=strengths, backend=arguments, **choice)
             _print_sweep(result, run)
         else:
             backend = quanvo.Backend(**arguments, seed=seed)

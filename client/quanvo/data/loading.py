@@ -131,7 +131,11 @@ def _labels(reading: Reading, options: ReadOptions, required: bool) -> np.ndarra
     """The labels as text, or `None` if they are not all there and not required."""
     if reading.cases.y is None or options.unlabelled:
         if required:
-            raise DataError("It has no labels. Pass --label none to read it without.")
+            raise DataError(
+                "It has no labels. Images take theirs from a folder for each class."
+                if reading.cases.lengths is None
+                else "It has no labels. Name them with --label, or pass --label none to read it without."
+            )
         return None
     y = reading.cases.y.astype(str)
     absent = np.isin(y, [label for label in set(y.tolist()) if labels.key(label) in labels.NO_LABEL])

@@ -15,7 +15,7 @@ from quanvo_circuits.values import suggestion
 
 Chosen = dict[str, Any]
 
-_ONLY_FOR = {"images": BACKBONE_FIELDS, "series": FQN_FIELDS}
+_ONLY_FOR = {"images": BACKBONE_FIELDS, "series": FQN_FIELDS | {"training_shots"}}
 _LONGEST_KERNEL = 63
 _LARGEST_PATCH = 512  # the moments of a larger one shrink below shot noise
 _GROUPS, _LEAST_GROUP_CHANNELS = (4, 2), 4
@@ -59,6 +59,7 @@ def choose_settings(
     if backend.provider == "ibm":
         chosen |= {"validation": 0, "refit_cases": min(32, chosen.get("refit_cases", 0))}
     settings = Settings.parse(chosen | given)
+    _refuse_idle_options(given, settings)
     if (settings.model in SERIES_MODELS) != (dataset.kind == "series"):
         problem = f"{settings.model!r} is no model for {dataset.kind}"
         raise InvalidRequest(
@@ -67,6 +68,20 @@ def choose_settings(
     if dataset.kind == "series":
         _geometry(settings).check(_usual_length(dataset))
     return settings
+
+
+def _refuse_idle_options(given: Chosen, settings: Settings) -> None:
+    needs = {
+        "unit": ("every", settings.every is not None),
+        "momentum": ("optimizer 'sgd'", settings.optimizer == "sgd"),
+        "milestones": ("schedule 'steps'", settings.schedule == "steps"),
+        "decay": ("schedule 'steps' or 'plateau'", settings.schedule != "cosine"),
+    }
+    for field, (other, met) in needs.items():
+        if field in given and not met:
+            raise InvalidRequest(
+                field, f"this has no effect without {other}", "Give that too, or leave this out."
+            )
 
 
 def _geometry(settings: Settings) -> Geometry:
@@ -78,7 +93,7 @@ def _usual_length(dataset: Dataset) -> int:
 
 
 def _fine_tuning(given: Chosen, start: Settings) -> Chosen:
-    for field in ("model", *FQN_FIELDS, *BACKBONE_FIELDS):
+    for field in ("model", "preset", *FQN_FIELDS, *BACKBONE_FIELDS):
         if field in given and given[field] != getattr(start, field):
             problem = f"the saved model has {getattr(start, field)!r}, got {given[field]!r}"
             raise InvalidRequest(field, problem, "Fine-tuning keeps the network; leave this out.")

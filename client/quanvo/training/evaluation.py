@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from rich.progress import track
 
-from quanvo._backend import Backend
+from quanvo._backend import Backend, warn_if_unused
 from quanvo.data import Cases, Dataset, ReadOptions, load
 from quanvo.nn import set_backend
 from quanvo.training.files import RunError, read_json, write_atomically, write_json
@@ -28,6 +28,8 @@ from quanvo_circuits.seeds import derive_seed
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_NO_CIRCUIT = "runs no circuit when it predicts"
 
 
 def _held_out(folder: Path, model: TrainedModel, data: Source | None, read: ReadOptions | None) -> Cases:
@@ -89,21 +91,26 @@ def _running_on(
             f"The model was trained on {size[0]} steps, and {others} series have another length.",
             stacklevel=4,
         )
+    warn_if_unused(backend, model.settings.predicts_with_circuits, _NO_CIRCUIT)
+    pending = _pending(backend, folder, cases) if backend.options.provider == "ibm" else None
+    if pending and pending.exists():
+        backend.load_state_dict(read_json(pending))
     if approve:
         approve(backend, functools.partial(_rehearse, model, cases))
     set_backend(model.network, backend)
-    if backend.options.provider != "ibm":
-        yield
-        return
-    work = hashlib.sha256((folder / "model.safetensors").read_bytes())
-    work.update(f"{fingerprint(cases)}{backend.options.replace(seed=0, max_qpu_seconds=None)!r}".encode())
-    pending = folder / f"pending-{work.hexdigest()[:16]}.json"
-    if pending.exists():
-        backend.load_state_dict(read_json(pending))
-    else:
+    if pending:
         write_json(pending, backend.state_dict())
     yield
-    pending.unlink()
+    if pending:
+        pending.unlink(missing_ok=True)
+
+
+def _pending(backend: Backend, folder: Path, cases: Cases) -> Path:
+    """The file that holds the run id of this paid work until it is done."""
+    options = backend.options.replace(seed=backend.asked_seed, max_qpu_seconds=None)
+    work = hashlib.sha256((folder / "model.safetensors").read_bytes())
+    work.update(f"{fingerprint(cases)}{options!r}".encode())
+    return folder / f"pending-{work.hexdigest()[:16]}.json"
 
 
 def evaluate(
@@ -154,8 +161,10 @@ def sweep(
         raise InvalidRequest(
             "backend", "a sweep runs on simulators only", "Evaluate on a QPU point by point."
         )
-    if repeats < 1 or not (shots or strengths):
-        raise InvalidRequest("sweep", "expected some shots or strengths, and at least one repeat")
+    if repeats < 1 or not channels or not (shots or strengths):
+        raise InvalidRequest("sweep", "expected some shots or strengths, a channel, and at least one repeat")
+    if not model.settings.predicts_with_circuits:
+        raise InvalidRequest("sweep", f"the model {_NO_CIRCUIT}, so every point would be the same")
     options = Backend(**base).options
     changes: list[tuple[str, float, dict[str, Any]]] = [
         ("shots", count, {"shots": count}) for count in sorted(shots)

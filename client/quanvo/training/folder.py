@@ -7,10 +7,11 @@ from typing import Any, Self
 
 import filelock
 
-from quanvo.training.files import RunError, read_json, write_json
+from quanvo.training.files import RunError, read_json, read_tensors, write_json
 from quanvo.training.model import Preparation
 from quanvo.training.settings import Settings
 from quanvo.training.splits import Split
+from quanvo_circuits.errors import QuanvoError
 from quanvo_circuits.values import Value
 
 # run.json goes first, so that a half-cleared folder is never taken for a run.
@@ -93,6 +94,14 @@ def run_to_continue(folder: Path, asked: dict[str, Any], fingerprint: str) -> Ru
         if then != now:
             raise RunError(f"{folder} holds another run: its {name} is {then}, not {now}. {remedy}")
     return record
+
+
+def run_to_spare(folder: Path, asked: dict[str, Any], fingerprint: str) -> RunRecord | None:
+    """This very run, if it was interrupted. Overwriting that would pay for its jobs again."""
+    with contextlib.suppress(QuanvoError):
+        read_tensors(folder / "checkpoint.safetensors")
+        return run_to_continue(folder, asked, fingerprint)
+    return None
 
 
 def clear(folder: Path) -> None:

@@ -21,6 +21,7 @@ from quanvo.training.optimizing import Schedule, build_optimizer, freeze
 from quanvo.training.shot_noise import imitated_shots
 from quanvo.training.splits import interleaved, take
 from quanvo_circuits.arrays import Array
+from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.seeds import derive_seed
 
 _POINTS_ON_A_CURVE = 20
@@ -125,10 +126,13 @@ class Trainer:
             x = shifted_images(x)
         elif self._settings.augment:  # so that no pattern depends on where the strides fall
             x = shifted_series(x, lengths[0] if lengths else None, self._settings.embed_stride)
-        outputs = model.network(x, *lengths)
+        try:
+            outputs = model.network(x, *lengths)
+        except InvalidRequest as error:  # the data are finite, so the network made what a circuit refuses
+            raise self._diverged() if "finite" in str(error) else error from None
         loss = model.loss(outputs, targets, self._settings.label_smoothing)
         if not math.isfinite(value := loss.item()):
-            raise RunError(f"the loss became {value} at step {self.step + 1}. Lower the learning rate.")
+            raise self._diverged()
         self._optimizer.zero_grad()
         loss.backward()
         self._schedule.prepare(self.step, self.history)
@@ -136,6 +140,9 @@ class Trainer:
         self.step += 1
         hits = (outputs.argmax(1) == targets).sum().item() if model.classes else 0
         self._sums = [a + b for a, b in zip(self._sums, (len(rows), value * len(rows), hits), strict=True)]
+
+    def _diverged(self) -> RunError:
+        return RunError(f"the network's values overflowed at step {self.step + 1}. Lower the learning rate.")
 
     def _end_epoch(self) -> None:
         (cases, loss, hits), self._sums = self._sums, [0.0, 0.0, 0.0]

@@ -102,7 +102,7 @@ class TrainedModel:
         self.preparation = preparation
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive_seed(settings.seed, "weights"))
-            self.network = _build_network(settings, preparation).eval()
+            self.network = _build_network(settings, preparation).float().eval()
 
     @property
     def classes(self) -> tuple[str, ...]:

@@ -8,10 +8,10 @@ from typing import Any
 
 from rich.console import Console
 
-from quanvo._backend import Backend
+from quanvo._backend import Backend, warn_if_unused
 from quanvo.data import ReadOptions
 from quanvo.training.files import RunError, read_json, read_tensors, write_json
-from quanvo.training.folder import clear, locked, run_to_continue
+from quanvo.training.folder import clear, locked, run_to_continue, run_to_spare
 from quanvo.training.loop import Trainer
 from quanvo.training.model import TrainedModel
 from quanvo.training.progress import shown_steps, stderr_console
@@ -66,14 +66,17 @@ def train(
         raise RunError(f"fine-tuning would replace the model in {folder}. Choose another --out.")
 
     with locked(folder):
-        record = None if overwrite else run_to_continue(folder, asked, loaded.record.fingerprint)
+        record = (run_to_spare if overwrite else run_to_continue)(folder, asked, loaded.record.fingerprint)
+        checkpoint = folder / "checkpoint.safetensors"  # it stays until the call's last step is done
         study = Study(record, loaded.pool) if record else Study.prepare(loaded, given, backend.options, init)
         console.print(*study.record.remarks(), sep="\n")
         if record and (folder / "metrics.json").exists():
-            console.print(f"{folder} holds this run's result; --overwrite trains it again.")
+            console.print(
+                f"{folder} holds this run's result{'' if overwrite else '; --overwrite trains it again'}."
+            )
             metrics = read_json(folder / "metrics.json")
         else:
-            checkpoint = folder / "checkpoint.safetensors"
+            warn_if_unused(backend, study.record.settings.has_circuits, "has no quantum layer")
             trainer = study.trainer(backend, device)
             if record:
                 trainer.restore(checkpoint)
@@ -88,7 +91,6 @@ def train(
             trainer.model.save(folder)
             metrics = _metrics(study, trainer)
             write_json(folder / "metrics.json", metrics)
-            checkpoint.unlink()
 
         if controls is None:
             controls = loaded.dataset.kind == "series" and not init
@@ -98,6 +100,7 @@ def train(
             from quanvo.training.report import write_report
 
             write_report(folder)
+        checkpoint.unlink(missing_ok=True)
     return Run(folder, metrics)
 
 

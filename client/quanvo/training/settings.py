@@ -66,6 +66,14 @@ class Settings(Value):
         0, ge=0, lt=2**63, description="Decides the split, the weights and the noise; 0 by default"
     )
 
+    @property
+    def has_circuits(self) -> bool:
+        return self.model == "fqn" or self.every is not None
+
+    @property
+    def predicts_with_circuits(self) -> bool:
+        return self.has_circuits and (self.unit == "window" or self.every == 1)
+
     def relevant(self) -> dict[str, Any]:
         """The settings without those of the other kind of model."""
         return self.model_dump(exclude=BACKBONE_FIELDS if self.model in SERIES_MODELS else FQN_FIELDS)

@@ -30,6 +30,8 @@ class LoadedData:
     @classmethod
     def of(cls, source: Source, read: ReadOptions | None = None, test: str | Path | None = None) -> Self:
         dataset = source if isinstance(source, Dataset) else load(source, read, test=test)
+        if dataset.train.y is None:
+            raise DataError("training and evaluating need labels; only `predict` does without")
         pool = pooled(dataset)
         record = DataRecord(
             name=dataset.name,
@@ -163,7 +165,7 @@ class Study:
     def controls(self) -> dict[str, dict[str, Any]]:
         """Each control's changes to the settings."""
         settings, on_all_layers = self.record.settings, {"last_layers": None}
-        if not self.record.split.test or not (settings.model == "fqn" or settings.every):
+        if not self.record.split.test or not settings.has_circuits:
             return {}
         classical = {"every": None} if settings.every else {"model": "fcn"}
         return {

@@ -48,6 +48,12 @@ def run_key(owner: str, run: str) -> str:
     return f"quanvo:qpu:run:{owner}:{run}"
 
 
+async def committed(store: Store, owner: str, run: str | None) -> float:
+    """What a run has spent or reserved."""
+    stored = await store.redis.hmget(run_key(owner, run), "qpu_spent", "qpu_reserved") if run else ()
+    return sum(float(seconds or 0) for seconds in stored)
+
+
 def reservation(job_id: str, owner: str, request: Request, record: Record) -> Guard:
     """A job without a run is a run of its own."""
     least, most = sum(part.least for part in record.parts), sum(part.most for part in record.parts)
@@ -62,7 +68,7 @@ def reservation(job_id: str, owner: str, request: Request, record: Record) -> Gu
         )
         return BudgetExceeded(
             f"the job needs {least} QPU seconds, and {whose} has {max(0, float(left)):.1f} left that are "
-            f"neither spent nor reserved. Nothing was sent. {remedy}"
+            f"neither spent nor reserved. This job was not sent. {remedy}"
         )
 
     keys = data_key(job_id), record_key(owner), run_key(owner, request.run or job_id)

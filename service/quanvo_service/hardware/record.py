@@ -6,10 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from quanvo_circuits.quotes import most_seconds
 from quanvo_circuits.replies import Problem
-
-# IBM stops a job at its cap and charges for it, so the cap leaves room above the estimate.
-_MARGIN, _MARGIN_SECONDS = 1.5, 5
 
 Stage = Literal["planned", "sending", "queued", "running", "done", "failed", "doubted"]
 
@@ -31,7 +29,7 @@ class Part(BaseModel):
 
     @property
     def most(self) -> int:
-        return math.ceil(_MARGIN * self.estimate + _MARGIN_SECONDS) if self.estimate else 0
+        return most_seconds(self.estimate)
 
     @property
     def at_provider(self) -> bool:
