@@ -48,7 +48,7 @@ def cases(folder):
         "`import torch`",
         python("import torch"),
         limit=1.3,
-        least_rounds=3,
+        least_rounds=9,  # the limit is within one run's spread
     )
     layer, classical = python(QUANTUM, env=_without_a_cache(folder)), python(CLASSICAL)
     yield Case("a layer's first step, empty cache", layer, "with `Conv2d`", classical, "compiling")
