@@ -1,6 +1,7 @@
 import struct
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -148,6 +149,8 @@ def test_a_folder_per_class_gives_images(tmp_path):
         (["bus/a", "train/b"], ["bus", "train"], None),
         (["train/cat/a", "train/dog/b", "val/dog/c"], ["cat", "dog"], ["dog"]),
         (["train/cat/a", "train/dog/b", "valid/dog/c", "test/cat/d"], ["cat", "dog"], ["cat"]),
+        (["train/cat/a", "train/dog/b", "test/dog/rex/c", "test/dog/bo/d"], ["cat", "dog"], ["dog", "dog"]),
+        (["bad_test/x/a", "good_test/y/b"], ["bad_test", "good_test"], None),
         (["TrainSet/cat/a", "TrainSet/dog/b", "TestSet/dog/c"], ["cat", "dog"], ["dog"]),
         (
             ["zip/a_train/a_train/cat/a", "zip/a_train/a_train/dog/b", "zip/a_test/a_test/dog/c"],
@@ -206,6 +209,8 @@ def test_arrays_whose_signal_float32_would_round_away_are_refused(form):
     with pytest.raises(DataError, match=r"channel 2 lie near 1e\+09"):
         as_cases(form(wave + np.array([[0], [1e9]])))
     assert as_cases(form(0 * wave + 1e9)).x.min() == 1e9
+    assert np.ptp(as_cases(form(wave.round() + 2e6)).x) == 2
+    assert as_cases(pd.DataFrame(np.full((2, 2), 1e5), columns=["t0", "t1"])).x.shape == (2, 1, 2)
 
 
 def test_labels_map_to_a_saved_models_classes():

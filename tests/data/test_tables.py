@@ -61,6 +61,15 @@ AS_SAVED = {
     "quarters": WIDE.set_axis(
         ["label", *(f"Q{q}_{year}" for year in (2020, 2021, 2022) for q in (1, 3))], axis=1
     ),
+    **{
+        names: WIDE.set_axis(["label", *names.split()], axis=1)
+        for names in (
+            "0.0s 0.25s 0.5s 0.75s 1.0s 1.25s",
+            "10:00 11:00 12:00 1:00 2:00 3:00",
+            "h00_00 h00_30 h01_00 h01_30 h02_00 h02_30",
+            "t0.0 t0.3 t0.6 t1.0 t1.3 t1.6",
+        )
+    },
     "typographic minus": CLEAN.replace("-", "−"),
     "spaces": CLEAN.replace(",", "   "),
 }
@@ -99,6 +108,9 @@ FORMS = {
     "channels by turns, with times": WIDE.set_axis(
         ["label", "x_0", "x_10", "x_20", "y_0", "y_10", "y_20"], axis=1
     )[["label", "x_0", "y_0", "x_10", "y_10", "x_20", "y_20"]],
+    "channels past midnight": WIDE.set_axis(
+        ["label", "x_h23", "x_h0", "x_h1", "o2_h23", "o2_h0", "o2_h1"], axis=1
+    ),
     "channels in the names": WIDE.set_axis(["label", "x_0", "x_1", "x_2", "y_0", "y_1", "y_2"], axis=1),
 }
 
@@ -242,6 +254,11 @@ def test_a_signal_that_float32_would_round_away_is_refused(saved, table, columns
     with pytest.raises(DataError, match="Subtract that offset"):
         load(saved(table.assign(**(table[columns] + 1e9))))
     assert load(saved(table.assign(**(table[columns] + 1e5)))).train.x.max() > 1e5
+
+
+def test_one_channel_of_a_long_table_is_not_rounded_away(saved):
+    with pytest.raises(DataError, match="channel 'y' lie near"):
+        load(saved(LONG.assign(value=LONG.value + 1e9 * (LONG.channel == "y"))))
 
 
 def test_a_workbook_reads_like_its_csv_and_asks_which_sheet(tmp_path):

@@ -1,17 +1,16 @@
 """What the readers return, and the rule for unequal lengths and missing values."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from .errors import DataError
+from .errors import DataError, listed
 from .options import Kind, Task
 
 MAX_PADDING = 2**28  # values; beyond it, padding may be at most 20 times the data
-LARGE = 1e4  # below it, a change in the eighth digit is more likely rounding than a signal on an offset
+_LARGE = 1e4  # below it, a change in the eighth digit is more likely rounding than a signal on an offset
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,20 +85,32 @@ def as_cases(x: Any, y: Any = None) -> Cases:
     except (TypeError, ValueError) as error:
         raise DataError(f"The series must hold numbers only: {error}") from error
     cases = filled_cases(values, y)
-    for channel in np.flatnonzero(abs(cases.x[0, :, 0]) >= LARGE):
-        some = [np.atleast_2d(np.asarray(case, np.float64))[channel] for case in islice(x, 8)]
-        check_digits(np.concatenate(some), f"channel {channel + 1}")
+
+    def original(channel: int) -> np.ndarray:
+        series = x if ragged else np.asarray(x)
+        return np.concatenate([np.atleast_2d(np.asarray(case, np.float64))[channel] for case in series])
+
+    check_digits(cases.x[0, :, : np.asarray(cases.lengths)[0]], None, original)
     return cases
 
 
-def check_digits(values: np.ndarray, what: str) -> None:
-    """Refuse values whose changes float32 would round away."""
-    low, high = np.nanmin(values), np.nanmax(values)
-    if 1e-12 * abs(high) < high - low < 1e-6 * abs(high):
-        raise DataError(
-            f"The values of {what} lie near {low:.7g} and differ by only {high - low:.3g}, which float32 "
-            "cannot hold. Subtract that offset."
-        )
+def check_digits(
+    first: np.ndarray, names: tuple[str, ...] | None, original: Callable[[int], np.ndarray]
+) -> None:
+    """Refuse a channel whose changes float32 has rounded away.
+
+    Only one that is nearly flat in the `first` series is looked at, as `original` gives it.
+    """
+    lowest, highest = np.fmin.reduce(first, axis=1), np.fmax.reduce(first, axis=1)
+    for channel in np.flatnonzero((abs(lowest) >= _LARGE) & (highest - lowest < 1e-6 * abs(lowest))):
+        values = original(int(channel))
+        low, spread = np.nanmin(values), np.nanmax(values) - np.nanmin(values)
+        if 1e-12 * abs(low) < spread < 8 * np.nanmax(abs(values - values.astype(np.float32))):
+            name = listed([names[channel]]) if names else channel + 1
+            raise DataError(
+                f"The values of channel {name} lie near {low:.7g} and differ by only {spread:.3g}, which "
+                "float32 cannot hold. Subtract that offset."
+            )
 
 
 def filled_cases(values: np.ndarray, y: Any = None) -> Cases:

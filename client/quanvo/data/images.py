@@ -25,7 +25,7 @@ MAX_BYTES = 2**33
 
 def read_images(path: Path, options: ReadOptions) -> Reading:
     """One image, a folder of unlabelled images, or a folder with a subfolder for each class."""
-    root = unwrapped(path) if path.is_dir() else path.parent
+    root = _unwrapped(path) if path.is_dir() else path.parent
     files = _visible_files(root) if path.is_dir() else [path]
     names = [file.relative_to(root) for file in files if file.suffix.lower() in SUFFIXES]
     if not names:
@@ -59,21 +59,19 @@ def read_torchvision(name: str) -> list[Reading]:
     return readings
 
 
-def unwrapped(folder: Path) -> Path:
-    """Unzipping often puts a folder of folders inside another."""
-    match _visible(folder):
-        case [only] if only.is_dir() and any(map(Path.is_dir, _visible(only))):
-            return unwrapped(only)
-    return folder
+def _unwrapped(folder: Path) -> Path:
+    """Unzipping often puts a folder inside another of the same name."""
+    inner = folder / folder.name
+    return inner if visible(folder) == [inner] and inner.is_dir() else folder
 
 
-def _visible(folder: Path) -> list[Path]:
+def visible(folder: Path) -> list[Path]:
     return sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX")))
 
 
 def _visible_files(folder: Path) -> list[Path]:
     return [
-        file for entry in _visible(folder) for file in (_visible_files(entry) if entry.is_dir() else [entry])
+        file for entry in visible(folder) for file in (_visible_files(entry) if entry.is_dir() else [entry])
     ]
 
 
@@ -126,7 +124,8 @@ def _decoded(file: Path, shape: tuple[int, ...]) -> np.ndarray:
             image = image.convert({1: "L", 4: "RGBA"}.get(channels, "RGB"))
         if image.size != (width, height):
             image = ImageOps.fit(image, (width, height))
-    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+    pixels = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+    return pixels.clip(0, 256) if image.mode == "F" else pixels  # resizing overshoots at edges
 
 
 @contextmanager

@@ -3,12 +3,13 @@
 import re
 import warnings
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from .cases import Reading, blank_series, filled_cases
+from .cases import Reading, blank_series, check_digits, filled_cases
 from .columns import Columns, assign_columns, stem
 from .errors import DataError, listed
 from .labels import key, natural_order
@@ -30,19 +31,30 @@ def read_table(path: Path, options: ReadOptions, labelled: bool) -> Reading:
         values, channels = _gathered(table, columns, steps, case, len(ids))
     else:
         case, ids = np.arange(len(table.frame)), _row_ids(table, columns)
-        values = table.matrix(steps.columns, steps.channels).reshape(len(case), len(steps.channels), -1)
+        values = table.matrix(steps.columns).reshape(len(case), len(steps.channels), -1)
         channels = steps.channels
+    if not columns.long and len(steps.channels) > 1:
+        table.notes.append(f"The columns are the channels {listed(steps.channels)}.")
     lines = table.frame.index[pd.Series(case).drop_duplicates().index].to_numpy()
     if (empty := np.isnan(values).all(axis=(1, 2))).any():
         raise DataError(f"The series in line {lines[empty.argmax()]} has no values. Remove it.")
     y = None if columns.label is None else _case_labels(table, columns.label, case, len(values))
     if y is not None:
         _refuse_copies_of_the_label(values, y, channels, steps.names or ())
+    names = channels if len(channels) > 1 else None
+    check_digits(values[0], names, partial(_as_written, table, columns, steps))
     notes = table.notes
     del table  # its cells take twice the memory of the series, and filling needs room of its own
-    names = channels if len(channels) > 1 else None
     cases = replace(filled_cases(values, y), ids=ids, channels=names, steps=steps.names)
     return Reading(cases, None, notes, lines)
+
+
+def _as_written(table: Table, columns: Columns, steps: Steps, channel: int) -> np.ndarray:
+    """All values of one channel, in float64."""
+    group, measure = divmod(channel, len(steps.channels))
+    rows = _channel_of_rows(table, columns)[0] == group
+    run = np.reshape(steps.columns, (len(steps.channels), -1))[measure]
+    return np.concatenate([table.numbers(column)[rows] for column in run]).astype(np.float64)
 
 
 def _refuse_copies_of_the_label(
@@ -59,7 +71,7 @@ def _refuse_copies_of_the_label(
     written, spellings = pd.factorize(y)
     classes = pd.factorize(np.array([key(word) for word in spellings]))[0][written]
     for name, column in suspects.items():
-        same = 0 < classes.max() < len(y) / 4 and (pd.factorize(column[:, 0])[0] == classes).all()
+        same = 0 < classes.max() < len(y) / 2 - 1 and (pd.factorize(column[:, 0])[0] == classes).all()
         if same and not (abs(column - column[:, :1]) > 0).any():
             raise DataError(f"Column {listed([name])} is the label again, as numbers. Pass --ignore for it.")
 
@@ -71,16 +83,20 @@ def _row_ids(table: Table, columns: Columns) -> np.ndarray | None:
     return np.append(words, "")[codes]
 
 
+def _channel_of_rows(table: Table, columns: Columns) -> tuple[np.ndarray, list[str]]:
+    if columns.channel is None:
+        return np.zeros(len(table.frame), dtype=np.intp), [""]
+    codes, written = _entries(table, columns.channel, "channel")
+    groups = sorted({key(name) for name in written}, key=natural_order)
+    return pd.Index(groups).get_indexer([key(name) for name in written])[codes], groups
+
+
 def _gathered(
     table: Table, columns: Columns, steps: Steps, case: np.ndarray, cases: int
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """Put each row's values at its case, channel and time."""
-    channel, groups = np.zeros(len(case), dtype=np.intp), [""]
-    if columns.channel is not None:
-        codes, written = _entries(table, columns.channel, "channel")
-        groups = sorted({key(name) for name in written}, key=natural_order)
-        channel = pd.Index(groups).get_indexer([key(name) for name in written])[codes]
-    numbers, measures = table.matrix(steps.columns, steps.channels), steps.channels
+    channel, groups = _channel_of_rows(table, columns)
+    numbers, measures = table.matrix(steps.columns), steps.channels
     place = case * len(groups) + channel
     if columns.long:
         if columns.time is None:

@@ -30,7 +30,7 @@ def locate(source: str | Path, has_test: bool) -> tuple[str, list[Path] | list[R
                 "or fashion-mnist."
             )
         path = folder
-    found = _parts(images.unwrapped(path)) if path.is_dir() else {"train": path}
+    found = _parts(path) if path.is_dir() else {"train": path}
     notes = []
     if validation := found.get("val"):
         stands_in = not has_test and found.setdefault("test", validation) == validation
@@ -85,7 +85,12 @@ def _parts(folder: Path) -> dict[str, Path]:
     trained = [key for key in sets if "train" in sets[key]]
     pairs = [key for key in trained if len(sets[key]) > 1] or trained
     entries = [entry for found in sets.values() for entry in found.values()]
-    if not pairs and any(map(_holds_folders, entries)):
+    match images.visible(folder):
+        case [only] if not pairs and only.is_dir() and (inner := _parts(only))["train"] != only:
+            return inner
+    if not pairs and any(
+        len(found) > 1 and any(map(_holds_folders, found.values())) for found in sets.values()
+    ):
         names = listed(entry.name for entry in entries)
         raise DataError(f"{folder} holds {names}, but no training part. Pass one of its entries.")
     if not pairs or (len(entries) == len(pairs) and all(map(_is_a_class, entries))):

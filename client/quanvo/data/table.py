@@ -3,7 +3,7 @@
 import io
 import warnings
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import repeat
@@ -13,7 +13,7 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
-from .cases import LARGE, check_digits, check_padding
+from .cases import check_padding
 from .cells import Notation, is_number, plain
 from .errors import DataError, listed
 from .labels import key
@@ -62,8 +62,8 @@ class Table:
             raise DataError(f"{self.cell(np.argmax(codes == wrong), column)} is no number. {remedy}")
         return np.array([*values, None], dtype=float)[codes]
 
-    def matrix(self, columns: list[int], channels: Sequence[str]) -> np.ndarray:
-        """float32 (rows, columns). Each of the `channels` has an equal run of the columns."""
+    def matrix(self, columns: list[int]) -> np.ndarray:
+        """float32 (rows, columns)."""
         block = self.frame[columns]
         for column in block.select_dtypes(exclude="number").columns:
             block[column] = self.numbers(column)
@@ -72,10 +72,6 @@ class Table:
         if np.isinf(values).any():
             row, column = np.argwhere(np.isinf(values))[0]
             raise DataError(f"{self.cell(row, columns[column])} is infinite or beyond 3.4e38.")
-        width = len(columns) // len(channels)
-        for start in width * np.flatnonzero(abs(values[0, ::width]) >= LARGE):
-            name = listed([channels[start // width]]) if len(channels) > 1 else "the series"
-            check_digits(block.iloc[:, start : start + width].to_numpy(np.float64), name)
         return values
 
     def words(self, column: int, spelling: Callable[[str], str] = str.strip) -> tuple[np.ndarray, np.ndarray]:
