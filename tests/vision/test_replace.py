@@ -18,6 +18,11 @@ class Scaled(nn.MaxPool2d):
         return 2 * super().forward(x.flip(-1))
 
 
+class Padding(nn.MaxPool2d):
+    def forward(self, x):
+        return nn.functional.max_pool2d(nn.functional.pad(x, [1] * 4, value=-torch.inf), 3, 2)
+
+
 POOLS = [
     nn.MaxPool2d(2),
     nn.MaxPool2d(3, 2, ceil_mode=True),
@@ -25,6 +30,7 @@ POOLS = [
     Renamed(3, 2, 1),
     MaxPool2dSame(3, 2),
     Scaled(3, 2, 1),
+    Padding(3, 2, 1),
 ]
 
 

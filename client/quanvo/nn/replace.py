@@ -81,7 +81,7 @@ class RedirectedPool(nn.Module):
         self.layer, self.pool, self.training = layer, pool, layer.training
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        with _Redirect(self.pool) as redirect:
+        with _Redirect(self.pool.windows, self.pool) as redirect:
             outputs = self.layer(*args, **kwargs)
         if not redirect.calls:
             warnings.warn(
@@ -93,9 +93,9 @@ class RedirectedPool(nn.Module):
 
 
 class _Redirect(TorchFunctionMode):
-    def __init__(self, pool: QuantumPool2d) -> None:
+    def __init__(self, windows: Windows, pool: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
-        self.pool, self.calls = pool, 0
+        self.windows, self.pool, self.calls = windows, pool, 0
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -116,10 +116,10 @@ class _Redirect(TorchFunctionMode):
         return_indices: bool = False,
     ) -> Tensor:
         windows = Windows.of(2, kernel_size, stride or kernel_size, padding, dilation, ceil_mode)
-        if windows != self.pool.windows or input.isneginf().any():
+        if windows != self.windows or input.isneginf().any():
             raise ValueError(
                 f"A pooling subclass pads with -inf by a rule of its own, or pools {windows} where it "
-                f"declares {self.pool.windows}. Put a QuantumPool2d in its place by hand."
+                f"declares {self.windows}. Put a QuantumPool2d in its place by hand."
             )
         return self.pool(input)
 
@@ -150,8 +150,8 @@ def _obstacle(layer: nn.MaxPool2d) -> str | None:
 def _equivalent_padding(layer: nn.MaxPool2d) -> Size | str | None:
     """The padding with which plain max pooling does all that `layer` does. None if it has to keep running.
 
-    Probes cannot prove that of a subclass. They decide only for one that pads like timm's `MaxPool2dSame`,
-    whose -inf no quantum window could take.
+    Probes cannot prove that of a subclass. They decide only for one whose call cannot be redirected, such
+    as timm's `MaxPool2dSame`, which pads with -inf.
     """
     if type(layer).forward is nn.MaxPool2d.forward:
         return layer.padding
@@ -162,12 +162,24 @@ def _equivalent_padding(layer: nn.MaxPool2d) -> Size | str | None:
     generator = torch.Generator().manual_seed(0)
     probes = [1000 * torch.randn(2, 3, size, size + 1, generator=generator) for size in (5, 32, 33, 34)]
 
+    plain = partial(nn.MaxPool2d.forward, layer)
+    declared = Windows.of(2, kernel, stride, layer.padding, ceil_mode=layer.ceil_mode)
+
+    def redirected(x: Tensor) -> Tensor:
+        with _Redirect(declared, plain) as redirect:
+            outputs = copy.deepcopy(layer).eval().forward(x)
+        return outputs if redirect.calls else torch.empty(0)
+
     def acts_as(rule: Callable[[Tensor], Tensor]) -> bool:
         calls = ((x, copy.deepcopy(layer).train(mode)) for x in probes for mode in (False, True))
         try:
-            return all(torch.equal(rule(x), twin.forward(x.clone())) for x, twin in calls)
+            return all(torch.equal(rule(x.clone()), twin.forward(x.clone())) for x, twin in calls)
         except (RuntimeError, TypeError, ValueError):  # it takes or returns no batch like these
             return False
 
+    if acts_as(redirected):
+        return None
+    if acts_as(plain):
+        return layer.padding
     pads = acts_as(lambda x: functional.max_pool2d(same.padded(x, value=-torch.inf), kernel, stride))
-    return "same" if pads and not acts_as(partial(nn.MaxPool2d.forward, layer)) else None
+    return "same" if pads else None
