@@ -72,7 +72,7 @@ async def _act(keys: "Keys", arguments: argparse.Namespace) -> str:
         secret = await keys.rotate(name)
     else:
         secret = await keys.create(name, arguments.qpu_seconds, admin=arguments.admin)
-    return f"This is the key {name}, shown only now. The service refuses calls without a key.\n{secret}"
+    return f"This is the key {name}, shown only now. A service on this Redis now needs a key.\n{secret}"
 
 
 def _table(keys: list["Key"]) -> str:

@@ -86,7 +86,11 @@ class Keys:
         return secret
 
     async def install_admin(self, secret: str) -> None:
-        await self._issue("admin", secret, "replace", admin=True)
+        """Only when the setting has changed, or a restart would undo a rotation."""
+        record, digest = record_key("admin"), _digest(secret)
+        if await self._redis.hget(record, "setting_digest") != digest.encode():
+            await self._issue("admin", secret, "replace", admin=True)
+            await self._redis.hset(record, "setting_digest", digest)
 
     async def top_up(self, name: str, qpu_seconds: float) -> Key:
         await self.get(name)

@@ -48,6 +48,8 @@ def serve(settings: Settings, *, for_one_run: bool = False) -> None:
         stack.callback(_stop, children, 0 if for_one_run else settings.drain_seconds + 5)
         if starters:
             children["redis"] = starters["redis"]()
+        if settings.in_memory and not settings.admin_key:
+            log.warning("no key is needed: stored keys do not apply in memory, only QUANVO_ADMIN_KEY does")
         if not for_one_run:
             asyncio.run(_check_store(settings))
         listener = stack.enter_context(_listen(settings))

@@ -97,6 +97,18 @@ def test_keys_are_stored_hashed_and_can_be_topped_up_revoked_and_rotated(lab):
     assert not any(secret.encode() in stored for secret in (old, new, ADMIN))
 
 
+def test_a_rotated_admin_key_stays_rotated_until_its_setting_changes(tmp_path):
+    def statuses(setting, *keys):
+        with RunningService(tmp_path, admin_key=setting, workers=0) as service:
+            return [service.call("GET", "/v1/jobs", key=key).status for key in keys]
+
+    with RunningService(tmp_path, admin_key=ADMIN, workers=0) as service:
+        assert service.call("GET", "/v1/jobs", key=ADMIN).status == 200
+        rotated = service.command("keys", "rotate", "admin").splitlines()[-1]
+    assert statuses(ADMIN, ADMIN, rotated) == [401, 200]
+    assert statuses(f"{ADMIN}2", f"{ADMIN}2", rotated) == [200, 401]
+
+
 @pytest.mark.parametrize(
     ("limit", "status", "body"),
     [
