@@ -3,6 +3,7 @@ import pytest
 
 from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.execution import execute
+from quanvo_circuits.request import Request
 from tests.devices.jobs import hqd, quanv1d, quote, request, rms
 
 GRADIENTS = {"gradients": ["weights", "inputs"]}
@@ -100,3 +101,19 @@ def test_what_cannot_be_corrected_is_refused():
 def test_exact_corrected_gradients_on_a_device_equal_those_of_shifted_circuits(mitigation, plan):
     options = {"mitigation": mitigation, "plan": plan, "job": GRADIENTS}
     assert_equal(*(quanv1d(2, name=f"{name}:fake_guadalupe", **options) for name in ("fast", "aer")))
+
+
+def test_the_response_fit_corrects_a_circuit_whose_inputs_are_pixels():
+    gates = [{"name": "ry", "qubits": [0], "params": ["x[0]*0.01232"]}]
+    backend = {
+        "shots": 10_000,
+        "noise": {"channel": "depolarizing", "p": 0.3},
+        "mitigation": "response",
+        "seed": 0,
+    }
+    job = {
+        "circuit": {"kind": "custom", "qubits": 1, "gates": gates, "observables": ["Z"]},
+        "patches": [[0], [128], [255]],
+        "backend": backend,
+    }
+    np.testing.assert_allclose(execute(Request.parse(job)).result.expectations[:, 0], [1, 0, -1], atol=0.05)

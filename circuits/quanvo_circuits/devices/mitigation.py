@@ -14,6 +14,7 @@ from quanvo_circuits.experiment import Estimate
 from quanvo_circuits.options import BackendOptions
 from quanvo_circuits.programs import Program
 from quanvo_circuits.readout import Readout, as_read
+from quanvo_circuits.request import Request
 
 MIN_SLOPE = 0.01  # below it, a correction would only amplify noise
 _USUAL_PROBES = 16
@@ -33,15 +34,21 @@ def probe_count(options: BackendOptions) -> int:
     return options.probes or max(_USUAL_PROBES, math.ceil(_LEAST_PROBE_SHOTS / (options.shots or math.inf)))
 
 
-def probe_angles(program: Program, count: int, patch_length: int) -> Array:
+def probe_angles(request: Request, program: Program, count: int) -> Array:
     """Shape (count, copies, slots). They are the same in every job, so the correction is repeatable."""
-    random = np.random.default_rng(0)
-    patches = random.standard_normal((count, patch_length)) * np.geomspace(0.5, 2.5, count)[:, None]
+    random, circuit, length = np.random.default_rng(0), request.circuit, request.patches.shape[1]
+    scales = np.geomspace(0.5, 2.5, count)[:, None] * getattr(circuit, "temperature", 1)
+    patches = random.standard_normal((count, length)) * scales
     scrambled = random.uniform(-np.pi, np.pi, (count, program.copies, program.circuits[0].slots))
     try:
-        return program.angles(patches) if patch_length and program.slots["inputs"] else scrambled
+        angles = program.angles(patches) if length and program.slots["inputs"] else scrambled
     except InvalidRequest:  # a custom circuit's expressions need not be defined for these patches
         return scrambled
+    if circuit.kind != "custom":
+        return angles
+    # Its inputs may have any scale, and its weights may hold an observable still, which would give no slope.
+    scrambled[::2] = angles[::2]
+    return scrambled
 
 
 @dataclass(frozen=True, eq=False)

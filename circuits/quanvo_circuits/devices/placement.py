@@ -102,9 +102,9 @@ class Placement:
 
     def batches(self) -> Iterator[Batch]:
         request, regions = self.plan.request, len(self.regions)
-        patches, length = request.patches.shape
+        patches = len(request.patches)
         for index, circuit in enumerate(self.probed):
-            angles = mitigation.probe_angles(self.plan.program, self.probes, length)
+            angles = mitigation.probe_angles(request, self.plan.program, self.probes)
             seed = derive_seed(self.options.seed, request.stream, "probes", index)
             probes = Experiment(circuit, angles, seed)
             yield Batch(probes, np.arange(len(probes.bindings))[:, None].repeat(regions, axis=1))
