@@ -109,3 +109,10 @@ def test_wrong_shapes_and_weights_are_named():
     nn.init.constant_(layer.weight, torch.nan)
     with pytest.raises(quanvo.InvalidRequest, match="weights: expected finite numbers"):
         layer(torch.rand(2, 3))
+
+
+def test_a_second_derivative_is_refused_and_not_zero():
+    features = z_feature_map(2)
+    layer = CircuitLayer(features, features.parameters)
+    with pytest.raises(NotImplementedError, match="no second derivatives"):
+        torch.autograd.functional.hessian(lambda x: layer(x).sum(), torch.ones(1, 2))

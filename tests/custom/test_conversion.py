@@ -23,6 +23,7 @@ def run(circuit, inputs, row, observables=None):
 @pytest.mark.parametrize(
     "operation",
     [
+        gates.PermutationGate([2, 0, 1]),
         gates.UnitaryGate(random_unitary(4, seed=0)),
         random_clifford(3, seed=0),
         gates.CRYGate(T, ctrl_state=0),
@@ -106,6 +107,7 @@ def built(*steps):
         ((built(), [T], [], SparsePauliOp("ZZ", np.array([T]))), "numbers as coefficients"),
         ((QuantumCircuit(40), [], [], SparseObservable("0" * 40)), "limit of 4,096 Pauli terms"),
         ((raw_feature_vector(2),), 'use encoding="amplitude"'),
+        (("OPENQASM 3; qubit[2] q; U(1, 0, 0) q[2];",), "as OpenQASM 3"),
         (("ansatz.qasm",), "as OpenQASM 3"),
         (("// nothing yet",), "holds no OpenQASM 3 statement"),
         (("OPENQASM 3; qubit q; for int i in [0:1000000000] { U(1, 0, 0) q; }",), "limit of 20,000 gates"),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from qiskit.circuit import Parameter, QuantumCircuit
 from qiskit.circuit.library import real_amplitudes, z_feature_map, zz_feature_map
 from qiskit.primitives import StatevectorEstimator
 from qiskit.quantum_info import SparsePauliOp, Statevector
@@ -115,3 +116,10 @@ def test_the_gradient_follows_weight_gradient_whatever_layers_do_with_their_inpu
     job = [CIRCUIT], OBSERVABLES[:1], [[*X[0], *WEIGHTS]]
     found, exact = (quanvo.EstimatorGradient(on).run(*job).result().gradients for on in (backend, "fast"))
     assert_allclose(found, exact, atol=1e-9)
+
+
+def test_the_gradient_follows_a_precision():
+    circuit, backend = QuantumCircuit(1), quanvo.Backend()
+    circuit.ry(Parameter("t"), 0)
+    quanvo.EstimatorGradient(backend).run([circuit], [SparsePauliOp("Z")], [[0.3]], precision=0.1).result()
+    assert backend.usage.shots == 2 * 100

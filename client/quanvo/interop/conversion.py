@@ -135,7 +135,8 @@ def as_circuit(circuit: CircuitLike) -> QuantumCircuit:
         return qasm3.loads(circuit.removeprefix("\ufeff"))
     except AttributeError as error:  # the parser's answer to a text without a statement
         raise InvalidRequest("circuit", f"{shown(circuit)} holds no OpenQASM 3 statement") from error
-    except (QiskitError, QASM3ParsingError) as error:
+    # The importer lets Python's own errors through, for a wrong index, argument count or division.
+    except (QiskitError, QASM3ParsingError, TypeError, IndexError, ZeroDivisionError) as error:
         problem = f"cannot read {shown(circuit)} as OpenQASM 3: {str(error) or 'its syntax is wrong'}"
         remedy = "" if ";" in circuit else "Pass the program's text, not its path."
         raise InvalidRequest("circuit", problem, remedy) from error

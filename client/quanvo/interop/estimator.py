@@ -50,18 +50,20 @@ class Estimator(BaseEstimatorV2):
         templates = merging.templates_for(pub.circuit for pub in coerced)
         observables = merging.once_each(_listed, (pub.observables for pub in coerced))
         entries = list(map(_entry, coerced, templates, observables))
-        groups = merging.positions_by_key(zip(templates, map(self._shots, coerced), strict=True))
+        groups = merging.positions_by_key(
+            zip(templates, (self.shots_for(pub.precision) for pub in coerced), strict=True)
+        )
         # Streams are drawn here and not in the job's thread, so that a seeded run repeats.
         streams = [self.backend.next_stream() for _ in groups]
         return merging.started(partial(self._run, entries, groups, streams))
 
-    def _shots(self, pub: EstimatorPub) -> int | None:
-        if not pub.precision or pub.precision == _QNN_DEFAULT_PRECISION:
+    def shots_for(self, precision: float | None) -> int | None:
+        if not precision or precision == _QNN_DEFAULT_PRECISION:
             return self.backend.options.shots
-        if not pub.precision**2 * MAX_SHOTS >= 1:
-            problem = f"{pub.precision} takes more than the limit of {MAX_SHOTS:,} shots"
+        if not precision**2 * MAX_SHOTS >= 1:
+            problem = f"{precision} takes more than the limit of {MAX_SHOTS:,} shots"
             raise InvalidRequest("precision", problem, "Leave it out; a backend without shots is exact.")
-        return max(1, math.ceil(round(pub.precision**-2, 6)))
+        return max(1, math.ceil(round(precision**-2, 6)))
 
     def _run(
         self, entries: list[_Entry], groups: dict[tuple[Template, int | None], list[int]], streams: list[int]

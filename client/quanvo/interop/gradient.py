@@ -53,6 +53,7 @@ class EstimatorGradient(BaseEstimatorGradient):
     ) -> EstimatorGradientResult:
         terms = merging.once_each(lambda item: tuple(pauli_sum(item).items()), observables)
         gradients: dict[int, Array] = {}
+        shots = self._estimator.shots_for(options.get("precision"))
         for template, positions in merging.positions_by_key(merging.templates_for(circuits)).items():
             count = len(template.parameters)
             if any(len(parameter_values[at]) != count for at in positions):
@@ -60,7 +61,7 @@ class EstimatorGradient(BaseEstimatorGradient):
             rows = np.array([parameter_values[at] for at in positions], dtype=np.float64)
             columns = _columns(template, [parameters[at] for at in positions])
             wanted = np.unique(np.concatenate(columns))
-            full = self._gradients(template, rows, [terms[at] for at in positions], wanted)
+            full = self._gradients(template, rows, [terms[at] for at in positions], wanted, shots)
             gradients.update(zip(positions, map(np.ndarray.take, full, columns), strict=True))
         return EstimatorGradientResult(
             gradients=[gradients[at] for at in range(len(circuits))],
@@ -68,12 +69,14 @@ class EstimatorGradient(BaseEstimatorGradient):
             options=Options(**options),
         )
 
-    def _gradients(self, template: Template, rows: Array, terms: list[Terms], wanted: Array) -> Array:
+    def _gradients(
+        self, template: Template, rows: Array, terms: list[Terms], wanted: Array, shots: int | None
+    ) -> Array:
         """Shape of `rows`, and right in the `wanted` columns."""
         backend = self._estimator.backend
         observables, outputs = merging.numbered(terms)
         patches, patch_of = merging.shared_patches(rows, outputs)
-        options = backend.options.replace(input_gradient=backend.options.weight_gradient)
+        options = backend.options.replace(input_gradient=backend.options.weight_gradient, shots=shots)
         if options.weight_gradient != "spsa":  # the service refuses directions that no gradient uses
             options = options.replace(spsa_directions=1)
         # Parameters that all rows agree on can be weights, and then no other gate is shifted.

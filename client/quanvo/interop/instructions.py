@@ -95,9 +95,12 @@ def _bodies(instruction: CircuitInstruction, within: str) -> Iterator[QuantumCir
         raise InvalidRequest("circuit", f"{named} is control flow, which needs a mid-circuit measurement")
     else:
         try:
-            definition = (
-                operation.definition if isinstance(operation, Instruction) else _synthesised(instruction)
-            )
+            definition = operation.definition if isinstance(operation, Instruction) else None
+            definition = _synthesised(instruction) if definition is None else definition
+        except TypeError as error:
+            raise InvalidRequest(
+                "circuit", f"{named} has no gates while its parameters are unbound"
+            ) from error
         except QiskitError as error:
             remedy = 'For amplitudes that depend on the input, use encoding="amplitude".'
             raise InvalidRequest("circuit", f"{named} has no gates: {error.message}", remedy) from error
@@ -107,7 +110,7 @@ def _bodies(instruction: CircuitInstruction, within: str) -> Iterator[QuantumCir
 
 
 def _synthesised(instruction: CircuitInstruction) -> QuantumCircuit | None:
-    """A Clifford or an annotated operation has no definition of its own."""
+    """A Clifford, a permutation or an annotated operation has no definition of its own."""
     from qiskit.transpiler.passes import HighLevelSynthesis
 
     circuit = QuantumCircuit(list(instruction.qubits))

@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from quanvo._backend import Backend
 from quanvo.nn.base import QuantumLayer
@@ -110,7 +109,6 @@ class _Job(torch.autograd.Function):
         return _like(np.asarray(result.expectations), patches)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, d_outputs: Tensor) -> tuple[Tensor | None, ...]:
         tensors, needed = ctx.saved_tensors, ctx.needs_input_grad[3:]
         names, cotangent = ("inputs", *ctx.names), _as_array(d_outputs)
@@ -120,7 +118,24 @@ class _Job(torch.autograd.Function):
             # A loss scaler overflows on purpose, and expects gradients that are not finite in return.
             gradients = {name: np.full(t.shape, np.nan) for name, t in zip(names, tensors, strict=True)}
         found = zip(names, tensors, needed, strict=True)
-        return None, None, None, *(_like(gradients[name], t) if need else None for name, t, need in found)
+        results = [_like(gradients[name], t) if need else None for name, t, need in found]
+        if torch.is_grad_enabled():
+            results = [r if r is None else _Final.apply(r, d_outputs, *tensors) for r in results]
+        return None, None, None, *results
+
+
+class _Final(torch.autograd.Function):
+    """A gradient that refuses to be differentiated. With `once_differentiable` that would silently give 0."""
+
+    @staticmethod
+    def forward(ctx: Any, gradient: Tensor, *causes: Tensor) -> Tensor:
+        return gradient.clone()
+
+    @staticmethod
+    def backward(ctx: Any, _: Tensor) -> None:
+        raise NotImplementedError(
+            "A job has no second derivatives. Only the built-in layers on exact `fast`, in this process, do."
+        )
 
 
 def _gradients(ctx: Any, patches: Array, cotangent: Array, inputs: bool, weights: bool) -> dict[str, Array]:
