@@ -47,6 +47,7 @@ class Quote(Cost):
     cheaper: dict[str, Cost] = Field(default_factory=dict, description="The cost after each of these changes")
     budget_left: float | None = Field(None, description="The key's QPU seconds, less those spent or reserved")
     run_seconds: float = Field(0, description="The QPU seconds that the job's run has spent or reserved")
+    run_lost_seconds: float = Field(0, description="Of those, the seconds that gave no result")
 
     @staticmethod
     def joined(pieces: "Sequence[Quote]") -> "Quote":

@@ -32,6 +32,7 @@ class RunQuote:
     device: str | None
     budget_left: float | None
     run_seconds: float = 0  # what the backend's run has already spent or reserved
+    run_lost_seconds: float = 0  # of those, on jobs that gave no result
 
     def __str__(self) -> str:
         headings = "circuits", "shots", "IBM jobs", "QPU seconds", "dollars"
@@ -139,6 +140,7 @@ class _Tally:
             latest.device,
             latest.budget_left,
             latest.run_seconds,
+            latest.run_lost_seconds,
         )
 
 

@@ -130,6 +130,14 @@ def test_a_resumed_evaluation_needs_budget_only_for_what_is_unpaid(lab, ibm, eva
     assert "paid or reserved 4.5 QPU seconds" in resumed.stderr
 
 
+def test_a_failed_job_does_not_count_as_paid_work(ibm, evaluation):
+    ibm.failures = [None, "chip fault"]
+    assert "chip fault" in command(*evaluation(), "--max-qpu-seconds=9").stderr
+    again = command(*evaluation(), "--max-qpu-seconds=9").stderr
+    assert "paid or reserved 2.3 QPU seconds" in again
+    assert ("would stop half done" in again, len(ibm.jobs)) == (True, 2)
+
+
 def test_another_seed_is_other_work(ibm, evaluation, monkeypatch):
     interrupt_after_two_jobs(monkeypatch)
     command(*evaluation(), "--max-qpu-seconds=50", "--cases=1029", "--shots=10")

@@ -195,3 +195,11 @@ def test_an_image_backbone_trains_and_predicts(tmp_path):
     np.savez(tmp_path / "scaled.npz", x=images / 255)
     with pytest.raises(quanvo.data.DataError, match="these reach 1"):
         quanvo.predict(run.folder, tmp_path / "scaled.npz")
+
+
+def test_a_class_that_is_held_out_only_as_copies_is_named(write_data, tmp_path, quick):
+    labels = np.array(["idle", "busy"] * 20)
+    run = quanvo.train(
+        write_data(labels=labels, x=waves(labels) * (labels == "busy")[:, None]), tmp_path / "run", **quick
+    )
+    assert "That leaves no test case of 'idle'." in RunRecord.read(run.folder).remarks()

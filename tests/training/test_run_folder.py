@@ -145,3 +145,15 @@ def test_a_newer_or_damaged_file_is_named(tmp_path):
     (folder / "model.json").write_text('{"format": 2}')
     with pytest.raises(quanvo.QuanvoError, match=r"format 2.*Upgrade"):
         quanvo.TrainedModel.load(folder)
+
+
+def test_an_interrupted_fine_tuning_is_not_resumed_from_a_replaced_model(data, tmp_path, quick):
+    base = quanvo.train(data, tmp_path / "base", **quick).folder
+    tuning = {"init": base, "overwrite": True, "report": False, "progress": False, "max_steps": 2}
+    with pytest.raises(KeyboardInterrupt):
+        quanvo.train(data, tmp_path / "tuned", backend=Interrupted(1, shots=9), **tuning)
+    quanvo.train(data, base, overwrite=True, **quick | {"dim": 6})
+    assert (
+        quanvo.train(data, tmp_path / "tuned", backend=quanvo.Backend(shots=9), **tuning).model.settings.dim
+        == 6
+    )

@@ -59,7 +59,7 @@ def _needed(found: "RunQuote", backend: "Backend") -> int:
 
 def _prepaid(found: "RunQuote", backend: "Backend") -> float:
     """What a resumed run sent after it last saved its state. The service returns those jobs for nothing."""
-    return max(0, round(found.run_seconds - backend.usage.qpu_seconds, 3))
+    return max(0, round(found.run_seconds - found.run_lost_seconds - backend.usage.qpu_seconds, 3))
 
 
 def _has_terminal() -> bool:
@@ -79,8 +79,10 @@ def approve_spend(backend: "Backend", rehearse: Callable[["Backend"], object], y
         raise InvalidRequest(
             "--max-qpu-seconds", "a QPU refuses work without a cap", f"Give {needed} or more."
         )
-    unspent = cap - backend.usage.qpu_seconds  # a resumed run has used some of its cap
-    for limit, left in (("--max-qpu-seconds", unspent - prepaid), ("the key's budget", found.budget_left)):
+    unspent = cap - max(
+        found.run_seconds, backend.usage.qpu_seconds
+    )  # a resumed run has used some of its cap
+    for limit, left in (("--max-qpu-seconds", unspent), ("the key's budget", found.budget_left)):
         if left is not None and round(left + prepaid, 2) < needed:
             raise BudgetExceeded(
                 f"the work needs {needed - prepaid:g} QPU seconds, and would stop half done, since {limit} "
@@ -89,7 +91,7 @@ def approve_spend(backend: "Backend", rehearse: Callable[["Backend"], object], y
     whole = found.total.usage.qpu_seconds
     seconds = max(0, whole - prepaid)
     dollars = seconds and found.total.dollars * seconds / whole
-    question = f"Spend about {seconds:,.1f} QPU seconds (${dollars:,.2f}), and at most {unspent - prepaid:g}?"
+    question = f"Spend about {seconds:,.1f} QPU seconds (${dollars:,.2f}), and at most {unspent:g}?"
     if not yes and not (_has_terminal() and typer.confirm(question, err=True)):
         raise QuanvoError(
             "the quote was not accepted, and nothing was sent. --yes accepts it without a terminal."

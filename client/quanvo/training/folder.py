@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import filelock
 
+from quanvo.data.errors import listed
 from quanvo.training.files import RunError, read_json, read_tensors, write_json
 from quanvo.training.model import Preparation
 from quanvo.training.settings import Settings
@@ -48,6 +49,7 @@ class RunRecord(Value):
     split: Split
     learnt: tuple[str, ...] = ()  # digests of the cases that this model must not be tested on
     copies: int = 0  # of those, among the cases that were held out for the test
+    untested: tuple[str, ...] = ()  # the classes that were held out only as such copies
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
@@ -64,8 +66,14 @@ class RunRecord(Value):
         sizes = [f"{len(rows):,} {part}" for part, rows in split if rows]
         lines = [f"{task}. Cases: {', '.join(sizes)}.", *self.data.notes]
         if self.copies:
-            fate = "They are scored all the same" if settings.test_on_copies else "They are not scored"
+            fate = (
+                "They are scored all the same"
+                if settings.test_on_copies
+                else "Only --test-on-copies scores them"
+            )
             lines.append(f"{self.copies:,} held-out cases equal a case that the model learns from. {fate}.")
+        if self.untested:
+            lines.append(f"That leaves no test case of {listed(self.untested)}.")
         if settings.resplit:
             lines.append("All cases were pooled and split anew; this is no score on an archive's TEST file.")
         if settings.recipe == "paper":

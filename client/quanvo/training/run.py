@@ -57,9 +57,9 @@ def train(
     """
     given = {name: value for name, value in settings.items() if value is not None}
     backend = backend or Backend(seed=given.get("seed", 0))
-    asked = asked_for(given, backend.options, init)
     if init:
         read = TrainedModel.load(init).preparation.reading(read)
+    asked = asked_for(given, backend.options, init)
     loaded, console = LoadedData.of(data, read, test), stderr_console(progress)
     folder = Path(out or Path("runs", loaded.dataset.name))
     if init and Path(init).resolve() == folder.resolve():

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import hashlib
 from pathlib import Path
 from typing import Any, Self
 
@@ -55,9 +56,11 @@ def asked_for(given: dict[str, Any], backend: BackendOptions, init: str | Path |
         mode="json", exclude_defaults=True, exclude={"name", "seed", "max_qpu_seconds"}
     )
     settings = Settings.parse(given).model_dump(mode="json", exclude_unset=True)
-    return {"seed": 0, **settings, "backend": backend.name, **options} | (
-        {"init": _findable(init)} if init else {}
-    )
+    asked = {"seed": 0, **settings, "backend": backend.name, **options}
+    if init:
+        weights = hashlib.sha256(Path(init, "model.safetensors").read_bytes()).hexdigest()[:12]
+        asked["init"] = f"{_findable(init)} with weights {weights}"
+    return asked
 
 
 def _kept_split(earlier: RunRecord, given: dict[str, Any]) -> dict[str, Any]:
@@ -67,7 +70,7 @@ def _kept_split(earlier: RunRecord, given: dict[str, Any]) -> dict[str, Any]:
             raise InvalidRequest(
                 field, problem, "Fine-tuning on the same data keeps the split; leave this out."
             )
-    return {"split": earlier.split, "learnt": earlier.learnt, "copies": earlier.copies}
+    return {field: getattr(earlier, field) for field in ("split", "learnt", "copies", "untested")}
 
 
 def _new_split(data: LoadedData, settings: Settings, earlier: RunRecord | None) -> dict[str, Any]:
@@ -75,8 +78,11 @@ def _new_split(data: LoadedData, settings: Settings, earlier: RunRecord | None) 
     split, digests = choose_split(data.dataset, data.pool, settings), case_digests(data.pool)
     learnt = {digests[row] for row in split.train + split.validation}.union(earlier.learnt if earlier else ())
     new = tuple(row for row in split.test if digests[row] not in learnt)
+    scored, y = split.test if settings.test_on_copies else new, np.asarray(data.pool.y)
+    lost = np.setdiff1d(y[list(split.test)], y[list(scored)]).tolist() if data.dataset.classes else ()
     return {
-        "split": split if settings.test_on_copies else split.replace(test=new),
+        "split": split.replace(test=scored),
+        "untested": tuple(lost),
         "learnt": tuple(sorted(learnt)),
         "copies": len(split.test) - len(new),
     }

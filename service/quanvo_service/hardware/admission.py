@@ -11,7 +11,7 @@ from quanvo_circuits.result import Usage
 from quanvo_service.admitted import Admitted
 from quanvo_service.context import Context
 from quanvo_service.hardware import catalog, salvage
-from quanvo_service.hardware.budgets import committed, reservation, run_key
+from quanvo_service.hardware.budgets import reservation, run_account, run_key
 from quanvo_service.hardware.record import Record
 from quanvo_service.hardware.settings import ibm_settings
 from quanvo_service.jobs import data_key
@@ -36,9 +36,7 @@ async def quote(context: Context, request: Request, caller: Key) -> Quote:
     left = caller.qpu_seconds - caller.qpu_spent - caller.qpu_reserved
     if caller == LOCAL:
         return found
-    return found.replace(
-        budget_left=left, run_seconds=await committed(context.store, caller.name, request.run)
-    )
+    return found.replace(budget_left=left, **await run_account(context.store, caller.name, request.run))
 
 
 async def admit(context: Context, request: Request, caller: Key, job_id: str) -> Admitted:

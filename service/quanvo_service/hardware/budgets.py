@@ -29,7 +29,7 @@ _SAVE = """
 local data = KEYS[1]
 if redis.call('HGET', data, 'qpu_revision') ~= ARGV[1] then return 0 end
 redis.call('HSET', data, 'qpu_revision', ARGV[1] + 1, 'qpu_record', ARGV[2])
-for field, value in pairs({qpu_reserved = ARGV[3], qpu_spent = ARGV[4]}) do
+for field, value in pairs({qpu_reserved = ARGV[3], qpu_spent = ARGV[4], qpu_lost = ARGV[5]}) do
   local change = value - (redis.call('HGET', data, field) or 0)
   redis.call('HSET', data, field, value)
   for _, budget in ipairs(redis.call('HMGET', data, 'qpu_key', 'qpu_run')) do
@@ -48,10 +48,13 @@ def run_key(owner: str, run: str) -> str:
     return f"quanvo:qpu:run:{owner}:{run}"
 
 
-async def committed(store: Store, owner: str, run: str | None) -> float:
-    """What a run has spent or reserved."""
-    stored = await store.redis.hmget(run_key(owner, run), "qpu_spent", "qpu_reserved") if run else ()
-    return sum(float(seconds or 0) for seconds in stored)
+async def run_account(store: Store, owner: str, run: str | None) -> dict[str, float]:
+    """A quote's fields for what a run has spent or reserved, and for how much of that it has lost."""
+    if run is None:
+        return {}
+    stored = await store.redis.hmget(run_key(owner, run), "qpu_spent", "qpu_reserved", "qpu_lost")
+    spent, reserved, lost = (float(seconds or 0) for seconds in stored)
+    return {"run_seconds": spent + reserved, "run_lost_seconds": lost}
 
 
 def reservation(job_id: str, owner: str, request: Request, record: Record) -> Guard:
@@ -97,7 +100,7 @@ class Entry:
     async def save(self) -> None:
         """Write the record and the budgets in one step, unless another worker has, and wait for the disk."""
         reserved, spent = (0, self.record.charge(self.granted)) if self.record.settled else (self.granted, 0)
-        args = [self.revision, self.record.model_dump_json(), reserved, spent]
+        args = [self.revision, self.record.model_dump_json(), reserved, spent, self.record.lost(spent)]
         if not await self.store.script(_SAVE)(keys=[data_key(self.job_id)], args=args):
             raise Stale
         self.revision += 1

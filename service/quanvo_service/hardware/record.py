@@ -65,6 +65,11 @@ class Record(BaseModel):
             return jobs
         return max(jobs, granted if self.session_used is None else self.session_used)
 
+    def lost(self, spent: float) -> float:
+        """Of the seconds `spent`, those that gave no result."""
+        done = [part.used or 0 for part in self.parts if part.stage == "done"]
+        return 0 if len(done) == len(self.parts) else max(0, spent - sum(done))
+
     @property
     def unreported(self) -> list[Part]:
         return [part for part in self.parts if part.stage in ("done", "failed") and part.used is None]
