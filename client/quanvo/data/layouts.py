@@ -33,8 +33,8 @@ def read_table(path: Path, options: ReadOptions, labelled: bool) -> Reading:
         case, ids = np.arange(len(table.frame)), _row_ids(table, columns)
         values = table.matrix(steps.columns).reshape(len(case), len(steps.channels), -1)
         channels = steps.channels
-    if not columns.long and len(steps.channels) > 1:
-        table.notes.append(f"The columns are the channels {listed(steps.channels)}.")
+    if len(steps.channels) > 1:  # the reader's conclusion from the columns' names
+        table.notes.append(f"The channels are {listed(channels)}.")
     lines = table.frame.index[pd.Series(case).drop_duplicates().index].to_numpy()
     if (empty := np.isnan(values).all(axis=(1, 2))).any():
         raise DataError(f"The series in line {lines[empty.argmax()]} has no values. Remove it.")
@@ -114,9 +114,7 @@ def _gathered(
         values.reshape(-1, numbers.shape[1])[place] = numbers
     if len(measures) == 1:
         return values, tuple(groups)
-    names = tuple(f"{group} {measure}".strip() for group in groups for measure in measures)
-    table.notes.append(f"The channels are {listed(names)}.")
-    return values, names
+    return values, tuple(f"{group} {measure}".strip() for group in groups for measure in measures)
 
 
 def _entries(table: Table, column: int | None, role: str) -> tuple[np.ndarray, np.ndarray]:
