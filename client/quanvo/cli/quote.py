@@ -79,9 +79,8 @@ def approve_spend(backend: "Backend", rehearse: Callable[["Backend"], object], y
         raise InvalidRequest(
             "--max-qpu-seconds", "a QPU refuses work without a cap", f"Give {needed} or more."
         )
-    unspent = cap - max(
-        found.run_seconds, backend.usage.qpu_seconds
-    )  # a resumed run has used some of its cap
+    # A resumed run has used some of its cap.
+    unspent = cap - max(found.run_seconds, backend.usage.qpu_seconds)
     for limit, left in (("--max-qpu-seconds", unspent), ("the key's budget", found.budget_left)):
         if left is not None and round(left + prepaid, 2) < needed:
             raise BudgetExceeded(

@@ -108,8 +108,7 @@ def _running_on(
 def _pending(backend: Backend, folder: Path, cases: Cases) -> Path:
     """The file that holds the run id of this paid work until it is done."""
     options = backend.options.replace(seed=backend.asked_seed, max_qpu_seconds=None)
-    work = hashlib.sha256((folder / "model.safetensors").read_bytes())
-    work.update(f"{fingerprint(cases)}{options!r}".encode())
+    work = hashlib.sha256(f"{TrainedModel.digest(folder)}{fingerprint(cases)}{options!r}".encode())
     return folder / f"pending-{work.hexdigest()[:16]}.json"
 
 

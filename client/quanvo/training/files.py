@@ -1,7 +1,9 @@
 """Versioned files that are either whole or absent."""
 
+import contextlib
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -59,12 +61,22 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], record: dict[str, Any]
     write_atomically(path, safetensors.torch.save(copies, {"quanvo": _encode(record)}))
 
 
-def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+@contextlib.contextmanager
+def _opened_tensors(path: Path) -> Iterator[tuple[Any, dict[str, Any]]]:
     try:
         with safetensors.safe_open(path, "pt") as file:
-            names = file.keys()
-            return {name: file.get_tensor(name).clone() for name in names}, _decode(
-                file.metadata()["quanvo"], path
-            )
+            yield file, _decode(file.metadata()["quanvo"], path)
     except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
         raise RunError(f"cannot read {path}: {error}") from error
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    with _opened_tensors(path) as (file, record):
+        names = file.keys()
+        return {name: file.get_tensor(name).clone() for name in names}, record
+
+
+def read_header(path: Path) -> dict[str, Any]:
+    """The record of `read_tensors`, without loading a tensor."""
+    with _opened_tensors(path) as (_, record):
+        return record

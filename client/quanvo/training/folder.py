@@ -8,7 +8,7 @@ from typing import Any, Self
 import filelock
 
 from quanvo.data.errors import listed
-from quanvo.training.files import RunError, read_json, read_tensors, write_json
+from quanvo.training.files import RunError, read_header, read_json, write_json
 from quanvo.training.model import Preparation
 from quanvo.training.settings import Settings
 from quanvo.training.splits import Split
@@ -107,7 +107,7 @@ def run_to_continue(folder: Path, asked: dict[str, Any], fingerprint: str) -> Ru
 def run_to_spare(folder: Path, asked: dict[str, Any], fingerprint: str) -> RunRecord | None:
     """This very run, if it was interrupted. Overwriting that would pay for its jobs again."""
     with contextlib.suppress(QuanvoError):
-        read_tensors(folder / "checkpoint.safetensors")
+        read_header(folder / "checkpoint.safetensors")
         return run_to_continue(folder, asked, fingerprint)
     return None
 

@@ -19,7 +19,7 @@ from quanvo.training.files import RunError, read_tensors, write_tensors
 from quanvo.training.model import TrainedModel
 from quanvo.training.optimizing import Schedule, build_optimizer, freeze
 from quanvo.training.shot_noise import imitated_shots
-from quanvo.training.splits import interleaved, take
+from quanvo.training.splits import mixed_rows, take
 from quanvo_circuits.arrays import Array
 from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.seeds import derive_seed
@@ -178,7 +178,7 @@ class Trainer:
             norm.momentum = None
         # Batches are as large and as mixed as in training, or the variance between cases would be lost.
         settings = self._settings
-        rows = interleaved(self._train, derive_seed(settings.seed, "subset"))[: settings.refit_cases]
+        rows = mixed_rows(self._train, settings.refit_cases, settings.seed)
         self.model.outputs(take(self._train, rows), settings.batch_size)
         for norm, momentum in norms.items():
             norm.momentum = momentum

@@ -1,6 +1,7 @@
 """A network with all that it needs to take raw data: normalisation, class names and target scale."""
 
 import dataclasses
+import hashlib
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -131,6 +132,11 @@ class TrainedModel:
         except RuntimeError as error:
             raise RunError(f"the weights in {folder} do not fit its model.json: {error}") from error
         return model
+
+    @staticmethod
+    def digest(folder: str | Path) -> str:
+        """Of the saved weights, so that work begun with them is never continued with others."""
+        return hashlib.sha256(Path(folder, "model.safetensors").read_bytes()).hexdigest()[:12]
 
     def check_fits(self, cases: Cases) -> None:
         preparation = self.preparation

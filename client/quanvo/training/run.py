@@ -10,7 +10,7 @@ from rich.console import Console
 
 from quanvo._backend import Backend, warn_if_unused
 from quanvo.data import ReadOptions
-from quanvo.training.files import RunError, read_json, read_tensors, write_json
+from quanvo.training.files import RunError, read_header, read_json, write_json
 from quanvo.training.folder import clear, locked, run_to_continue, run_to_spare
 from quanvo.training.loop import Trainer
 from quanvo.training.model import TrainedModel
@@ -110,7 +110,7 @@ def rehearsal(study: Study, checkpoint: Path | None = None) -> Callable[[Backend
     def rehearse(backend: Backend) -> None:
         trainer = study.trainer(backend)
         if checkpoint:
-            trainer.step = read_tensors(checkpoint)[1]["step"]
+            trainer.step = read_header(checkpoint)["step"]
         trainer.finish()
         study.score(trainer)
 

@@ -30,11 +30,16 @@ def take(cases: Cases, rows: Array | tuple[int, ...]) -> Cases:
     return dataclasses.replace(cases, **{name: column[index] for name, column in columns.items()})
 
 
+def mixed_rows(cases: Cases, size: int, seed: int) -> Array:
+    """At most `size` rows, with the classes in proportion in every stretch of them."""
+    return _interleaved(cases, derive_seed(seed, "subset"))[:size]
+
+
 def subset(cases: Cases, size: int | None, seed: int) -> Cases:
-    """At most `size` cases, with the classes in proportion."""
+    """The cases of `mixed_rows`, in their own order."""
     if size is None or size >= len(cases):
         return cases
-    return take(cases, np.sort(interleaved(cases, derive_seed(seed, "subset"))[:size]))
+    return take(cases, np.sort(mixed_rows(cases, size, seed)))
 
 
 def pooled(dataset: Dataset) -> Cases:
@@ -63,7 +68,7 @@ def case_digests(cases: Cases) -> list[str]:
     return [hashlib.sha256(case).hexdigest()[:12] for case in values]
 
 
-def interleaved(cases: Cases, seed: int) -> Array:
+def _interleaved(cases: Cases, seed: int) -> Array:
     """A random order in which every stretch holds the classes in proportion, and one of each comes first."""
     order = np.random.default_rng(seed).permutation(len(cases))
     if cases.y is None or cases.y.dtype.kind == "f":
@@ -78,7 +83,7 @@ def interleaved(cases: Cases, seed: int) -> Array:
 
 def choose_split(dataset: Dataset, pool: Cases, settings: Settings) -> Split:
     keeps_test = dataset.test is not None and not settings.resplit
-    order = interleaved(dataset.train if keeps_test else pool, derive_seed(settings.seed, "split"))
+    order = _interleaved(dataset.train if keeps_test else pool, derive_seed(settings.seed, "split"))
 
     def held_out(share: float) -> int:
         return max(1, round(share * len(order))) if share else 0

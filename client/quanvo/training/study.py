@@ -2,9 +2,8 @@
 
 import collections
 import dataclasses
-import hashlib
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 import numpy as np
 
@@ -58,23 +57,33 @@ def asked_for(given: dict[str, Any], backend: BackendOptions, init: str | Path |
     settings = Settings.parse(given).model_dump(mode="json", exclude_unset=True)
     asked = {"seed": 0, **settings, "backend": backend.name, **options}
     if init:
-        weights = hashlib.sha256(Path(init, "model.safetensors").read_bytes()).hexdigest()[:12]
-        asked["init"] = f"{_findable(init)} with weights {weights}"
+        asked["init"] = f"{_findable(init)} with weights {TrainedModel.digest(init)}"
     return asked
 
 
-def _kept_split(earlier: RunRecord, given: dict[str, Any]) -> dict[str, Any]:
+class _HeldOut(TypedDict):
+    """The fields of a `RunRecord` that say what is tested."""
+
+    split: Split
+    learnt: tuple[str, ...]
+    copies: int
+    untested: tuple[str, ...]
+
+
+def _kept_split(earlier: RunRecord, given: dict[str, Any]) -> _HeldOut:
     for field in ("resplit", "test_share", "validation", "test_on_copies"):
         if field in given and given[field] != (then := getattr(earlier.settings, field)):
             problem = f"the saved run has {then!r}, got {given[field]!r}"
             raise InvalidRequest(
                 field, problem, "Fine-tuning on the same data keeps the split; leave this out."
             )
-    return {field: getattr(earlier, field) for field in ("split", "learnt", "copies", "untested")}
+    return _HeldOut(
+        split=earlier.split, learnt=earlier.learnt, copies=earlier.copies, untested=earlier.untested
+    )
 
 
-def _new_split(data: LoadedData, settings: Settings, earlier: RunRecord | None) -> dict[str, Any]:
-    """The record's fields for a split that tests on nothing that this run or an `earlier` one learns."""
+def _new_split(data: LoadedData, settings: Settings, earlier: RunRecord | None) -> _HeldOut:
+    """A split that tests on nothing that this run or an `earlier` one learns."""
     split, digests = choose_split(data.dataset, data.pool, settings), case_digests(data.pool)
     learnt = {digests[row] for row in split.train + split.validation}.union(earlier.learnt if earlier else ())
     new = tuple(row for row in split.test if digests[row] not in learnt)
@@ -107,7 +116,7 @@ class Study:
             held_out = _kept_split(earlier, given)
         else:
             held_out = _new_split(data, settings, earlier)
-        split: Split = held_out["split"]
+        split = held_out["split"]
         if given.get("keep") == "best" and (not split.validation or backend.provider == "ibm"):
             raise InvalidRequest("keep", "'best' goes by validation, and this run has none", "Use 'last'.")
         if start:

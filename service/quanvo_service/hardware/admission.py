@@ -33,9 +33,9 @@ async def quote(context: Context, request: Request, caller: Key) -> Quote:
     found = await asyncio.to_thread(
         quote_on_qpu, request, device, settings.dollars_per_minute, settings.max_executions
     )
-    left = caller.qpu_seconds - caller.qpu_spent - caller.qpu_reserved
     if caller == LOCAL:
         return found
+    left = caller.qpu_seconds - caller.qpu_spent - caller.qpu_reserved
     return found.replace(budget_left=left, **await run_account(context.store, caller.name, request.run))
 
 
