@@ -178,6 +178,20 @@ def test_16_bit_images_keep_their_low_bits(tmp_path):
     np.testing.assert_array_equal(load(with_images(tmp_path, ["a/x", "b/y"], dark)).train.x[:, 0], dark / 256)
 
 
+def test_a_16_bit_pgm_reads_like_a_png(tmp_path):
+    dark = PIXELS[0, ..., 0].astype(np.uint16)
+    Image.fromarray(dark).save(tmp_path / "dark.pgm")
+    np.testing.assert_array_equal(load(tmp_path / "dark.pgm", labelled=False).train.x[0, 0], dark / 256)
+
+
+@pytest.mark.parametrize(("train", "test"), [("TrainImages", "TestImages"), ("trainval", "test")])
+def test_the_parts_of_a_set_are_never_its_classes(tmp_path, train, test):
+    with_images(tmp_path, [f"{part}/{kind}/a" for part in (train, test) for kind in ("cat", "dog")])
+    with pytest.raises(DataError, match=f"Pass {train}, and --test for {test}"):
+        load(tmp_path)
+    assert load(tmp_path / train, test=tmp_path / test).classes == ("cat", "dog")
+
+
 def test_a_drawing_on_a_transparent_ground_stays_visible(tmp_path):
     Image.fromarray(np.array([[[0, 0, 0, 0], [0, 0, 0, 255]]], np.uint8)).save(tmp_path / "ink.png")
     assert load(tmp_path / "ink.png", labelled=False).train.x[0, 0].tolist() == [[255, 0]]

@@ -68,8 +68,13 @@ AS_SAVED = {
             "10:00 11:00 12:00 1:00 2:00 3:00",
             "h00_00 h00_30 h01_00 h01_30 h02_00 h02_30",
             "t0.0 t0.3 t0.6 t1.0 t1.3 t1.6",
+            "w2.5 w2.0 w1.5 w1.0 w0.5 w0.0",
+            "X2000.01 X2000.02 X2000.03 X2001.01 X2001.02 X2001.03",
+            "t-1 t0 t1 t2 t3 t4",
+            "10am 11am 12pm 1pm 2pm 3pm",
         )
     },
+    "saved twice by pandas": WIDE.rename_axis("Unnamed: 0").reset_index().to_csv(),
     "typographic minus": CLEAN.replace("-", "−"),
     "spaces": CLEAN.replace(",", "   "),
 }
@@ -111,13 +116,48 @@ FORMS = {
     "channels past midnight": WIDE.set_axis(
         ["label", "x_h23", "x_h0", "x_h1", "o2_h23", "o2_h0", "o2_h1"], axis=1
     ),
-    "channels in the names": WIDE.set_axis(["label", "x_0", "x_1", "x_2", "y_0", "y_1", "y_2"], axis=1),
+    **{
+        names: WIDE.set_axis(["label", *names.split()], axis=1)
+        for names in (
+            "x_0 x_1 x_2 y_0 y_1 y_2",
+            "0_x 1_x 2_x 0_y 1_y 2_y",
+            "x_0.0 x_0.5 x_1.0 y_0.0 y_0.5 y_1.0",
+            "Fz_-4 Fz_0 Fz_4 Cz_-4 Cz_0 Cz_4",
+            "ch1.1 ch1.2 ch1.3 ch2.1 ch2.2 ch2.3",
+        )
+    },
+    "numbered channels by turns": WIDE[["label", "t0", "t3", "t1", "t4", "t2", "t5"]].set_axis(
+        ["label", *(f"ch{channel}_{time}ms" for time in (0, 4, 8) for channel in (1, 2))], axis=1
+    ),
+    "saved twice by pandas": LONG.reset_index().to_csv(),
+    "row numbers of any name": LONG.assign(X=range(101, 173)),
 }
 
 
 @pytest.mark.parametrize("table", FORMS.values(), ids=FORMS)
 def test_every_form_of_multichannel_table_gives_the_same_series(saved, table):
     check(load_series(saved(table)), X.reshape(12, 2, 3))
+
+
+def test_tenths_of_a_second_are_not_cut_into_channels(saved):
+    x = np.random.default_rng(0).normal(size=(12, 120)).round(4)
+    table = pd.DataFrame(x, columns=[f"t{step / 10}" for step in range(120)]).assign(label=Y)
+    check(load_series(saved(table)), x[:, None])
+    check(load_series(saved(table.sort_index(axis=1))), x[:, None])
+
+
+def test_names_with_two_counts_ask_which_is_the_channel(saved):
+    path = saved(WIDE.set_axis(["label", "a0_b0", "a0_b1", "a1_b0", "a1_b1", "a2_b0", "a2_b1"], axis=1))
+    with pytest.raises(DataError, match="--channels-last"):
+        load(path)
+    check(load_series(path, channels_last=False), X.reshape(12, 3, 2))
+    check(load_series(path, channels_last=True), X.reshape(12, 3, 2).swapaxes(1, 2))
+
+
+@pytest.mark.parametrize("names", ["C3_0 C3_4 C3_8 C4_0 C4_4 C4_8", "x_0 x_1 x_2 x_3 y_0 y_1"])
+def test_what_may_be_channels_is_not_joined_silently(saved, names):
+    (note,) = load(saved(WIDE.set_axis(["label", *names.split()], axis=1))).notes
+    assert "read as one series" in note
 
 
 AMBIGUOUS = {
@@ -237,8 +277,22 @@ def test_a_test_files_named_steps_are_matched_by_name(saved):
     np.testing.assert_array_equal(data.test.x, data.train.x)
 
 
+def test_reordered_steps_with_another_name_among_them_are_refused(saved):
+    other = MONTHS.rename(columns={"jun": "june"})
+    assert load(saved(MONTHS), test=saved(other, "other.csv")).test.x.shape == (12, 1, 6)
+    with pytest.raises(DataError, match=r"another order.*'jun', 'june'"):
+        load(saved(MONTHS), test=saved(other.sort_index(axis=1), "other.csv"))
+
+
+def test_a_constant_channel_is_not_taken_for_the_missing_label(saved):
+    table = SIDE_BY_SIDE.reset_index().drop(columns="label").assign(age=np.repeat(range(30, 42), 3))
+    data = load(saved(table), ReadOptions(channels=("x", "y", "age")), labelled=False)
+    assert (data.train.y, data.train.x[:, 2, 0].tolist()) == (None, list(range(30, 42)))
+
+
 @pytest.mark.parametrize(
-    ("table", "x"), [(MONTHS, X[:, None]), (SIDE_BY_SIDE.reset_index(), X.reshape(12, 2, 3))]
+    ("table", "x"),
+    [(MONTHS, X[:, None]), (SIDE_BY_SIDE.reset_index(), X.reshape(12, 2, 3)), (LONG, X.reshape(12, 2, 3))],
 )
 def test_the_label_as_numbers_is_not_read_as_data(saved, table, x):
     path = saved(table.assign(code=table.label.map({"Walk": 7, "NA": 0, "Café": 2})))

@@ -140,11 +140,11 @@ def quote(
     else:
         from quanvo.training.model import TrainedModel
         from quanvo.training.run import rehearsal
-        from quanvo.training.study import LoadedData, Study
+        from quanvo.training.study import LoadedData, Study, reading_like
 
         _refuse_unused("training", data=data, cases=cases)
         backend = Backend(**for_training(arguments))
-        reading = TrainedModel.load(init).preparation.reading(reading) if init else reading
+        reading = reading_like(init, TrainedModel.load(init), target, reading) if init else reading
         study = Study.prepare(LoadedData.of(target, reading, test), settings, backend.options, init)
         found = quote_work(rehearsal(study), backend)
     document = json.dumps(dataclasses.asdict(found), default=dict, indent=2)

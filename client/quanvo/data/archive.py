@@ -11,7 +11,8 @@ import numpy as np
 
 from .cases import Reading, as_cases
 from .errors import DataError
-from .options import ReadOptions, Task
+from .labels import Task
+from .options import ReadOptions
 
 STAMPED_VALUE = re.compile(r"\([^()]*,([^,()]*)\)")
 

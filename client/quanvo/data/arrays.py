@@ -9,7 +9,7 @@ import numpy as np
 
 from .cases import Cases, Reading, as_cases
 from .errors import DataError, listed
-from .options import ReadOptions
+from .options import ReadOptions, is_position
 
 VALUES = ("x", "data", "images", "series")
 LABELS = ("y", "labels", "label", "targets", "target")
@@ -39,7 +39,9 @@ def _split(arrays: np.lib.npyio.NpzFile, split: str, options: ReadOptions) -> Re
         return None
     if x.dtype.kind not in "biuf":
         raise DataError(f"x must hold real numbers, but its type is {x.dtype}.")
-    y = _array(arrays, LABELS if options.label is None else (str(options.label).lower(),), split)
+    label = options.column_choices.get("label")
+    usual = label is None or (options.label is None and is_position(label))
+    y = _array(arrays, LABELS if usual else (str(label).lower(),), split)
     if y is None and options.label is not None and not options.unlabelled:
         raise DataError(f"--label {options.label} is not among its arrays {listed(arrays.files)}.")
     cases = as_images(x, options) if _holds_images(x, options) else _series(x, options)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from .errors import DataError, listed
-from .options import Kind, Task
+from .labels import Task
+from .options import Kind
 
 MAX_PADDING = 2**28  # values; beyond it, padding may be at most 20 times the data
 _LARGE = 1e4  # below it, a change in the eighth digit is more likely rounding than a signal on an offset
@@ -23,6 +24,7 @@ class Cases:
         y: class names, float64 targets, or `None`.
         lengths: each series' own length; `None` for images.
         ids: the file's own name for each case, if it has one.
+        subjects: whom or what each case was recorded from, if the file says so and some have several.
         channels: the channels' names, if the file has them.
         steps: the steps' names, if the file has them and they are not numbered.
         filled: how many missing values were filled in.
@@ -35,6 +37,7 @@ class Cases:
     channels: tuple[str, ...] | None = None
     steps: tuple[str, ...] | None = None
     filled: int = 0
+    subjects: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.x)

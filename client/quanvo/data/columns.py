@@ -15,6 +15,8 @@ from .table import Table
 
 QUANTITY = r"\W{0,3}[\d.,]+\s?\D{0,5}"
 TIME_STEMS = ("#", "t#", "time#", "step#", "day#", "hour#", "att#", "lag#")
+SUBJECT = re.compile(r"(subject|patient|participant|person|user)[\W_]*(id)?", re.IGNORECASE)
+PANDAS_INDEX = re.compile(r"unnamed: \d+(\.\d+)?|index|level_0", re.IGNORECASE)
 
 
 @dataclass
@@ -26,6 +28,7 @@ class Columns:
     id: int | None = None
     time: int | None = None
     channel: int | None = None
+    subject: int | None = None
     long: bool = False
 
 
@@ -55,6 +58,8 @@ def assign_columns(table: Table, options: ReadOptions, labelled: bool, label_fir
     columns = Columns(free, given.get("label"), given.get("id"), given.get("time"), given.get("channel"))
     _drop_row_numbers(table, columns)
     _choose_form(table, columns, options)
+    if columns.long:
+        _drop_row_counters(table, columns, options)
     if columns.label is None and not options.unlabelled:
         columns.label = _find_label(table, columns, options, labelled, label_first)
         if columns.label is not None:
@@ -103,12 +108,15 @@ def _by_name(table: Table, free: list[int], role: str, ranks: dict[int, int]) ->
 
 
 def _drop_row_numbers(table: Table, columns: Columns) -> None:
-    """pandas, R and people put them in front."""
+    """pandas, R and people put them in front, and pandas adds a column each time that a file is saved."""
+    for column in columns.values[1:] if table.names else ():
+        if PANDAS_INDEX.fullmatch(table.name(column)) and _identifies_rows(table, column):
+            columns.values.remove(column)
     if len(columns.values) < 2 or columns.values[0] != table.frame.columns[0]:
         return
     first = columns.values[0]
     if table.names:
-        numbers = key(table.name(first)) in ("", "unnamed: 0", "index", "#", "no", "no.", "row")
+        numbers = bool(re.fullmatch(rf"|#|no\.?|row|{PANDAS_INDEX.pattern}", key(table.name(first))))
         numbers = numbers and table.frame[first].is_unique
     else:
         values = table.numbers(first, strict=False)
@@ -117,6 +125,32 @@ def _drop_row_numbers(table: Table, columns: Columns) -> None:
         columns.values.remove(first)
         if columns.id is None and columns.time is None:
             columns.id = first
+
+
+def _identifies_rows(table: Table, column: int) -> bool:
+    return _whole(table, column) and table.frame[column].is_unique
+
+
+def _drop_row_counters(table: Table, columns: Columns, options: ReadOptions) -> None:
+    """As a channel, a row number under any name would give away the label of a sorted file."""
+
+    def counts_rows(column: int) -> bool:
+        cells = table.frame[column]
+        if cells.dtype.kind not in "iu" or len(cells) < 8 or not cells.head(1000).is_unique:
+            return False
+        gaps = np.diff(np.sort(cells))
+        return bool(gaps.all() and (gaps == 1).mean() > 0.5) and not _was_a_channel(table, column, options)
+
+    numeric = [column for column in columns.values if column not in table.text]
+    counters = list(filter(counts_rows, numeric))
+    if 0 < len(counters) < len(numeric):
+        table.notes.append(f"Row numbers left out: {table.shown(*counters)}.")
+        columns.values = [column for column in columns.values if column not in counters]
+
+
+def _was_a_channel(table: Table, column: int, options: ReadOptions) -> bool:
+    """In training. Beside a channel column, a channel is named by its entry there and then by its column."""
+    return any(f" {key(name)}".endswith(f" {key(table.name(column))}") for name in options.channels or ())
 
 
 def _choose_form(table: Table, columns: Columns, options: ReadOptions) -> None:
@@ -175,7 +209,7 @@ def _find_label(
 ) -> int | None:
     text = [column for column in columns.values if column in table.text]
     repeating = [column for column in text if not table.frame[column].is_unique]
-    odd = _odd_columns(table, columns)
+    odd = [column for column in _odd_columns(table, columns) if not _was_a_channel(table, column, options)]
     if len(candidates := repeating + odd or (text if len(table.frame) < 5 else [])) == 1:
         return candidates[0]
     numeric = [column for column in columns.values if column not in table.text]
@@ -238,6 +272,7 @@ def _drop_other_columns(table: Table, columns: Columns) -> None:
         table.notes.append(f"Columns left out: {table.shown(*left_out)}.")
         if columns.id is None and table.frame[left_out[0]].is_unique:
             columns.id = left_out[0]
+        columns.subject = next((c for c in left_out if SUBJECT.fullmatch(table.name(c))), None)
     columns.values = [column for column in numeric if column not in ids]
     if table.names and (nameless := [c for c in columns.values if not table.name(c)]):
         line = table.frame[nameless[0]].first_valid_index()

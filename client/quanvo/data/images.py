@@ -1,6 +1,7 @@
 """Images from files, from a folder per class, and from torchvision."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,10 +36,21 @@ def read_images(path: Path, options: ReadOptions) -> Reading:
     if 0 < len(loose) < len(names):
         raise DataError(f"{loose[0]} is in no class's folder. Move it into one, or out of the way.")
     if nested := [name for name in names if len(name.parts) > 2]:
+        _refuse_parts_as_classes(sorted({name.parts[0] for name in nested}))
         notes.append(f"The top folders are the classes, so {nested[0]} is in {listed(nested[0].parts[:1])}.")
     x = _pixels([root / name for name in names], options)
     y = None if loose else np.array([name.parts[0] for name in names])
     return Reading(Cases(x, y, ids=np.array([name.as_posix() for name in names])), "classification", notes)
+
+
+def _refuse_parts_as_classes(folders: list[str]) -> None:
+    train = [name for name in folders if "train" in name.lower()]
+    rest = [name for name in folders if name not in train]
+    if train and rest and all(re.search("test|val", name, re.IGNORECASE) for name in rest):
+        raise DataError(
+            f"{listed(folders)} look like parts of the data, not classes. Pass {train[0]}, and --test for "
+            f"{rest[0]}."
+        )
 
 
 def read_torchvision(name: str) -> list[Reading]:
@@ -113,9 +125,10 @@ def _decoded(file: Path, shape: tuple[int, ...]) -> np.ndarray:
     channels, height, width = shape
     with _opened(file) as stored:
         image = ImageOps.exif_transpose(stored)
-        if image.mode in ("I", "F"):
+        has_16_bits = image.mode.startswith("I;16") or (stored.format, image.mode) == ("PPM", "I")
+        if image.mode in ("I", "F") and not has_16_bits:
             raise DataError(f"{file} has 32-bit pixels, whose range is unknown. Save the images as .npz.")
-        if image.mode.startswith("I;16"):  # a camera may use only the low bits, so all are kept
+        if has_16_bits:  # a camera may use only the low bits, so all are kept
             image = Image.fromarray(np.asarray(image, np.float32) / 256)
         else:
             # A drawing may be black all over, but for its alpha.

@@ -20,11 +20,12 @@ from .table import Table, open_table
 
 def read_table(path: Path, options: ReadOptions, labelled: bool) -> Reading:
     table = open_table(path, options)
+    options = options.for_columns(table.names, labelled)
     columns = assign_columns(table, options, labelled, label_first=path.suffix.lower() in (".tsv", ".txt"))
     if columns.long:
         steps = Steps(columns.values, tuple(table.name(c) or str(c + 1) for c in columns.values))
     else:
-        steps = ordered_steps(table, columns.values, options.steps)
+        steps = ordered_steps(table, columns.values, options)
     ids: np.ndarray | None
     if columns.long or columns.channel is not None:
         case, ids = _entries(table, columns.id, "id")
@@ -33,19 +34,21 @@ def read_table(path: Path, options: ReadOptions, labelled: bool) -> Reading:
         case, ids = np.arange(len(table.frame)), _row_ids(table, columns)
         values = table.matrix(steps.columns).reshape(len(case), len(steps.channels), -1)
         channels = steps.channels
-    if len(steps.channels) > 1:  # the reader's conclusion from the columns' names
+    if len(steps.channels) > 1 and not options.channels:
         table.notes.append(f"The channels are {listed(channels)}.")
-    lines = table.frame.index[pd.Series(case).drop_duplicates().index].to_numpy()
+    first_rows = pd.Series(case).drop_duplicates().index
+    lines, subjects = table.frame.index[first_rows].to_numpy(), _subjects(table, columns, first_rows)
     if (empty := np.isnan(values).all(axis=(1, 2))).any():
         raise DataError(f"The series in line {lines[empty.argmax()]} has no values. Remove it.")
-    y = None if columns.label is None else _case_labels(table, columns.label, case, len(values))
-    if y is not None:
-        _refuse_copies_of_the_label(values, y, channels, steps.names or ())
+    y = None
+    if columns.label is not None and not options.unlabelled:
+        y = _case_labels(table, columns.label, case, len(values))
+        _refuse_copies_of_the_label(values, y, channels, steps)
     names = channels if len(channels) > 1 else None
     check_digits(values[0], names, partial(_as_written, table, columns, steps))
     notes = table.notes
     del table  # its cells take twice the memory of the series, and filling needs room of its own
-    cases = replace(filled_cases(values, y), ids=ids, channels=names, steps=steps.names)
+    cases = replace(filled_cases(values, y), ids=ids, subjects=subjects, channels=names, steps=steps.names)
     return Reading(cases, None, notes, lines)
 
 
@@ -58,22 +61,25 @@ def _as_written(table: Table, columns: Columns, steps: Steps, channel: int) -> n
 
 
 def _refuse_copies_of_the_label(
-    values: np.ndarray, y: np.ndarray, channels: tuple[str, ...], steps: tuple[str, ...]
+    values: np.ndarray, y: np.ndarray, channels: tuple[str, ...], steps: Steps
 ) -> None:
     """A column of class numbers beside the class names would give any model a perfect score."""
     if len(channels) > 1:
         fixed = np.flatnonzero(~(abs(values[0] - values[0, :, :1]) > 0).any(axis=1))
-        suspects = {channels[c]: values[:, c] for c in fixed}
+        written = steps.channels if len(steps.channels) > 1 else channels  # as --ignore takes them
+        suspects = {written[c % len(written)]: values[:, c] for c in fixed}
     else:
-        suspects = {name: values[:, 0, [s]] for s, name in enumerate(steps) if "#" not in stem(name)}
+        suspects = {
+            name: values[:, 0, [s]] for s, name in enumerate(steps.names or ()) if "#" not in stem(name)
+        }
     if not suspects:
         return
-    written, spellings = pd.factorize(y)
-    classes = pd.factorize(np.array([key(word) for word in spellings]))[0][written]
+    codes, spellings = pd.factorize(y)
+    classes = pd.factorize(np.array([key(word) for word in spellings]))[0][codes]
     for name, column in suspects.items():
         same = 0 < classes.max() < len(y) / 2 - 1 and (pd.factorize(column[:, 0])[0] == classes).all()
         if same and not (abs(column - column[:, :1]) > 0).any():
-            raise DataError(f"Column {listed([name])} is the label again, as numbers. Pass --ignore for it.")
+            raise DataError(f"Column {listed([name])} is the label again, as numbers. Remove or --ignore it.")
 
 
 def _row_ids(table: Table, columns: Columns) -> np.ndarray | None:
@@ -81,6 +87,18 @@ def _row_ids(table: Table, columns: Columns) -> np.ndarray | None:
         return None
     codes, words = table.words(columns.id)
     return np.append(words, "")[codes]
+
+
+def _subjects(table: Table, columns: Columns, first_rows: pd.Index) -> np.ndarray | None:
+    """Each series' subject, or else its id, if some have several series."""
+    column = columns.id if columns.subject is None else columns.subject
+    if column is None:
+        return None
+    codes, words = table.words(column)
+    codes = codes[first_rows]
+    if codes.min() < 0 or not 1 < len(np.unique(codes)) < len(codes):
+        return None
+    return words[codes]
 
 
 def _channel_of_rows(table: Table, columns: Columns) -> tuple[np.ndarray, list[str]]:

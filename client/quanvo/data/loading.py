@@ -9,7 +9,8 @@ import numpy as np
 from . import labels, sources
 from .cases import Cases, Dataset, Reading
 from .errors import DataError, listed
-from .options import Kind, ReadOptions, Task
+from .labels import Task
+from .options import Kind, ReadOptions
 
 
 def load(

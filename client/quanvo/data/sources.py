@@ -70,7 +70,7 @@ def like(first: Reading, options: ReadOptions) -> ReadOptions:
     if cases.lengths is None:
         return replace(options, kind="images", image_shape=cases.x.shape[1:])
     length = cases.x.shape[2] if np.ptp(cases.lengths) == 0 else None
-    return replace(options, kind="series", length=length, steps=cases.steps)
+    return replace(options, kind="series", length=length, steps=cases.steps, channels=cases.channels)
 
 
 def _parts(folder: Path) -> dict[str, Path]:

@@ -22,7 +22,7 @@ from quanvo.training.model import TrainedModel
 from quanvo.training.progress import stderr_console
 from quanvo.training.run import Approve
 from quanvo.training.splits import case_digests, fingerprint, subset, take
-from quanvo.training.study import LoadedData, Source
+from quanvo.training.study import LoadedData, Source, reading_like
 from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.seeds import derive_seed
 
@@ -36,7 +36,7 @@ def _held_out(folder: Path, model: TrainedModel, data: Source | None, read: Read
     """Of the run's own data its test cases; of other data the TEST part, or else all."""
     record = RunRecord.read(folder)
     if data is not None:
-        loaded = LoadedData.of(data, model.preparation.reading(read))
+        loaded = LoadedData.of(data, reading_like(folder, model, data, read))
     elif record and record.data.source:
         loaded = LoadedData.of(record.data.source, ReadOptions(**record.data.read), record.data.test)
         if loaded.record.fingerprint != record.data.fingerprint:
@@ -44,10 +44,16 @@ def _held_out(folder: Path, model: TrainedModel, data: Source | None, read: Read
     else:
         raise RunError(f"{folder} does not say where its data are. Name the data to evaluate on.")
     if not record or loaded.record.fingerprint != record.data.fingerprint:
+        _tell(loaded.dataset, stacklevel=4)
         return _not_learnt(loaded.dataset.test or loaded.dataset.train, set(record.learnt if record else ()))
     if not record.split.test:
         raise RunError("the run held out none of these cases. Name other data to evaluate on.")
     return take(loaded.pool, record.split.test)
+
+
+def _tell(dataset: Dataset, stacklevel: int) -> None:
+    for note in dataset.notes:
+        warnings.warn(note, stacklevel=stacklevel)
 
 
 def _not_learnt(cases: Cases, learnt: set[str]) -> Cases:
@@ -213,7 +219,8 @@ def predict(
 
     model = TrainedModel.load(run)
     if not isinstance(data, Dataset):
-        data = load(data, model.preparation.reading(read), labelled=False)
+        data = load(data, reading_like(run, model, data, read), labelled=False)
+        _tell(data, stacklevel=3)
     cases = data.test or data.train
     with _running_on(backend or Backend(), Path(run), model, cases, approve):
         outputs = model.outputs(cases)

@@ -50,6 +50,7 @@ class RunRecord(Value):
     learnt: tuple[str, ...] = ()  # digests of the cases that this model must not be tested on
     copies: int = 0  # of those, among the cases that were held out for the test
     untested: tuple[str, ...] = ()  # the classes that were held out only as such copies
+    shares_subjects: bool | None = None  # between test and training; None where the data name no subjects
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
@@ -74,6 +75,10 @@ class RunRecord(Value):
             lines.append(f"{self.copies:,} held-out cases equal a case that the model learns from. {fate}.")
         if self.untested:
             lines.append(f"That leaves no test case of {listed(self.untested)}.")
+        if self.shares_subjects:
+            lines.append("Some test cases are of subjects in training, so new subjects may score lower.")
+        elif self.shares_subjects is not None:
+            lines.append("The test cases are of other subjects than the training cases.")
         if settings.resplit:
             lines.append("All cases were pooled and split anew; this is no score on an archive's TEST file.")
         if settings.recipe == "paper":

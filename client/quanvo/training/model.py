@@ -74,8 +74,9 @@ def _location_and_scale(values: Array) -> tuple[float, float]:
 
 def _check_pixel_scale(x: Array, preparation: Preparation) -> None:
     usual, brightest = np.max(np.abs(preparation.mean) + preparation.std), float(x.max())
-    too_bright, too_dark = brightest > 50 * usual and usual < 2, 0 < brightest <= 1 and usual > 10
-    if too_bright if x.dtype == np.uint8 else too_dark:
+    too_bright = usual < 2 and brightest > 50 * usual and x.mean() > 3 * usual  # not just a few bright spots
+    too_dark = usual > 10 and 0 < brightest <= 1 and x.dtype != np.uint8
+    if too_bright or too_dark:
         raise DataError(
             f"the model was trained on pixels of about {usual:.2g}, and these reach {brightest:.3g}. "
             "Scale them as the training images were, and save them as .npz."

@@ -15,7 +15,7 @@ from quanvo.training.folder import clear, locked, run_to_continue, run_to_spare
 from quanvo.training.loop import Trainer
 from quanvo.training.model import TrainedModel
 from quanvo.training.progress import shown_steps, stderr_console
-from quanvo.training.study import LoadedData, Source, Study, asked_for
+from quanvo.training.study import LoadedData, Source, Study, asked_for, reading_like
 
 # Given a backend and a function that does the remaining work on any backend, it raises to refuse the spend.
 Approve = Callable[[Backend, Callable[[Backend], None]], None]
@@ -58,7 +58,7 @@ def train(
     given = {name: value for name, value in settings.items() if value is not None}
     backend = backend or Backend(seed=given.get("seed", 0))
     if init:
-        read = TrainedModel.load(init).preparation.reading(read)
+        read = reading_like(init, TrainedModel.load(init), data, read)
     asked = asked_for(given, backend.options, init)
     loaded, console = LoadedData.of(data, read, test), stderr_console(progress)
     folder = Path(out or Path("runs", loaded.dataset.name))

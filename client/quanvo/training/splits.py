@@ -13,6 +13,8 @@ from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.seeds import derive_seed
 from quanvo_circuits.values import Value
 
+_FEWEST_SUBJECTS = 5  # so that one of them is about the usual test share
+
 
 class Split(Value):
     """Rows of `pooled(dataset)`."""
@@ -51,8 +53,11 @@ def pooled(dataset: Dataset) -> Cases:
     x = np.zeros(shape, np.result_type(train.x, test.x))
     x[: len(train), ..., : train.x.shape[-1]] = train.x
     x[len(train) :, ..., : test.x.shape[-1]] = test.x
-    lengths = None if train.lengths is None else np.concatenate([train.lengths, test.lengths])
-    return dataclasses.replace(train, x=x, lengths=lengths, y=np.concatenate([train.y, test.y]), ids=None)
+    pairs = {name: (getattr(train, name), getattr(test, name)) for name in ("y", "lengths", "subjects")}
+    joined: dict[str, Any] = {
+        name: None if a is None or b is None else np.concatenate([a, b]) for name, (a, b) in pairs.items()
+    }
+    return dataclasses.replace(train, x=x, ids=None, **joined)
 
 
 def fingerprint(cases: Cases) -> str:
@@ -81,23 +86,40 @@ def _interleaved(cases: Cases, seed: int) -> Array:
     return order[np.argsort(rank / counts[labels], kind="stable")]
 
 
+def _parts(cases: Cases, validation: float, test: float, seed: int) -> list[Array]:
+    """The rows to train, validate and test on."""
+    order = _interleaved(cases, derive_seed(seed, "split"))
+    held_out = [max(1, round(share * len(order))) if share else 0 for share in (validation, test)]
+    return np.split(order, np.maximum(0, [len(order) - sum(held_out), len(order) - held_out[1]]))
+
+
+def _parts_by_subject(cases: Cases, validation: float, test: float, seed: int) -> list[Array] | None:
+    """Series of one subject are alike, so a test on them flatters. None if no subject can be spared."""
+    if cases.subjects is None:
+        return None
+    _, first_rows, subject = np.unique(cases.subjects, return_index=True, return_inverse=True)
+    subjects = _parts(take(cases, first_rows), validation, test, seed)
+    parts = [np.flatnonzero(np.isin(subject, chosen)) for chosen in subjects]
+    y = np.asarray(cases.y)
+    learns_every_class = y.dtype.kind == "f" or np.isin(y, y[parts[0]]).all()
+    return parts if len(first_rows) >= _FEWEST_SUBJECTS and len(parts[0]) > 1 and learns_every_class else None
+
+
 def choose_split(dataset: Dataset, pool: Cases, settings: Settings) -> Split:
     keeps_test = dataset.test is not None and not settings.resplit
-    order = _interleaved(dataset.train if keeps_test else pool, derive_seed(settings.seed, "split"))
-
-    def held_out(share: float) -> int:
-        return max(1, round(share * len(order))) if share else 0
-
-    test_start = len(order) - (0 if keeps_test else held_out(settings.test_share))
-    validation_start = test_start - held_out(settings.validation)
-    if validation_start < 2:
-        problem = (
-            f"{len(order)} cases leave {max(0, validation_start)} to train on, and at least 2 are needed"
-        )
+    cases = dataset.train if keeps_test else pool
+    shares = settings.validation, 0 if keeps_test else settings.test_share
+    parts = _parts_by_subject(cases, *shares, settings.seed) or _parts(cases, *shares, settings.seed)
+    train, validation, test = (sorted(part.tolist()) for part in parts)
+    if len(train) < 2:
+        problem = f"{len(cases)} cases leave {len(train)} to train on, and at least 2 are needed"
         raise InvalidRequest("data", problem, "Add cases, or lower validation and test_share.")
-    train, validation, test = (
-        sorted(part.tolist()) for part in np.split(order, [validation_start, test_start])
-    )
     if keeps_test:
         test = list(range(len(dataset.train), len(pool)))
     return Split(train=tuple(train), validation=tuple(validation), test=tuple(test))
+
+
+def shares_subjects(pool: Cases, split: Split) -> bool | None:
+    if pool.subjects is None or not split.test:
+        return None
+    return bool(np.isin(pool.subjects[list(split.test)], pool.subjects[list(split.train)]).any())

@@ -14,7 +14,16 @@ from quanvo.training.folder import DataRecord, RunRecord
 from quanvo.training.loop import Trainer
 from quanvo.training.model import Preparation, TrainedModel
 from quanvo.training.settings import Settings
-from quanvo.training.splits import Split, case_digests, choose_split, fingerprint, pooled, subset, take
+from quanvo.training.splits import (
+    Split,
+    case_digests,
+    choose_split,
+    fingerprint,
+    pooled,
+    shares_subjects,
+    subset,
+    take,
+)
 from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.options import BackendOptions
 
@@ -38,7 +47,7 @@ class LoadedData:
             fingerprint=fingerprint(pool),
             source=None if isinstance(source, Dataset) else _findable(source),
             test=_findable(test) if test else None,
-            read={name: value for name, value in vars(read or ReadOptions()).items() if value is not None},
+            read=_given(read or ReadOptions()),
             notes=dataset.notes,
         )
         return cls(dataset, pool, record)
@@ -47,6 +56,23 @@ class LoadedData:
 def _findable(source: str | Path) -> str:
     """A path that holds from any working directory, or a data set's name."""
     return str(Path(source).resolve() if Path(source).exists() else source)
+
+
+def reading_like(
+    run: str | Path, model: TrainedModel, source: Source, read: ReadOptions | None
+) -> ReadOptions:
+    """`read`, with the columns chosen for `run`, and for the run's own files with all its options."""
+    read = read or ReadOptions()
+    if record := RunRecord.read(Path(run)):
+        then = ReadOptions(**record.data.read)
+        read = dataclasses.replace(read, earlier=then.column_choices)
+        if not isinstance(source, Dataset) and _findable(source) in (record.data.source, record.data.test):
+            read = ReadOptions(**_given(then) | _given(read) | read.column_choices)
+    return model.preparation.reading(read)
+
+
+def _given(read: ReadOptions) -> dict[str, Any]:
+    return {name: value for name, value in vars(read).items() if value is not None}
 
 
 def asked_for(given: dict[str, Any], backend: BackendOptions, init: str | Path | None) -> dict[str, Any]:
@@ -132,9 +158,13 @@ class Study:
             before_splitting = pool if settings.resplit else dataset.train
             normalised_on = before_splitting if settings.recipe == "paper" else train
             preparation = Preparation.fit(dataset, train, settings, normalised_on)
-        asked = asked_for(given, backend, init)
         record = RunRecord(
-            asked=asked, data=data.record, settings=settings, preparation=preparation, **held_out
+            asked=asked_for(given, backend, init),
+            data=data.record,
+            settings=settings,
+            preparation=preparation,
+            shares_subjects=shares_subjects(pool, split),
+            **held_out,
         )
         return cls(record, pool, start)
 

@@ -1,0 +1,77 @@
+"""A saved model reads another file as it read its training data."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import quanvo
+from quanvo.data import Cases, DataError, ReadOptions
+from quanvo.training.model import Preparation, TrainedModel
+from quanvo.training.settings import Settings
+
+STEPS = [f"t{step}" for step in range(12)]
+RELAPSE = ["no"] * 30 + ["yes"] * 10
+
+
+@pytest.fixture
+def table(tmp_path):
+    def write(name, without=(), **options):
+        x = np.random.default_rng(list(name.encode())).normal(size=(40, 12))
+        rows = pd.DataFrame(x, columns=STEPS).assign(outcome=["no", "yes"] * 20, age=x[:, 0], relapse=RELAPSE)
+        rows.drop(columns=list(without)).to_csv(tmp_path / name, index=False, **options)
+        return tmp_path / name
+
+    return write
+
+
+def true_counts(scores):
+    return np.sum(scores["test_confusion"], axis=1).tolist()
+
+
+@pytest.mark.parametrize("label", ["relapse", "last"])
+def test_the_chosen_columns_keep_their_roles(table, tmp_path, quick, label):
+    run = quanvo.train(table("a.csv"), tmp_path / "run", read=ReadOptions(label=label, ignore="age"), **quick)
+    with pytest.warns(UserWarning, match="left out: 'outcome'"):
+        assert true_counts(quanvo.evaluate(run.folder, table("b.csv"))) == [30, 10]
+    other = ReadOptions(label="outcome")
+    assert true_counts(quanvo.evaluate(run.folder, table("b.csv"), read=other)) == [20, 20]
+    assert len(quanvo.predict(run.folder, table("c.csv", without=["relapse", "outcome"]))) == 40
+
+    tuned = quanvo.train(table("d.csv"), tmp_path / "tuned", init=run.folder, report=False, epochs=1)
+    assert true_counts(tuned.metrics) == true_counts(run.metrics)
+    assert true_counts(quanvo.evaluate(tuned.folder)) == true_counts(run.metrics)
+    assert true_counts(quanvo.evaluate(tuned.folder, table("b.csv"))) == [30, 10]
+
+
+def test_no_other_column_stands_in_for_a_chosen_label(table, tmp_path, quick):
+    quanvo.train(table("a.csv"), tmp_path / "run", read=ReadOptions(label="relapse", ignore="age"), **quick)
+    with pytest.raises(DataError, match="no labels"):
+        quanvo.evaluate(tmp_path / "run", table("b.csv", without=["relapse"]))
+
+
+def test_the_runs_own_file_needs_no_option_again(table, tmp_path, quick):
+    path, read = table("a.csv", encoding="utf-16"), ReadOptions(ignore="age", encoding="utf-16")
+    run = quanvo.train(path, tmp_path / "run", read=read, **quick)
+    assert quanvo.evaluate(run.folder, path)["test_loss"] == pytest.approx(run.metrics["test_loss"])
+    assert len(quanvo.predict(run.folder, path)) == len(quanvo.predict(run.folder, table("b.csv"))) == 40
+
+
+def test_the_chosen_array_stays_the_target(tmp_path, quick):
+    random = np.random.default_rng(0)
+    for name in "ab":
+        x, dose = random.normal(size=(20, 12)), random.random(20)
+        np.savez(tmp_path / f"{name}.npz", x=x, dose=dose, y=dose + 1000)
+    quanvo.train(tmp_path / "a.npz", tmp_path / "run", read=ReadOptions(label="dose"), **quick)
+    assert quanvo.evaluate(tmp_path / "run", tmp_path / "b.npz")["test_rmse"] < 10
+
+
+def test_pixels_on_another_scale_are_refused_in_any_type():
+    def model(usual):
+        pixels = Preparation(kind="images", size=(32, 32), mean=(usual,), std=(usual,), classes=("a", "b"))
+        return TrainedModel(Settings(model="squeezenet"), pixels)
+
+    x = np.random.default_rng(0).integers(0, 256, (2, 1, 32, 32))
+    for usual, pixels in [(0.3, x.astype(np.uint8)), (0.3, x.astype(np.float32)), (80, x / 255)]:
+        with pytest.raises(DataError, match="Scale them"):
+            model(usual).check_fits(Cases(pixels))
+    model(0.3).check_fits(Cases(np.where(x == 255, 100, x / 255)))  # stars on a dark sky

@@ -1,0 +1,48 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from quanvo.data import ReadOptions
+from quanvo.training.study import LoadedData, Study
+from quanvo_circuits.options import BackendOptions
+
+
+def wide(subjects, labels):
+    x = np.random.default_rng(0).normal(size=(len(subjects), 12))
+    return pd.DataFrame(x).add_prefix("t").assign(subject=subjects, label=labels)
+
+
+def long(subjects, labels):
+    rows = wide(subjects, labels).rename_axis("id").reset_index()
+    return rows.melt(["id", "subject", "label"], var_name="time")
+
+
+@pytest.fixture
+def record(tmp_path):
+    def prepare(table, **read):
+        table.to_csv(tmp_path / "table.csv", index=False)
+        data = LoadedData.of(tmp_path / "table.csv", ReadOptions(**read))
+        return Study.prepare(data, {"validation": 0.2}, BackendOptions()).record
+
+    return prepare
+
+
+@pytest.mark.parametrize("form", [wide, long])
+def test_a_subject_is_in_one_part_only(record, form):
+    subjects = np.repeat(range(10), 4)
+    found = record(form(subjects, subjects % 2))
+    parts = [set(subjects[list(rows)]) for _, rows in found.split]
+    assert list(map(len, parts)) == [6, 2, 2]
+    assert {subject % 2 for subject in parts[2]} == {0, 1}
+    assert "The test cases are of other subjects than the training cases." in found.remarks()
+
+    split = record(form(subjects, subjects % 2), ignore="subject").split
+    assert set(subjects[list(split.train)]) & set(subjects[list(split.test)])
+
+
+@pytest.mark.parametrize(("count", "classes"), [(2, 2), (8, 8)], ids=["too few", "a class each"])
+def test_subjects_that_cannot_be_spared_are_shared_and_the_run_says_so(record, count, classes):
+    subjects = np.arange(40) % count
+    found = record(wide(subjects, subjects % classes))
+    assert len(found.split.test) == 8
+    assert any("subjects in training" in line for line in found.remarks())
