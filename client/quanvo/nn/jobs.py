@@ -34,10 +34,10 @@ def run_circuit(
         # As in torch's own layers, an empty batch gives each weight a gradient of zero.
         zero = sum(weight.sum() for weight in weights.values()) * 0
         return (patches.sum(1, keepdim=True) + zero).to(patches.dtype).repeat(1, outputs)
-    return _uncompiled(_send)(layer, describe, patches, weights)
+    return uncompiled(_send)(layer, describe, patches, weights)
 
 
-def _uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
     # As a decorator, `disable` would import the compiler, which takes longer than the rest of torch.
     return torch.compiler.disable(function) if torch.compiler.is_compiling() else function
 
@@ -59,7 +59,7 @@ def count_as_jobs(
     `inputs` and `weights` say which gradients would take circuits.
     """
     if backend is not None and patches:
-        _uncompiled(_count)(backend, kind, wires, outputs, patches, backend.backward_targets(inputs, weights))
+        uncompiled(_count)(backend, kind, wires, outputs, patches, backend.backward_targets(inputs, weights))
 
 
 def _count(

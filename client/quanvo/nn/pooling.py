@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Literal
@@ -12,7 +13,7 @@ from torch.nn import functional
 
 from quanvo.nn import fused, tensor_forms
 from quanvo.nn.base import QuantumLayer
-from quanvo.nn.jobs import Describe, count_as_jobs, run_circuit
+from quanvo.nn.jobs import Describe, count_as_jobs, run_circuit, uncompiled
 from quanvo.nn.windows import Size, WindowArgument, Windows, whole_number
 from quanvo_circuits.readout import PERFECT
 from quanvo_circuits.specs import MAX_WINDOW_PIXELS
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from qiskit import QuantumCircuit
 
 _describe: Describe = partial(dict, kind="hqd")
+_CALLS_BEFORE_A_BACKWARD_PASS = 4096
 
 
 def _by_window(windows: Windows, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
@@ -82,6 +84,7 @@ class QuantumPool2d(QuantumLayer):
             self.theta = nn.Parameter(torch.empty(pixels, device=device, dtype=dtype))
         if unit == "step":
             self.register_buffer("training_calls", torch.tensor(0, device=device))
+            self._recent_calls: deque[tuple[int, int]] = deque(maxlen=_CALLS_BEFORE_A_BACKWARD_PASS)
         self.reset_parameters()
 
     @torch.no_grad()
@@ -109,15 +112,27 @@ class QuantumPool2d(QuantumLayer):
         return outputs if x.ndim == 4 else outputs[0]
 
     def _step(self, x: Tensor) -> Tensor:
-        # Activation checkpointing repeats the call in the backward pass, and must take the same branch.
-        repeated = not torch.compiler.is_compiling() and torch._C._current_graph_task_id() != -1
-        self.training_calls += self.training and not repeated
-        if self.every == 1 or (self.training and int(self.training_calls) % self.every == 0):
+        if self.every == 1 or (self.training and uncompiled(self._call_number)() % self.every == 0):
             return self._quantum(self.windows, x)
         if self.training and torch.distributed.is_available() and torch.distributed.is_initialized():
             # DistributedDataParallel waits for a gradient of every parameter.
             return self._max_pooled(x) + 0 * sum(weights.sum() for weights in self.parameters())
         return self._max_pooled(x)
+
+    def _call_number(self) -> int:
+        """Activation checkpointing repeats calls in the backward pass, and each must take its own branch.
+
+        It restores the random state first, so a draw tells which of several calls is being repeated.
+        """
+        with torch._C._DisableFuncTorch():  # vmap refuses random draws
+            draw = int(torch.randint(2**62, (), device="cpu"))
+        if torch._C._current_graph_task_id() == -1:
+            self.training_calls += 1
+            self._recent_calls.append((draw, int(self.training_calls)))
+        for earlier, number in reversed(self._recent_calls):
+            if earlier == draw:
+                return number
+        raise RuntimeError(f"{self.label} can be checkpointed only with preserve_rng_state=True, the default")
 
     def _max_pooled(self, x: Tensor) -> Tensor:
         if isinstance(self.padding, str):
