@@ -106,6 +106,28 @@ def test_a_subclass_keeps_what_it_does_on_any_input():
         assert torch.equal(model[1](x), x)
 
 
+class EvenOnly(nn.MaxPool2d):
+    def forward(self, x):
+        assert x.shape[-1] % 2 == 0
+        return super().forward(x)
+
+
+def test_a_subclass_that_refuses_some_inputs_is_replaced_and_compiles():
+    model, x = replace_max_pool(nn.Sequential(EvenOnly(2)), every=1), torch.randn(1, 2, 4, 4)
+    torch.testing.assert_close(torch.compile(model, backend="aot_eager")(x), quantum_pools(model)[0](x))
+
+
+def test_a_hook_that_has_kept_an_activation_is_no_obstacle():
+    class Recorder:
+        def keep(self, _layer, _inputs, outputs):
+            self.outputs = outputs
+
+    model, x = nn.Sequential(MaxPool2dSame(3, 2)), torch.randn(1, 1, 8, 8, requires_grad=True)
+    model[0].register_forward_hook((recorder := Recorder()).keep)
+    model(x)
+    assert replace_max_pool(model, every=1)(x) is recorder.outputs
+
+
 def test_hooks_move_to_the_new_layer():
     model, seen = nn.Sequential(nn.MaxPool2d(2)), []
     with model[0].register_forward_hook(lambda layer, *_: seen.append(type(layer))):
@@ -115,10 +137,24 @@ def test_hooks_move_to_the_new_layer():
 
 
 @pytest.mark.parametrize("reentrant", [False, True])
-def test_activation_checkpointing_repeats_a_steps_own_branch(reentrant):
-    plain = QuantumPool2d(2, every=2, unit="step")
+@pytest.mark.parametrize("calls", [1, 2])
+def test_activation_checkpointing_repeats_a_steps_own_branch(reentrant, calls):
+    plain = nn.Sequential(*[QuantumPool2d(2, every=2, unit="step")] * calls)
     saving, x = copy.deepcopy(plain), torch.randn(1, 2, 4, 4, requires_grad=True)
     for _ in range(3):
         x.grad = None
         checkpoint(saving, x, use_reentrant=reentrant).sum().backward()
         torch.testing.assert_close(x.grad, *torch.autograd.grad(plain(x).sum(), x))
+
+
+def test_a_repeated_step_that_cannot_be_recognised_is_an_error():
+    pool, x = QuantumPool2d(2, every=2, unit="step"), torch.randn(1, 2, 4, 4, requires_grad=True)
+    with pytest.raises(RuntimeError, match="preserve_rng_state"):
+        checkpoint(pool, x, use_reentrant=True, preserve_rng_state=False).sum().backward()
+
+
+def test_steps_are_counted_under_vmap_and_compile():
+    plain, x = QuantumPool2d(2, every=2, unit="step"), torch.randn(3, 2, 4, 4)
+    twins = torch.vmap(copy.deepcopy(plain)), torch.compile(copy.deepcopy(plain), backend="aot_eager")
+    for _ in range(3):
+        torch.testing.assert_close([twin(x) for twin in twins], [plain(x)] * 2)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from quanvo.nn.jobs import uncompiled
 from quanvo.nn.pooling import QuantumPool2d
 from quanvo.nn.windows import Size, Windows
 from quanvo_circuits.specs import MAX_WINDOW_PIXELS
@@ -66,7 +67,7 @@ def replace_max_pool(
         if share_weights:
             pool.theta = thetas.setdefault(pool.kernel_size, pool.theta)
         if padding is not None:  # the same dictionaries, so that the hooks' handles still remove them
-            vars(pool).update({name: hooks for name, hooks in vars(layer).items() if "hook" in name})
+            vars(pool).update(_hooks(layer))
         replacements[layer] = RedirectedPool(layer, pool) if padding is None else pool
     for name, layer in found.items():
         model.set_submodule(name, replacements[layer])
@@ -81,6 +82,9 @@ class RedirectedPool(nn.Module):
         self.layer, self.pool, self.training = layer, pool, layer.training
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return uncompiled(self._redirected)(*args, **kwargs)
+
+    def _redirected(self, *args: Any, **kwargs: Any) -> Any:
         with _Redirect(self.pool.windows, self.pool) as redirect:
             outputs = self.layer(*args, **kwargs)
         if not redirect.calls:
@@ -146,6 +150,15 @@ def _obstacle(layer: nn.MaxPool2d) -> str | None:
     return None
 
 
+def _hooks(layer: nn.Module) -> dict[str, Any]:
+    return {name: hooks for name, hooks in vars(layer).items() if "hook" in name}
+
+
+def _twin(layer: nn.Module) -> nn.Module:
+    """A copy to probe. Its hooks are not copied, since their owners may hold anything."""
+    return copy.deepcopy(layer, {id(hooks): hooks for hooks in _hooks(layer).values()})
+
+
 @torch.no_grad()
 def _equivalent_padding(layer: nn.MaxPool2d) -> Size | str | None:
     """The padding with which plain max pooling does all that `layer` does. None if it has to keep running.
@@ -167,14 +180,14 @@ def _equivalent_padding(layer: nn.MaxPool2d) -> Size | str | None:
 
     def redirected(x: Tensor) -> Tensor:
         with _Redirect(declared, plain) as redirect:
-            outputs = copy.deepcopy(layer).eval().forward(x)
+            outputs = _twin(layer).eval().forward(x)
         return outputs if redirect.calls else torch.empty(0)
 
     def acts_as(rule: Callable[[Tensor], Tensor]) -> bool:
-        calls = ((x, copy.deepcopy(layer).train(mode)) for x in probes for mode in (False, True))
+        calls = ((x, _twin(layer).train(mode)) for x in probes for mode in (False, True))
         try:
             return all(torch.equal(rule(x.clone()), twin.forward(x.clone())) for x, twin in calls)
-        except (RuntimeError, TypeError, ValueError):  # it takes or returns no batch like these
+        except Exception:  # it takes or returns no batch like these
             return False
 
     if acts_as(redirected):
