@@ -109,12 +109,12 @@ def evaluation(lab, tmp_path):
     ]
 
 
-def interrupt_after_two_jobs(monkeypatch):
+def interrupt_after(monkeypatch, jobs):
     run_job, sent = Service._run_job, []
 
     def counted(self, request):
         sent.append(request)
-        if len(sent) == 3:
+        if len(sent) == jobs + 1:
             raise KeyboardInterrupt
         return run_job(self, request)
 
@@ -123,11 +123,34 @@ def interrupt_after_two_jobs(monkeypatch):
 
 def test_a_resumed_evaluation_needs_budget_only_for_what_is_unpaid(lab, ibm, evaluation, monkeypatch):
     lab.use_new_key(8)
-    interrupt_after_two_jobs(monkeypatch)
+    interrupt_after(monkeypatch, 2)
     assert (command(*evaluation(), "--max-qpu-seconds=8").exit_code, len(ibm.jobs)) == (130, 2)
     resumed = command(*evaluation(), "--max-qpu-seconds=8")
     assert (resumed.exit_code, len(ibm.jobs)) == (0, 3), resumed.output
     assert "paid or reserved 4.5 QPU seconds" in resumed.stderr
+
+
+def test_the_advised_cap_also_lets_an_interrupted_run_finish(lab, ibm, tmp_path, monkeypatch):
+    qpu = ["--backend=ibm:ibm_manila", "--shots=100", "--url", lab.url, "--api-key", lab.key]
+    train = ["train", "ItalyPowerDemand", *FLAGS, "--max-steps=2", "--test-cases=4", "--refit-cases=0", *qpu]
+    train += ["--out", tmp_path, "--no-report", "--no-controls"]
+    train += ["--max-qpu-seconds", re.search(r"Give (\d+) or more", command(*train).stderr)[1]]
+    for _ in range(2):  # in the second step, and in the test
+        with monkeypatch.context() as patch:
+            interrupt_after(patch, 6)
+            assert command(*train, "--yes").exit_code == 130
+    assert (command(*train, "--yes").exit_code, len(ibm.jobs)) == (0, 13)
+
+
+def test_a_resumed_runs_question_does_not_understate_the_spend(ibm, evaluation, monkeypatch):
+    ibm.slowness = 2
+    interrupt_after(monkeypatch, 2)
+    arguments = [str(word) for word in (*evaluation(), "--max-qpu-seconds=50") if word != "--yes"]
+    command(*arguments, "--yes")
+    ibm.slowness, before = 1, ibm.charged_seconds
+    monkeypatch.setattr("quanvo.cli.quote._has_terminal", lambda: True)
+    asked = CliRunner().invoke(app, arguments, input="y\n").stderr
+    assert 0 < ibm.charged_seconds - before <= float(re.search(r"Spend about ([\d.]+)", asked)[1])
 
 
 def test_a_failed_job_does_not_count_as_paid_work(ibm, evaluation):
@@ -139,7 +162,7 @@ def test_a_failed_job_does_not_count_as_paid_work(ibm, evaluation):
 
 
 def test_another_seed_is_other_work(ibm, evaluation, monkeypatch):
-    interrupt_after_two_jobs(monkeypatch)
+    interrupt_after(monkeypatch, 2)
     command(*evaluation(), "--max-qpu-seconds=50", "--cases=1029", "--shots=10")
     assert (
         command(*evaluation(), "--max-qpu-seconds=50", "--cases=1029", "--shots=10", "--seed=1").exit_code

@@ -157,3 +157,12 @@ def test_an_interrupted_fine_tuning_is_not_resumed_from_a_replaced_model(data, t
         quanvo.train(data, tmp_path / "tuned", backend=quanvo.Backend(shots=9), **tuning).model.settings.dim
         == 6
     )
+
+
+def test_an_interrupted_fine_tuning_resumes_after_its_first_model_has_moved(data, tmp_path, quick):
+    base = quanvo.train(data, tmp_path / "base", **quick).folder
+    tuning = {"out": tmp_path / "tuned", "report": False, "progress": False, "max_steps": 2}
+    with pytest.raises(KeyboardInterrupt):
+        quanvo.train(data, init=base, backend=Interrupted(1, shots=9), **tuning)
+    moved = base.rename(tmp_path / "moved")
+    assert quanvo.train(data, init=moved, backend=quanvo.Backend(shots=9), **tuning).metrics["history"]

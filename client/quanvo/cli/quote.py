@@ -42,19 +42,19 @@ def _shown(found: "RunQuote", backend: "Backend") -> str:
         )
     if prepaid := _prepaid(found, backend):
         lines.append(
-            f"Before it was interrupted, the run paid or reserved {prepaid:,.1f} QPU seconds of this."
+            f"Before it was interrupted, the run paid or reserved {prepaid:,.1f} QPU seconds for part of it."
         )
     if found.budget_left is not None:
         lines.append(f"The key has {found.budget_left:,.1f} QPU seconds left.")
     return "\n".join(lines)
 
 
-def _needed(found: "RunQuote", backend: "Backend") -> int:
+def _needed(found: "RunQuote", backend: "Backend") -> float:
     """The lowest cap that lets the work finish. IBM takes caps in whole seconds, also for the last job."""
     from quanvo_circuits.quotes import most_seconds
 
     seconds, jobs = found.total.usage.qpu_seconds, found.total.provider_jobs
-    return most_seconds(seconds, jobs) + jobs if backend.options.mode == "session" else math.ceil(seconds) + 1
+    return most_seconds(seconds, jobs) + jobs if backend.options.mode == "session" else seconds + 1
 
 
 def _prepaid(found: "RunQuote", backend: "Backend") -> float:
@@ -77,20 +77,21 @@ def approve_spend(backend: "Backend", rehearse: Callable[["Backend"], object], y
     needed, prepaid = _needed(found, backend), _prepaid(found, backend)
     if cap is None:
         raise InvalidRequest(
-            "--max-qpu-seconds", "a QPU refuses work without a cap", f"Give {needed} or more."
+            "--max-qpu-seconds", "a QPU refuses work without a cap", f"Give {math.ceil(needed)} or more."
         )
-    # A resumed run has used some of its cap.
-    unspent = cap - max(found.run_seconds, backend.usage.qpu_seconds)
+    # A resumed run has used some of its cap. The service's figure includes what IBM reported late.
+    unspent = cap - (found.run_seconds or backend.usage.qpu_seconds)
     for limit, left in (("--max-qpu-seconds", unspent), ("the key's budget", found.budget_left)):
-        if left is not None and round(left + prepaid, 2) < needed:
+        if left is not None and (short := round(needed - prepaid - left, 2)) > 0:
             raise BudgetExceeded(
-                f"the work needs {needed - prepaid:g} QPU seconds, and would stop half done, since {limit} "
-                f"leaves {left:g}. Nothing was sent."
+                f"the work needs {needed - prepaid:.1f} QPU seconds, and would stop half done, since {limit} "
+                f"leaves {left:.1f}. Nothing was sent. Raise it by {math.ceil(short)} or more."
             )
-    whole = found.total.usage.qpu_seconds
-    seconds = max(0, whole - prepaid)
-    dollars = seconds and found.total.dollars * seconds / whole
-    question = f"Spend about {seconds:,.1f} QPU seconds (${dollars:,.2f}), and at most {unspent:g}?"
+    # `prepaid` counts caps and charges, not estimates, so subtracting it could understate the spend.
+    cost = f"{found.total.usage.qpu_seconds:,.1f} QPU seconds (${found.total.dollars:,.2f})"
+    question = (
+        f"Spend about {cost}{', less the jobs already sent' if prepaid else ''}, and at most {unspent:g}?"
+    )
     if not yes and not (_has_terminal() and typer.confirm(question, err=True)):
         raise QuanvoError(
             "the quote was not accepted, and nothing was sent. --yes accepts it without a terminal."

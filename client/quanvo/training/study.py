@@ -83,7 +83,7 @@ def asked_for(given: dict[str, Any], backend: BackendOptions, init: str | Path |
     settings = Settings.parse(given).model_dump(mode="json", exclude_unset=True)
     asked = {"seed": 0, **settings, "backend": backend.name, **options}
     if init:
-        asked["init"] = f"{_findable(init)} with weights {TrainedModel.digest(init)}"
+        asked["init"] = f"a model with the weights {TrainedModel.digest(init)}"  # wherever its folder is now
     return asked
 
 
