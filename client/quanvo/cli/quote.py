@@ -82,10 +82,10 @@ def approve_spend(backend: "Backend", rehearse: Callable[["Backend"], object], y
     # A resumed run has used some of its cap. The service's figure includes what IBM reported late.
     unspent = cap - (found.run_seconds or backend.usage.qpu_seconds)
     for limit, left in (("--max-qpu-seconds", unspent), ("the key's budget", found.budget_left)):
-        if left is not None and (short := round(needed - prepaid - left, 2)) > 0:
+        if left is not None and round(left + prepaid - needed, 2) < 0:
             raise BudgetExceeded(
                 f"the work needs {needed - prepaid:.1f} QPU seconds, and would stop half done, since {limit} "
-                f"leaves {left:.1f}. Nothing was sent. Raise it by {math.ceil(short)} or more."
+                f"leaves {left:.1f}. Nothing was sent. Raise it by {math.ceil(needed - left)}."
             )
     # `prepaid` counts caps and charges, not estimates, so subtracting it could understate the spend.
     cost = f"{found.total.usage.qpu_seconds:,.1f} QPU seconds (${found.total.dollars:,.2f})"
