@@ -124,6 +124,7 @@ FORMS = {
             "x_0.0 x_0.5 x_1.0 y_0.0 y_0.5 y_1.0",
             "Fz_-4 Fz_0 Fz_4 Cz_-4 Cz_0 Cz_4",
             "ch1.1 ch1.2 ch1.3 ch2.1 ch2.2 ch2.3",
+            "gdp2020_1 gdp2020_2 gdp2020_3 pop2020_1 pop2020_2 pop2020_3",
         )
     },
     "numbered channels by turns": WIDE[["label", "t0", "t3", "t1", "t4", "t2", "t5"]].set_axis(
@@ -144,6 +145,10 @@ def test_tenths_of_a_second_are_not_cut_into_channels(saved):
     table = pd.DataFrame(x, columns=[f"t{step / 10}" for step in range(120)]).assign(label=Y)
     check(load_series(saved(table)), x[:, None])
     check(load_series(saved(table.sort_index(axis=1))), x[:, None])
+    check(
+        load_series(saved(table.rename(columns=lambda name: name.replace("t", "ch"))), channels_last=False),
+        x.reshape(12, 12, 10),
+    )
 
 
 def test_names_with_two_counts_ask_which_is_the_channel(saved):

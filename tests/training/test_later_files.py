@@ -5,9 +5,12 @@ import pandas as pd
 import pytest
 
 import quanvo
-from quanvo.data import Cases, DataError, ReadOptions
+from quanvo.data import Cases, DataError, ReadOptions, load
 from quanvo.training.model import Preparation, TrainedModel
 from quanvo.training.settings import Settings
+from quanvo.training.study import reading_like
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*Columns left out")
 
 STEPS = [f"t{step}" for step in range(12)]
 RELAPSE = ["no"] * 30 + ["yes"] * 10
@@ -45,8 +48,23 @@ def test_the_chosen_columns_keep_their_roles(table, tmp_path, quick, label):
 
 def test_no_other_column_stands_in_for_a_chosen_label(table, tmp_path, quick):
     quanvo.train(table("a.csv"), tmp_path / "run", read=ReadOptions(label="relapse", ignore="age"), **quick)
-    with pytest.raises(DataError, match="no labels"):
+    with pytest.raises(DataError, match="labels from 'relapse'"):
         quanvo.evaluate(tmp_path / "run", table("b.csv", without=["relapse"]))
+
+
+def test_a_position_never_takes_a_step_from_another_layout(table, tmp_path, quick):
+    def step_counts(run, path):
+        return load(path, reading_like(run.folder, run.model, path, None), labelled=False).train.x.shape[2]
+
+    path = table("a.csv", without=["relapse"])
+    named = quanvo.train(path, tmp_path / "named", read=ReadOptions(ignore="last"), **quick)
+    table("a.csv", without=["relapse", "age", "outcome"])
+    assert step_counts(named, path) == 12
+
+    path, read = table("b.csv", without=["relapse"], header=False), ReadOptions(label=13, ignore="last")
+    bare = quanvo.train(path, tmp_path / "bare", read=read, **quick)
+    assert step_counts(bare, table("c.csv", without=["relapse"], header=False)) == 12
+    assert step_counts(bare, table("d.csv", without=["relapse", "age"], header=False)) == 12
 
 
 def test_the_runs_own_file_needs_no_option_again(table, tmp_path, quick):

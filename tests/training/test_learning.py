@@ -202,4 +202,4 @@ def test_a_class_that_is_held_out_only_as_copies_is_named(write_data, tmp_path, 
     run = quanvo.train(
         write_data(labels=labels, x=waves(labels) * (labels == "busy")[:, None]), tmp_path / "run", **quick
     )
-    assert "That leaves no test case of 'idle'." in RunRecord.read(run.folder).remarks()
+    assert "There is no test case of 'idle'." in RunRecord.read(run.folder).remarks()

@@ -46,3 +46,36 @@ def test_subjects_that_cannot_be_spared_are_shared_and_the_run_says_so(record, c
     found = record(wide(subjects, subjects % classes))
     assert len(found.split.test) == 8
     assert any("subjects in training" in line for line in found.remarks())
+
+
+def test_a_rare_class_is_tested_or_named(record):
+    subjects = np.repeat(range(11), 4)
+    labels = np.array(["well"] * 7 + ["ill"] * 3 + ["odd"])[subjects]
+    found = record(wide(subjects, labels))
+    assert set(labels[list(found.split.test)]) == {"well", "ill"}
+    assert "There is no test case of 'odd'." in found.remarks()
+
+
+@pytest.mark.parametrize("form", [wide, long])
+def test_a_numbered_participant_is_a_subject_and_no_channel(record, form):
+    subjects = np.repeat(range(10), 4)
+    found = record(form(subjects, subjects % 2).rename(columns={"subject": "participant"}))
+    assert (found.shares_subjects, len(found.preparation.mean), found.preparation.size) == (False, 1, (12,))
+
+
+def test_another_id_that_stands_for_the_subject_is_named(record):
+    trials = np.arange(40) % 10
+    found = record(wide(trials, trials % 2).rename(columns={"subject": "trial"}))
+    assert "table.csv: Series with the same 'trial' count as one subject." in found.remarks()
+
+
+@pytest.mark.parametrize("largest", range(6))
+def test_a_subject_with_most_of_the_series_stays_in_training(record, largest):
+    subjects = np.repeat(range(6), [50 if subject == largest else 2 for subject in range(6)])
+    found = record(wide(subjects, np.arange(60) % 2))
+    assert (len(found.split.train), found.shares_subjects) == (56, False)
+
+
+def test_a_missing_subject_does_not_mix_the_others_in_regression(record):
+    subjects = np.repeat([*"abcdefgh", None], 4)
+    assert record(wide(subjects, np.linspace(0, 1, 36))).shares_subjects is False

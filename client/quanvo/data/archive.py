@@ -11,8 +11,7 @@ import numpy as np
 
 from .cases import Reading, as_cases
 from .errors import DataError
-from .labels import Task
-from .options import ReadOptions
+from .options import ReadOptions, Task
 
 STAMPED_VALUE = re.compile(r"\([^()]*,([^,()]*)\)")
 

@@ -4,22 +4,23 @@ import zipfile
 import zlib
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from .cases import Cases, Reading, as_cases
-from .errors import DataError, listed
-from .options import ReadOptions, is_position
+from .errors import DataError, listed, missing_label
+from .options import ReadOptions
 
 VALUES = ("x", "data", "images", "series")
 LABELS = ("y", "labels", "label", "targets", "target")
 
 
-def read_npz(path: Path, options: ReadOptions) -> list[Reading]:
+def read_npz(path: Path, options: ReadOptions, labelled: bool) -> list[Reading]:
     """One reading, or two if the file has training and test arrays."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-            readings = [_split(arrays, split, options) for split in ("", "train", "test")]
+            readings = [_split(arrays, split, options, labelled) for split in ("", "train", "test")]
             names = arrays.files
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise DataError(f"This is not a whole .npz file: {error}.") from error
@@ -33,17 +34,19 @@ def read_npz(path: Path, options: ReadOptions) -> list[Reading]:
     )
 
 
-def _split(arrays: np.lib.npyio.NpzFile, split: str, options: ReadOptions) -> Reading | None:
+def _split(arrays: np.lib.npyio.NpzFile, split: str, options: ReadOptions, labelled: bool) -> Reading | None:
     x = _array(arrays, VALUES, split)
     if x is None:
         return None
     if x.dtype.kind not in "biuf":
         raise DataError(f"x must hold real numbers, but its type is {x.dtype}.")
-    label = options.column_choices.get("label")
-    usual = label is None or (options.label is None and is_position(label))
-    y = _array(arrays, LABELS if usual else (str(label).lower(),), split)
+    earlier = options.earlier or {"width": None}
+    label = earlier.get("label") if options.label is None and not earlier["width"] else options.label
+    y = _array(arrays, LABELS if label is None else (str(label).lower(),), split)
     if y is None and options.label is not None and not options.unlabelled:
         raise DataError(f"--label {options.label} is not among its arrays {listed(arrays.files)}.")
+    if y is None and label is not None and labelled:
+        raise missing_label(str(label))
     cases = as_images(x, options) if _holds_images(x, options) else _series(x, options)
     if y is None:
         return Reading(cases)
@@ -57,7 +60,8 @@ def _split(arrays: np.lib.npyio.NpzFile, split: str, options: ReadOptions) -> Re
         if not np.isin(y, np.arange(classes.size)).all():
             raise DataError(f"y must count from 0 to {classes.size - 1}, one number for each of `classes`.")
         y = classes.reshape(-1)[y.astype(int)]
-    return Reading(replace(cases, y=y), None if classes is None else "classification")
+    choices: dict[str, Any] | None = None if label is None else {"label": label, "ignore": [], "width": None}
+    return Reading(replace(cases, y=y), None if classes is None else "classification", choices=choices)
 
 
 def _array(arrays: np.lib.npyio.NpzFile, words: tuple[str, ...], split: str) -> np.ndarray | None:

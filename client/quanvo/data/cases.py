@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from .errors import DataError, listed
-from .labels import Task
-from .options import Kind
+from .options import Kind, Task
 
 MAX_PADDING = 2**28  # values; beyond it, padding may be at most 20 times the data
 _LARGE = 1e4  # below it, a change in the eighth digit is more likely rounding than a signal on an offset
@@ -54,6 +53,7 @@ class Dataset:
     train: Cases
     test: Cases | None = None
     notes: tuple[str, ...] = ()
+    choices: dict[str, Any] | None = None  # the columns that options chose, for reading later files alike
 
 
 @dataclass
@@ -64,6 +64,7 @@ class Reading:
     task: Task | None = None
     notes: list[str] = field(default_factory=list)
     lines: np.ndarray | None = None
+    choices: dict[str, Any] | None = None
 
     def place(self, case: int) -> str:
         return f"case {case + 1}" if self.lines is None else f"line {self.lines[case]}"

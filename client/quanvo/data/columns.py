@@ -7,7 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from .errors import DataError, listed
+from .choices import chosen_columns
+from .errors import DataError
 from .labels import key
 from .options import ReadOptions
 from .roles import NAMES, role_of
@@ -34,19 +35,7 @@ class Columns:
 
 def assign_columns(table: Table, options: ReadOptions, labelled: bool, label_first: bool) -> Columns:
     """`label_first` says that the format's convention, without a header, is a label and then the values."""
-    ignored = {_named(table, column, "--ignore") for column in options.ignore or ()}
-    given = {
-        role: _named(table, column, flag)
-        for role, flag, column in (
-            ("label", "--label", None if options.unlabelled else options.label),
-            ("id", "--id-column", options.id_column),
-            ("time", "--time-column", options.time_column),
-            ("channel", "--channel-column", options.channel_column),
-        )
-        if column is not None
-    }
-    if len({*given.values(), *ignored}) < len(given) + len(ignored):
-        raise DataError("The options give one column two roles.")
+    given, ignored = chosen_columns(table, options)
     taken = {*ignored, *given.values()}
     free = [column for column in table.frame.columns if column not in taken]
     suggested = {column: found for column in free if (found := role_of(table.name(column)))}
@@ -75,22 +64,6 @@ def stem(name: str) -> str:
     """What the names of a series' steps have in common: `t#` for t0, t1 and `#` for 0.5 or a date."""
     name = re.sub(r"[\W_]*\d[\d\W_]*", "#", name.casefold())
     return re.sub(r"#[et]#z?", "#", name)
-
-
-def _named(table: Table, column: str | int, flag: str) -> int:
-    columns = list(table.frame.columns)
-    matches = [
-        c for c in columns if isinstance(column, str) and table.name(c) and key(table.name(c)) == key(column)
-    ]
-    matches = matches or {"first": columns[:1], "last": columns[-1:]}.get(key(column), [])
-    matches = matches or [c for c in columns if str(c + 1) == str(column)]
-    if len(matches) != 1:
-        known = f"The columns are {listed(table.names)}" if table.names else "The table has no header"
-        raise DataError(
-            f"{flag} {column} matches {len(matches)} columns. {known}; a number from 1 to {columns[-1] + 1}, "
-            "first or last also names one."
-        )
-    return matches[0]
 
 
 def _by_name(table: Table, free: list[int], role: str, ranks: dict[int, int]) -> int | None:
@@ -268,6 +241,10 @@ def _drop_other_columns(table: Table, columns: Columns) -> None:
         if among_values or _holds_quantities(table, column):
             table.numbers(column)  # raises, naming the cell
     ids = [c for c in numeric if (role_of(table.name(c)) or ("",))[0] in ("id", "time")]
+    if people := [c for c in numeric if c not in ids and SUBJECT.fullmatch(table.name(c))]:
+        # In long form, one that changes within a series is a channel, such as a computer's user time.
+        fixed = _odd_columns(table, columns) if columns.long else people
+        ids += [column for column in people if column in fixed]
     if left_out := text + ids:
         table.notes.append(f"Columns left out: {table.shown(*left_out)}.")
         if columns.id is None and table.frame[left_out[0]].is_unique:

@@ -9,6 +9,11 @@ class DataError(QuanvoError, ValueError):
     """Data that cannot be read, or that could be read in more than one way."""
 
 
+def missing_label(name: str) -> DataError:
+    """No other column may stand in, or a model would be scored against what it never learnt."""
+    return DataError(f"Training took its labels from {listed([name])}, which is not here. Pass --label.")
+
+
 def listed(values: Iterable[object], limit: int = 8) -> str:
     """Some of a user's names, short enough for a message."""
     names = [shown(str(value)) for value in values]

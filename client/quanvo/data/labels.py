@@ -5,13 +5,12 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from .errors import DataError, listed
-
-Task = Literal["classification", "regression"]
+from .options import Task
 
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
 NO_LABEL = ("", "?", "nan", "#n/a")

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from .cases import Reading, blank_series, check_digits, filled_cases
-from .columns import Columns, assign_columns, stem
+from .choices import recorded_choices, with_earlier_choices
+from .columns import SUBJECT, Columns, assign_columns, stem
 from .errors import DataError, listed
 from .labels import key, natural_order
 from .options import ReadOptions
@@ -20,7 +21,7 @@ from .table import Table, open_table
 
 def read_table(path: Path, options: ReadOptions, labelled: bool) -> Reading:
     table = open_table(path, options)
-    options = options.for_columns(table.names, labelled)
+    options = with_earlier_choices(table, options, labelled)
     columns = assign_columns(table, options, labelled, label_first=path.suffix.lower() in (".tsv", ".txt"))
     if columns.long:
         steps = Steps(columns.values, tuple(table.name(c) or str(c + 1) for c in columns.values))
@@ -46,10 +47,10 @@ def read_table(path: Path, options: ReadOptions, labelled: bool) -> Reading:
         _refuse_copies_of_the_label(values, y, channels, steps)
     names = channels if len(channels) > 1 else None
     check_digits(values[0], names, partial(_as_written, table, columns, steps))
-    notes = table.notes
+    notes, choices = table.notes, recorded_choices(table, options)
     del table  # its cells take twice the memory of the series, and filling needs room of its own
     cases = replace(filled_cases(values, y), ids=ids, subjects=subjects, channels=names, steps=steps.names)
-    return Reading(cases, None, notes, lines)
+    return Reading(cases, None, notes, lines, choices)
 
 
 def _as_written(table: Table, columns: Columns, steps: Steps, channel: int) -> np.ndarray:
@@ -96,9 +97,11 @@ def _subjects(table: Table, columns: Columns, first_rows: pd.Index) -> np.ndarra
         return None
     codes, words = table.words(column)
     codes = codes[first_rows]
-    if codes.min() < 0 or not 1 < len(np.unique(codes)) < len(codes):
+    if not 1 < len(np.unique(codes)) < len(codes):
         return None
-    return words[codes]
+    if not SUBJECT.fullmatch(table.name(column)):
+        table.notes.append(f"Series with the same {table.shown(column)} count as one subject.")
+    return np.append(words, "")[codes]
 
 
 def _channel_of_rows(table: Table, columns: Columns) -> tuple[np.ndarray, list[str]]:

@@ -9,8 +9,7 @@ import numpy as np
 from . import labels, sources
 from .cases import Cases, Dataset, Reading
 from .errors import DataError, listed
-from .labels import Task
-from .options import Kind, ReadOptions
+from .options import Kind, ReadOptions, Task
 
 
 def load(
@@ -57,7 +56,9 @@ def load(
         if unseen := [name for name in classes if name not in names]:
             notes.append(f"Classes with no training case: {listed(unseen)}.")
     kind: Kind = "images" if train.lengths is None else "series"
-    return Dataset(name, kind, task, classes, train, rest[0] if rest else None, tuple(notes))
+    return Dataset(
+        name, kind, task, classes, train, rest[0] if rest else None, tuple(notes), parts[0][1].choices
+    )
 
 
 def load_series(path: str | Path, split: str | None = None, **options: Any) -> tuple[Any, np.ndarray | None]:

@@ -1,17 +1,12 @@
 """What a user can say about a file that does not speak for itself."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self, get_args
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
 
 from .errors import DataError, listed
-from .labels import Task, key
 
 Kind = Literal["series", "images"]
-ROLES = ("label", "id_column", "time_column", "channel_column")
-
-
-def is_position(column: str | int) -> bool:
-    return key(column).isdigit() or key(column) in ("first", "last")
+Task = Literal["classification", "regression"]
 
 
 def _help(text: str, choices: tuple[str, ...] = ()) -> dict[str, Any]:
@@ -63,7 +58,7 @@ class ReadOptions:
     channels: tuple[str, ...] | None = None
     steps: tuple[str, ...] | None = None
     image_shape: tuple[int, ...] | None = None
-    earlier: dict[str, Any] | None = None  # the `column_choices` of its training
+    earlier: dict[str, Any] | None = None  # its data's `Dataset.choices`
 
     def __post_init__(self) -> None:
         for name, option in self.__dataclass_fields__.items():
@@ -78,34 +73,6 @@ class ReadOptions:
             raise DataError(f"--encoding {self.encoding} is unknown. Try cp1252 or utf-16.") from error
         if isinstance(self.ignore, str | int):
             object.__setattr__(self, "ignore", (self.ignore,))
-
-    @property
-    def column_choices(self) -> dict[str, Any]:
-        """The options that name columns, over any `earlier` ones."""
-        own = {role: column for role in ROLES if (column := getattr(self, role)) is not None}
-        named = {key(column) for column in (*own.values(), *(self.ignore or ()))}
-        earlier = self.earlier or {}
-        kept = {role: earlier[role] for role in ROLES if role in earlier and key(earlier[role]) not in named}
-        ignored = [column for column in earlier.get("ignore", ()) if key(column) not in named]
-        return kept | own | {"ignore": (*ignored, *(self.ignore or ()))}
-
-    def for_columns(self, names: list[str] | None, labelled: bool) -> Self:
-        """These options, and the `earlier` ones that apply to a table with these column names.
-
-        Positions apply only to a `labelled` table, since they shift where the label is left out.
-        """
-        if not self.earlier:
-            return self
-        present = {key(name) for name in names or ()}
-
-        def applies(column: str | int) -> bool:
-            return key(column) in present or (labelled and is_position(column))
-
-        earlier = {role: column for role, column in self.earlier.items() if role in ROLES and applies(column)}
-        earlier["ignore"] = list(filter(applies, self.earlier["ignore"]))
-        if names and "label" in self.earlier and not is_position(self.earlier["label"]):
-            earlier.setdefault("label", "none")  # no other column may stand in for it
-        return replace(self, earlier=None, **replace(self, earlier=earlier).column_choices)
 
     @property
     def text_encoding(self) -> str:

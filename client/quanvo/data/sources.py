@@ -47,7 +47,7 @@ def read(path: Path, options: ReadOptions, labelled: bool) -> list[Reading]:
         if path.is_dir() or suffix in images.SUFFIXES:
             return [images.read_images(path, options)]
         if suffix == ".npz":
-            return arrays.read_npz(path, options)
+            return arrays.read_npz(path, options, labelled)
         if suffix in (".ts", ".arff"):
             return [(archive.read_ts if suffix == ".ts" else archive.read_arff)(path, options)]
         if suffix in SUFFIXES:

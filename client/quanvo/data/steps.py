@@ -13,6 +13,7 @@ from .table import Table
 
 LAG = re.compile(r"lag|t ?-", re.IGNORECASE)  # these may count back in time
 YEAR = re.compile(r"\D*(19|20)\d\d\D*")
+CHANNEL_WORD = re.compile(r"ch|chan|channel|dim|sensor|var|feature", re.IGNORECASE)
 _CHANNEL = r"([^\W\d].*?|(?=\d+_))"  # it may also follow the step, as in 0_x
 WHOLE_STEP = re.compile(_CHANNEL + r"((?:(?<=[_ ])-)?\d+)(\D*)")
 DECIMAL_STEP = re.compile(_CHANNEL + r"((?:(?<=[_ ])-)?\d+(?:\.\d+)?)(\D*)")
@@ -41,7 +42,7 @@ def ordered_steps(table: Table, columns: list[int], options: ReadOptions) -> Ste
     runs = _on_a_decimal_clock(table, columns) if any("." in name for name in names.values()) else {}
     if not runs:
         channels = _numbered(table, columns, WHOLE_STEP)
-        if counted := _counted(table, channels, options):
+        if not _are_years(channels) and (counted := _counted(table, channels, options)):
             return counted
         runs = _plain_channels(channels, columns) or _one_series(table, channels, columns)
     order = [column for run in runs.values() for column in _unless_sorted_as_text(run, names)]
@@ -51,14 +52,18 @@ def ordered_steps(table: Table, columns: list[int], options: ReadOptions) -> Ste
 
 
 def _numbered(table: Table, columns: list[int], pattern: re.Pattern[str]) -> Numbered:
-    """Empty unless each name is another step of a channel. A year, as in X2020.01, is no channel."""
+    """Empty unless each name is another step of a channel."""
     channels: Numbered = {}
     for column in columns:
         if not (name := pattern.fullmatch(table.name(column))):
             return {}
         channels.setdefault((name[1] + name[3]).strip("_-.[]() "), {})[float(name[2])] = column
-    distinct = sum(map(len, channels.values())) == len(columns)
-    return channels if distinct and not all(map(YEAR.fullmatch, channels)) else {}
+    return channels if sum(map(len, channels.values())) == len(columns) else {}
+
+
+def _are_years(channels: Numbered) -> bool:
+    """As in X2020.01, X2020.02, X2021.01."""
+    return len(channels) > 1 and len(set(map(stem, channels))) == 1 and all(map(YEAR.fullmatch, channels))
 
 
 def _shared_steps(channels: Numbered) -> list[float]:
@@ -72,7 +77,7 @@ def _on_a_decimal_clock(table: Table, columns: list[int]) -> Runs:
     """Even spacing tells the times t0.9, t1.0 from the channels and steps ch1.9, ch1.10, ch2.1."""
     channels = _numbered(table, columns, DECIMAL_STEP)
     steps = _shared_steps(channels)
-    if not any(step % 1 for step in steps):
+    if not any(step % 1 for step in steps) or any(map(CHANNEL_WORD.fullmatch, channels)):
         return {}
     steps.sort(reverse=steps[0] > steps[-1])
     waits = abs(np.diff(steps))

@@ -132,8 +132,8 @@ def _width(file: TextIO, seen: Preview) -> int:
 
 def _parsed(file: TextIO, seen: Preview, width: int, options: ReadOptions) -> pd.DataFrame:
     # As text, a class called NA is not missing, and an id keeps all its digits.
-    chosen = options.column_choices
-    named = {key(chosen.get(role)) for role in ("label", "id_column", "channel_column")}
+    sources = vars(options), options.earlier or {}
+    named = {key(own.get(role)) for own in sources for role in ("label", "id_column", "channel_column")}
     words = {column for column in seen.text if column < width} | {
         column
         for column, name in enumerate((seen.names or [])[:width])

@@ -37,6 +37,7 @@ class DataRecord(Value):
     test: str | None
     read: dict[str, Any]
     notes: tuple[str, ...]
+    choices: dict[str, Any] | None = None
 
 
 class RunRecord(Value):
@@ -49,7 +50,7 @@ class RunRecord(Value):
     split: Split
     learnt: tuple[str, ...] = ()  # digests of the cases that this model must not be tested on
     copies: int = 0  # of those, among the cases that were held out for the test
-    untested: tuple[str, ...] = ()  # the classes that were held out only as such copies
+    untested: tuple[str, ...] = ()  # the classes that no test case has
     shares_subjects: bool | None = None  # between test and training; None where the data name no subjects
 
     @classmethod
@@ -74,7 +75,7 @@ class RunRecord(Value):
             )
             lines.append(f"{self.copies:,} held-out cases equal a case that the model learns from. {fate}.")
         if self.untested:
-            lines.append(f"That leaves no test case of {listed(self.untested)}.")
+            lines.append(f"There is no test case of {listed(self.untested)}.")
         if self.shares_subjects:
             lines.append("Some test cases are of subjects in training, so new subjects may score lower.")
         elif self.shares_subjects is not None:

@@ -13,6 +13,7 @@ from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.seeds import derive_seed
 from quanvo_circuits.values import Value
 
+_TRAIN, _VALIDATION, _TEST = range(3)
 _FEWEST_SUBJECTS = 5  # so that one of them is about the usual test share
 
 
@@ -98,11 +99,20 @@ def _parts_by_subject(cases: Cases, validation: float, test: float, seed: int) -
     if cases.subjects is None:
         return None
     _, first_rows, subject = np.unique(cases.subjects, return_index=True, return_inverse=True)
-    subjects = _parts(take(cases, first_rows), validation, test, seed)
-    parts = [np.flatnonzero(np.isin(subject, chosen)) for chosen in subjects]
-    y = np.asarray(cases.y)
-    learns_every_class = y.dtype.kind == "f" or np.isin(y, y[parts[0]]).all()
-    return parts if len(first_rows) >= _FEWEST_SUBJECTS and len(parts[0]) > 1 and learns_every_class else None
+    if len(first_rows) < _FEWEST_SUBJECTS:
+        return None
+    y, part_of = np.asarray(cases.y), np.full(len(first_rows), _TRAIN)
+    spare = np.flatnonzero(np.bincount(subject) <= len(cases) / 3)  # training cannot do without a larger one
+    for part, chosen in enumerate(_parts(take(cases, first_rows[spare]), validation, test, seed)):
+        part_of[spare[chosen]] = part
+    classes = () if y.dtype.kind == "f" else np.unique(y)
+    # So few subjects are held out that the proportions alone would often leave a class untested.
+    for label in np.setdiff1d(classes, y[part_of[subject] == _TEST]) if test and len(classes) else ():
+        learnt = (y[first_rows] == label) & (part_of == _TRAIN)
+        if learnt.sum() > 1 and learnt[spare].any():
+            part_of[np.random.default_rng(seed).choice(spare[learnt[spare]])] = _TEST
+    parts = [np.flatnonzero(part_of[subject] == part) for part in (_TRAIN, _VALIDATION, _TEST)]
+    return parts if len(parts[_TRAIN]) > 1 and np.isin(classes, y[parts[_TRAIN]]).all() else None
 
 
 def choose_split(dataset: Dataset, pool: Cases, settings: Settings) -> Split:

@@ -28,6 +28,7 @@ from quanvo_circuits.errors import InvalidRequest
 from quanvo_circuits.options import BackendOptions
 
 Source = str | Path | Dataset
+_FILE_FORMAT = ("header", "decimal", "encoding", "sheet", "channels_last")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,8 +48,9 @@ class LoadedData:
             fingerprint=fingerprint(pool),
             source=None if isinstance(source, Dataset) else _findable(source),
             test=_findable(test) if test else None,
-            read=_given(read or ReadOptions()),
+            read={name: value for name, value in vars(read or ReadOptions()).items() if value is not None},
             notes=dataset.notes,
+            choices=dataset.choices,
         )
         return cls(dataset, pool, record)
 
@@ -61,18 +63,14 @@ def _findable(source: str | Path) -> str:
 def reading_like(
     run: str | Path, model: TrainedModel, source: Source, read: ReadOptions | None
 ) -> ReadOptions:
-    """`read`, with the columns chosen for `run`, and for the run's own files with all its options."""
+    """`read`, with the columns chosen for `run`, and for the run's own files with their format."""
     read = read or ReadOptions()
     if record := RunRecord.read(Path(run)):
-        then = ReadOptions(**record.data.read)
-        read = dataclasses.replace(read, earlier=then.column_choices)
         if not isinstance(source, Dataset) and _findable(source) in (record.data.source, record.data.test):
-            read = ReadOptions(**_given(then) | _given(read) | read.column_choices)
+            unset = {name: record.data.read.get(name) for name in _FILE_FORMAT if getattr(read, name) is None}
+            read = dataclasses.replace(read, **unset)
+        read = dataclasses.replace(read, earlier=record.data.choices)
     return model.preparation.reading(read)
-
-
-def _given(read: ReadOptions) -> dict[str, Any]:
-    return {name: value for name, value in vars(read).items() if value is not None}
 
 
 def asked_for(given: dict[str, Any], backend: BackendOptions, init: str | Path | None) -> dict[str, Any]:
@@ -114,7 +112,7 @@ def _new_split(data: LoadedData, settings: Settings, earlier: RunRecord | None) 
     learnt = {digests[row] for row in split.train + split.validation}.union(earlier.learnt if earlier else ())
     new = tuple(row for row in split.test if digests[row] not in learnt)
     scored, y = split.test if settings.test_on_copies else new, np.asarray(data.pool.y)
-    lost = np.setdiff1d(y[list(split.test)], y[list(scored)]).tolist() if data.dataset.classes else ()
+    lost = np.setdiff1d(y, y[list(scored)]).tolist() if data.dataset.classes and split.test else ()
     return {
         "split": split.replace(test=scored),
         "untested": tuple(lost),
