@@ -32,13 +32,13 @@ def read_table(path: Path, options: ReadOptions, labelled: bool) -> Reading:
         case, ids = _entries(table, columns.id, "id")
         values, channels = _gathered(table, columns, steps, case, len(ids))
     else:
-        case, ids = np.arange(len(table.frame)), _row_ids(table, columns)
+        case, ids = np.arange(len(table.frame)), _row_words(table, columns.id)
         values = table.matrix(steps.columns).reshape(len(case), len(steps.channels), -1)
         channels = steps.channels
     if len(steps.channels) > 1 and not options.channels:
         table.notes.append(f"The channels are {listed(channels)}.")
     first_rows = pd.Series(case).drop_duplicates().index
-    lines, subjects = table.frame.index[first_rows].to_numpy(), _subjects(table, columns, first_rows)
+    lines, subjects = table.frame.index[first_rows].to_numpy(), _subjects(table, columns, first_rows, ids)
     if (empty := np.isnan(values).all(axis=(1, 2))).any():
         raise DataError(f"The series in line {lines[empty.argmax()]} has no values. Remove it.")
     y = None
@@ -83,25 +83,24 @@ def _refuse_copies_of_the_label(
             raise DataError(f"Column {listed([name])} is the label again, as numbers. Remove or --ignore it.")
 
 
-def _row_ids(table: Table, columns: Columns) -> np.ndarray | None:
-    if columns.id is None:
-        return None
-    codes, words = table.words(columns.id)
-    return np.append(words, "")[codes]
-
-
-def _subjects(table: Table, columns: Columns, first_rows: pd.Index) -> np.ndarray | None:
-    """Each series' subject, or else its id, if some have several series."""
-    column = columns.id if columns.subject is None else columns.subject
+def _row_words(table: Table, column: int | None, rows: pd.Index | slice = slice(None)) -> np.ndarray | None:
     if column is None:
         return None
     codes, words = table.words(column)
-    codes = codes[first_rows]
-    if not 1 < len(np.unique(codes)) < len(codes):
+    return np.append(words, "")[codes[rows]]
+
+
+def _subjects(
+    table: Table, columns: Columns, first_rows: pd.Index, ids: np.ndarray | None
+) -> np.ndarray | None:
+    """Each series' subject, or else its id, if some have several series."""
+    column = columns.id if columns.subject is None else columns.subject
+    subjects = ids if column == columns.id else _row_words(table, column, first_rows)
+    if column is None or subjects is None or not 1 < len(pd.unique(subjects)) < len(subjects):
         return None
     if not SUBJECT.fullmatch(table.name(column)):
         table.notes.append(f"Series with the same {table.shown(column)} count as one subject.")
-    return np.append(words, "")[codes]
+    return subjects
 
 
 def _channel_of_rows(table: Table, columns: Columns) -> tuple[np.ndarray, list[str]]:
