@@ -12,12 +12,12 @@ from qiskit_aer.noise import NoiseModel
 
 import quanvo
 from benchmarks.timing import duration, figure, print_table, side_by_side
-from quanvo_circuits.compiling import compile_circuit
-from quanvo_circuits.experiment import eigenvalues
-from quanvo_circuits.kernels.threads import follow
+from quanvo_circuits.devices.transpiling import compile_circuit
+from quanvo_circuits.gates.experiment import eigenvalues
 from quanvo_circuits.programs import lower
 from quanvo_circuits.request import Request
-from quanvo_circuits.shifts import ParameterShift
+from quanvo_circuits.running.shifts import ParameterShift
+from quanvo_circuits.simulators.fast.simd.threads import follow
 
 PATCHES = 2048
 

@@ -12,13 +12,13 @@ from qiskit_ibm_runtime import fake_provider
 
 import quanvo
 from benchmarks.timing import duration, figure, print_table
+from quanvo_circuits.contract.options import BackendOptions
 from quanvo_circuits.devices import device_named
 from quanvo_circuits.devices.regions import regions_for
 from quanvo_circuits.devices.routing import route
 from quanvo_circuits.drawing import encoding_circuit
-from quanvo_circuits.options import BackendOptions
-from quanvo_circuits.programs.encoding import encoding_for
-from quanvo_circuits.programs.quanv1d import moment_circuits
+from quanvo_circuits.programs.quanv.encoding import encoding_for
+from quanvo_circuits.programs.quanv.program import moment_circuits
 
 
 def layer(wires, layers, out_channels):

@@ -6,11 +6,11 @@ Quanvo's time includes each wire's mean and variance. NumPy's is for the counts 
 import numpy as np
 
 from benchmarks.timing import duration, figure, print_table, side_by_side
-from quanvo_circuits.circuit import Circuit, z_on_each
-from quanvo_circuits.engines.sampling import sample
-from quanvo_circuits.experiment import Experiment
-from quanvo_circuits.kernels.threads import follow
-from quanvo_circuits.readout import PERFECT
+from quanvo_circuits.gates.circuit import Circuit, z_on_each
+from quanvo_circuits.gates.experiment import Experiment
+from quanvo_circuits.gates.readout import PERFECT
+from quanvo_circuits.simulators.fast.sampling.shots import sample
+from quanvo_circuits.simulators.fast.simd.threads import follow
 
 
 def compare(qubits, shots):

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from benchmarks.timing import duration, print_table
 from quanvo_circuits import wire
-from quanvo_circuits.custom.spec import GATES
+from quanvo_circuits.contract.custom_spec import GATES
 from quanvo_circuits.request import Request
 from tests.service.jobs import job
 from tests.services import HAS_REDIS, RunningService, eventually

@@ -11,8 +11,9 @@ import urllib3
 
 from benchmarks.timing import duration, figure, print_table, side_by_side
 from quanvo.remote import Service
-from quanvo_circuits import execution, wire
+from quanvo_circuits import wire
 from quanvo_circuits.request import Request
+from quanvo_circuits.running import execution
 from quanvo_service.processes import Child
 from tests.services import RunningService
 

@@ -24,8 +24,8 @@ CAP = 500  # QPU seconds for fine-tuning; the evaluation gets a fifth of that, s
 @contextlib.contextmanager
 def service_with_stand_in(folder):
     sys.path.insert(0, str(Path(__file__).parent.parent))
+    from quanvo_service.stand_in import StandIn
     from tests.services import RunningService
-    from tests.stand_in import StandIn
 
     with StandIn() as ibm:
         environment = ibm.environment | {"QUANVO_IBM_SUBMISSIONS_PER_MINUTE": "1000"}

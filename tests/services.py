@@ -110,7 +110,7 @@ class RunningService:
 def _role(command):
     if not command or "quanvo-tether" in command:
         return None
-    if "quanvo_service.compute" in command:
+    if "quanvo_service.workers.compute" in command:
         return "compute"
     if "quanvo_service" in command:
         return "hardware" if "--hardware" in command else command[command.index("quanvo_service") + 1]

@@ -12,9 +12,9 @@ from qiskit_aer.noise import NoiseModel
 
 import quanvo
 from benchmarks.everything.measuring import Case
-from quanvo_circuits.compiling import compile_circuit
-from quanvo_circuits.plan import Plan
+from quanvo_circuits.devices.transpiling import compile_circuit
 from quanvo_circuits.request import Request
+from quanvo_circuits.running.plan import Plan
 
 FEZ, SHOTS = {"name": "fast:fake_fez"}, {"shots": 700}
 AT_END = {"noise": {"channel": "readout", "p": 0.03}}

@@ -23,9 +23,10 @@ qiskit.transpile(encoding_circuit(5), fake.FakeFez())
 
 def _without_a_cache(folder):
     """An empty cache folder, and a package beside whose kernels nothing can be written."""
-    kernels = shutil.copytree(quanvo_circuits.__path__[0], folder / "quanvo_circuits") / "kernels"
-    shutil.rmtree(kernels / "__pycache__", ignore_errors=True)
-    (kernels / "__pycache__").touch()  # unlike a mode, this stops root too
+    package = shutil.copytree(quanvo_circuits.__path__[0], folder / "quanvo_circuits")
+    for kernels in (package / "simulators" / "fast").glob("*/__init__.py"):
+        shutil.rmtree(kernels.with_name("__pycache__"), ignore_errors=True)
+        kernels.with_name("__pycache__").touch()  # unlike a mode, this stops root too
     path = os.pathsep.join([str(folder), os.environ.get("PYTHONPATH", "")])
     return os.environ | {"PYTHONPATH": path, "XDG_CACHE_HOME": str(folder), "NUMBA_CACHE_DIR": ""}
 

@@ -6,13 +6,13 @@ They come from the same gate lists that the backends run. Wire w is Qiskit's qub
 import numpy as np
 from qiskit.circuit import ParameterExpression, ParameterVector, QuantumCircuit
 
-from quanvo_circuits.arrays import Array, finite_array
-from quanvo_circuits.circuit import Circuit
-from quanvo_circuits.options import BackendOptions
-from quanvo_circuits.programs.encoding import encoding_for
+from quanvo_circuits.contract.arrays import Array, finite_array
+from quanvo_circuits.contract.options import BackendOptions
+from quanvo_circuits.contract.specs import wires_for
+from quanvo_circuits.gates.circuit import Circuit
 from quanvo_circuits.programs.hqd import pooling_circuit
-from quanvo_circuits.programs.quanv1d import filter_circuit, moment_circuits
-from quanvo_circuits.specs import wires_for
+from quanvo_circuits.programs.quanv.encoding import encoding_for
+from quanvo_circuits.programs.quanv.program import filter_circuit, moment_circuits
 
 _NO_DEVICE = BackendOptions()
 

@@ -6,12 +6,12 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import Field, StrictBool, model_validator
 
-from quanvo_circuits.arrays import Array, Shape
-from quanvo_circuits.custom.spec import CustomSpec
-from quanvo_circuits.errors import InvalidRequest
-from quanvo_circuits.options import BackendOptions
-from quanvo_circuits.specs import HqdSpec, Quanv1dSpec
-from quanvo_circuits.values import Value
+from quanvo_circuits.contract.arrays import Array, Shape
+from quanvo_circuits.contract.custom_spec import CustomSpec
+from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.options import BackendOptions
+from quanvo_circuits.contract.specs import HqdSpec, Quanv1dSpec
+from quanvo_circuits.contract.values import Value
 
 CircuitSpec: TypeAlias = Quanv1dSpec | HqdSpec | CustomSpec
 Target: TypeAlias = Literal["weights", "inputs"]

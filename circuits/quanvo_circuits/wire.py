@@ -18,7 +18,7 @@ import orjson
 import pydantic_core
 from pydantic import BaseModel
 
-from quanvo_circuits.errors import BadCall, LimitExceeded, VersionMismatch, shown
+from quanvo_circuits.contract.errors import BadCall, LimitExceeded, VersionMismatch, shown
 from quanvo_circuits.request import Request
 
 VERSION = 1

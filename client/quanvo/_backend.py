@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from quanvo._transport import InProcess, Transport, Unpickled, transport_to
-from quanvo_circuits.arrays import Array
-from quanvo_circuits.options import BackendOptions
-from quanvo_circuits.quotes import Quote
-from quanvo_circuits.readout import PERFECT, Readout, end_noise
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.options import BackendOptions
+from quanvo_circuits.contract.quotes import Quote
+from quanvo_circuits.contract.result import Result, Usage
+from quanvo_circuits.gates.readout import PERFECT, Readout, end_noise
+from quanvo_circuits.gates.seeds import derive_seed
 from quanvo_circuits.request import CircuitSpec, Request, Target
-from quanvo_circuits.result import Result, Usage
-from quanvo_circuits.seeds import derive_seed
 
 _counting = threading.Lock()
 if hasattr(os, "register_at_fork"):

@@ -1,6 +1,6 @@
 """The exceptions, under the names that users import."""
 
-from quanvo_circuits.errors import (
+from quanvo_circuits.contract.errors import (
     BudgetExceeded,
     InvalidRequest,
     JobFailed,

@@ -3,10 +3,10 @@
 import warnings
 from typing import Protocol
 
-from quanvo_circuits import execution
-from quanvo_circuits.quotes import Quote, quote_here
+from quanvo_circuits.contract.quotes import Quote, quote_here
+from quanvo_circuits.contract.result import Outcome
 from quanvo_circuits.request import Request
-from quanvo_circuits.result import Outcome
+from quanvo_circuits.running import execution
 
 
 class Transport(Protocol):

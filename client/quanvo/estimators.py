@@ -13,7 +13,7 @@ from quanvo.data import Dataset, as_cases
 from quanvo.nn import set_backend
 from quanvo.training.model import TrainedModel
 from quanvo.training.study import LoadedData, Study
-from quanvo_circuits.arrays import Array
+from quanvo_circuits.contract.arrays import Array
 
 _TAGS = {
     "capability:multivariate": True,

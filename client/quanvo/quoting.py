@@ -16,10 +16,10 @@ from torch import Tensor, nn
 
 from quanvo._backend import Backend, as_backend
 from quanvo.nn import QuantumLayer, set_backend
-from quanvo_circuits.errors import InvalidRequest
-from quanvo_circuits.quotes import IDEAL_GRADIENTS, Cost, Quote
+from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.quotes import IDEAL_GRADIENTS, Cost, Quote
+from quanvo_circuits.contract.result import Outcome, Result
 from quanvo_circuits.request import Request
-from quanvo_circuits.result import Outcome, Result
 
 
 @dataclass(frozen=True)

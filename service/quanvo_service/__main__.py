@@ -3,8 +3,8 @@
 import argparse
 import sys
 
-from quanvo_circuits.errors import QuanvoError
-from quanvo_service import key_commands, supervisor
+from quanvo_circuits.contract.errors import QuanvoError
+from quanvo_service.launch import key_commands, supervisor
 from quanvo_service.logs import configure_logs
 from quanvo_service.settings import Settings
 
@@ -49,7 +49,7 @@ def main() -> None:
 
             run_api(settings, arguments.listener)
         else:
-            from quanvo_service.worker import run_worker
+            from quanvo_service.workers.worker import run_worker
 
             run_worker(settings, on_hardware=arguments.hardware, check=arguments.check)
     except QuanvoError as error:

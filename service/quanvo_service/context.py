@@ -4,11 +4,11 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
-from quanvo_service.jobs import Jobs
-from quanvo_service.keys import Keys
-from quanvo_service.queues import Queues, open_queues
 from quanvo_service.settings import MEMORY_URL, Settings
-from quanvo_service.store import Store, connect, patiently
+from quanvo_service.storage.jobs import Jobs
+from quanvo_service.storage.keys import Keys
+from quanvo_service.storage.queues import Queues, open_queues
+from quanvo_service.storage.store import Store, connect, patiently
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from quanvo_circuits.errors import QuanvoError
+from quanvo_circuits.contract.errors import QuanvoError
 from quanvo_circuits.wire import MAX_NESTING
 
 MIB = 2**20

@@ -5,9 +5,9 @@ from qiskit import QuantumCircuit
 from qiskit.quantum_info import Statevector
 from scipy.linalg import block_diag
 
-from quanvo_circuits import execution
+from quanvo_circuits.contract.result import merge
 from quanvo_circuits.request import Request
-from quanvo_circuits.result import merge
+from quanvo_circuits.running import execution
 from tests.conformance import theory
 
 SHOTS, REPEATS = 16, 1200

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quanvo_circuits.quotes import quote_here
+from quanvo_circuits.contract.quotes import quote_here
 from quanvo_circuits.request import Request
 
 

@@ -10,11 +10,11 @@ from qiskit_aer.noise import NoiseModel
 from qiskit_aer.noise.device import basic_device_gate_errors
 from qiskit_ibm_runtime import fake_provider
 
+from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.devices import Device, device_named, fake_device_names, pinned
 from quanvo_circuits.devices.noise import native_error
-from quanvo_circuits.devices.qpu import QpuPlan
-from quanvo_circuits.errors import InvalidRequest
-from quanvo_circuits.execution import execute
+from quanvo_circuits.running.execution import execute
+from quanvo_circuits.running.qpu import QpuPlan
 from tests.devices.jobs import hqd, ibm_json, quanv1d, quote, request
 
 LINE = {(0, 1): 0.01, (1, 2): 0.02, (2, 3): 1, (3, 4): 0.03, (4, 5): 0.001}

@@ -5,10 +5,10 @@ import pytest
 from qiskit_ibm_runtime import fake_provider
 from qiskit_ibm_runtime.utils.utils import is_isa_circuit
 
+from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.devices import Device, device_named, pinned
-from quanvo_circuits.devices.qpu import QpuPlan
-from quanvo_circuits.errors import InvalidRequest
-from quanvo_circuits.execution import execute
+from quanvo_circuits.running.execution import execute
+from quanvo_circuits.running.qpu import QpuPlan
 from tests.devices.jobs import hqd, ibm_json, quanv1d, quote, request
 
 GRADIENTS = {"gradients": ["weights", "inputs"]}

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from quanvo_circuits.errors import InvalidRequest
-from quanvo_circuits.execution import execute
+from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.request import Request
+from quanvo_circuits.running.execution import execute
 from tests.devices.jobs import hqd, quanv1d, quote, request, rms
 
 GRADIENTS = {"gradients": ["weights", "inputs"]}

@@ -7,14 +7,14 @@ from qiskit.primitives import StatevectorEstimator
 from qiskit_aer.primitives import SamplerV2
 from scipy.stats import chisquare
 
+from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.result import merge
 from quanvo_circuits.devices import Device, device_named, pinned
-from quanvo_circuits.devices.cost import qpu_cost
-from quanvo_circuits.devices.packing import IDLE, draw_homes, schedule
-from quanvo_circuits.devices.qpu import QpuPlan
-from quanvo_circuits.errors import InvalidRequest
-from quanvo_circuits.execution import execute
-from quanvo_circuits.result import merge
-from quanvo_circuits.sizing import Sizing
+from quanvo_circuits.running.execution import execute
+from quanvo_circuits.running.packing import IDLE, draw_homes, schedule
+from quanvo_circuits.running.pricing import qpu_cost
+from quanvo_circuits.running.qpu import QpuPlan
+from quanvo_circuits.running.sizing import Sizing
 from tests.devices.jobs import hqd, ibm_json, quanv1d, quote, request
 
 FEZ = device_named("fake_fez")

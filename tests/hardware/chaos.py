@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from quanvo.remote import Service
-from quanvo_circuits import execution
-from quanvo_circuits.errors import JobInDoubt
-from quanvo_circuits.options import BackendOptions
+from quanvo_circuits.contract.errors import JobInDoubt
+from quanvo_circuits.contract.options import BackendOptions
 from quanvo_circuits.request import Request
+from quanvo_circuits.running import execution
+from quanvo_service.stand_in import Fault
 from tests.hardware.lab import job_body
 from tests.services import eventually
-from tests.stand_in import Fault
 
 ROLES = ("hardware", "api", "redis")
 # The call to IBM during which a process dies, and whether IBM has acted on it by then.

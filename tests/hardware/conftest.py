@@ -1,9 +1,9 @@
 import pytest
 
+from quanvo_service.stand_in import StandIn
+from quanvo_service.stand_in.loopback import only_loopback
 from tests.hardware.lab import Lab
 from tests.services import HAS_REDIS
-from tests.stand_in import StandIn
-from tests.stand_in.loopback import only_loopback
 
 
 @pytest.fixture(autouse=True, scope="package")

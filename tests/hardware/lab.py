@@ -5,10 +5,10 @@ import itertools
 
 import numpy as np
 
-from quanvo_service.keys import Keys
-from quanvo_service.store import connect
+from quanvo_service.stand_in.loopback import GUARDED_ENVIRONMENT
+from quanvo_service.storage.keys import Keys
+from quanvo_service.storage.store import connect
 from tests.services import RunningService, eventually
-from tests.stand_in.loopback import GUARDED_ENVIRONMENT
 
 QUICK = {
     "QUANVO_IBM_SUBMISSIONS_PER_MINUTE": "100000",

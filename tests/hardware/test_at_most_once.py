@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 
 import quanvo
-from quanvo_circuits.errors import BudgetExceeded, JobFailed, JobInDoubt
+from quanvo_circuits.contract.errors import BudgetExceeded, JobFailed, JobInDoubt
 from quanvo_service import hardware
 from quanvo_service.context import open_context
 from quanvo_service.hardware.record import Record
 from quanvo_service.hardware.sending import take_turn
 from quanvo_service.settings import Settings
+from quanvo_service.stand_in import TOKEN, Fault
 from tests.hardware.chaos import run_waves
 from tests.hardware.lab import SMALL, job_body
 from tests.services import eventually
-from tests.stand_in import TOKEN, Fault
 
 
 def resumed(lab, body):

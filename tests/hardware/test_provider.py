@@ -10,11 +10,11 @@ from qiskit_ibm_runtime import QiskitRuntimeService, Sampler
 from qiskit_ibm_runtime.exceptions import IBMRuntimeError
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 
-from quanvo_circuits.options import BackendOptions
+from quanvo_circuits.contract.options import BackendOptions
 from quanvo_service.hardware.failures import MaybeAccepted, ProviderError, Rejected
 from quanvo_service.hardware.provider import Provider
-from tests.stand_in import FREE_INSTANCE, PAID_INSTANCE, TOKEN, Fault
-from tests.stand_in.loopback import refuse_other_hosts
+from quanvo_service.stand_in import FREE_INSTANCE, PAID_INSTANCE, TOKEN, Fault
+from quanvo_service.stand_in.loopback import refuse_other_hosts
 
 pytestmark = pytest.mark.usefixtures("account")
 

@@ -6,9 +6,9 @@ import torch
 from qiskit import QuantumCircuit
 
 import quanvo
+from quanvo_service.stand_in import FREE_INSTANCE
 from tests.hardware.lab import job_body
 from tests.services import eventually
-from tests.stand_in import FREE_INSTANCE
 
 
 def ideal(body):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import redis
 
-from quanvo_service.redis_server import private_redis
+from quanvo_service.launch.redis_server import private_redis
 from quanvo_service.settings import Settings
 from tests.services import RunningService
 

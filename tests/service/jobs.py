@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from quanvo_circuits import execution
 from quanvo_circuits.request import Request
+from quanvo_circuits.running import execution
 
 
 def job(patches=2, seed=0, **fields):

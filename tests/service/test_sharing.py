@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 from quanvo.remote import Service
-from quanvo_circuits import execution, wire
+from quanvo_circuits import wire
 from quanvo_circuits.request import Request
+from quanvo_circuits.running import execution
 from tests.service.jobs import expected, job
 from tests.services import RunningService, eventually
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from quanvo_circuits import wire
-from quanvo_circuits.errors import BadCall, LimitExceeded, QuanvoError, VersionMismatch
+from quanvo_circuits.contract.errors import BadCall, LimitExceeded, QuanvoError, VersionMismatch
 from quanvo_circuits.request import Request
 from tests.service.jobs import job
 

@@ -7,7 +7,7 @@ import quanvo
 from quanvo.data import Dataset, as_cases
 from quanvo.training.folder import RunRecord
 from quanvo.training.splits import take
-from quanvo_circuits.errors import InvalidRequest
+from quanvo_circuits.contract.errors import InvalidRequest
 from tests.training.conftest import waves
 
 SILENT = {"controls": False, "report": False, "progress": False}

@@ -4,7 +4,7 @@ import pytest
 
 from quanvo.data import ReadOptions
 from quanvo.training.study import LoadedData, Study
-from quanvo_circuits.options import BackendOptions
+from quanvo_circuits.contract.options import BackendOptions
 
 
 def wide(subjects, labels):

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import orjson
 
+from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.values import suggestion
 from quanvo_circuits.devices.device import Device
-from quanvo_circuits.errors import InvalidRequest
-from quanvo_circuits.values import suggestion
 
 _pinned: ContextVar[Device | None] = ContextVar("device", default=None)
 

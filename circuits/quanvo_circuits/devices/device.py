@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 
 import orjson
 
-from quanvo_circuits.errors import QuanvoError
-from quanvo_circuits.readout import Readout
+from quanvo_circuits.contract.errors import QuanvoError
+from quanvo_circuits.gates.readout import Readout
 
 SNAPSHOT_FORMAT = 1
 

@@ -7,8 +7,8 @@ import numpy as np
 from qiskit.quantum_info import Choi, Kraus, SuperOp
 from qiskit_aer.noise import QuantumError, amplitude_damping_error, depolarizing_error, pauli_error
 
+from quanvo_circuits.contract.options import Noise
 from quanvo_circuits.devices.device import Device, NativeGate, Qubit
-from quanvo_circuits.options import Noise
 
 
 @lru_cache(maxsize=4096)

@@ -10,12 +10,12 @@ from qiskit import QuantumCircuit
 from qiskit.transpiler import CouplingMap, PassManager, TranspilerError
 from qiskit.transpiler.passes import SabreLayout, Unroll3qOrMore
 
-from quanvo_circuits.arrays import Array
-from quanvo_circuits.circuit import Circuit, Gate
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.options import BackendOptions
 from quanvo_circuits.devices.device import Device
 from quanvo_circuits.devices.routing import Region
-from quanvo_circuits.errors import InvalidRequest
-from quanvo_circuits.options import BackendOptions
+from quanvo_circuits.gates.circuit import Circuit, Gate
 
 _MAX_CANDIDATES = 20_000
 _MAX_SEARCH_STEPS = 1_000_000

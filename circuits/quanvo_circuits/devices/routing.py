@@ -11,10 +11,10 @@ from qiskit import QuantumCircuit
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.transpiler import Target, TranspilerError, generate_preset_pass_manager
 
-from quanvo_circuits.circuit import Circuit
+from quanvo_circuits.contract.errors import InvalidRequest, shown
 from quanvo_circuits.devices.device import Device, NativeGate
-from quanvo_circuits.errors import InvalidRequest, shown
-from quanvo_circuits.readout import Readout
+from quanvo_circuits.gates.circuit import Circuit
+from quanvo_circuits.gates.readout import Readout
 
 Region: TypeAlias = tuple[int, ...]  # physical qubits
 Step: TypeAlias = tuple[str, tuple[int, ...]]  # a gate's name and qubits

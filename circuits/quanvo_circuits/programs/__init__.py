@@ -1,12 +1,12 @@
 """Each kind of circuit, lowered to gates and angles."""
 
-from quanvo_circuits.custom.spec import CustomSpec
+from quanvo_circuits.contract.custom_spec import CustomSpec
+from quanvo_circuits.contract.specs import HqdSpec
 from quanvo_circuits.programs.base import Program
-from quanvo_circuits.programs.custom import Custom
+from quanvo_circuits.programs.custom.program import Custom
 from quanvo_circuits.programs.hqd import Hqd
-from quanvo_circuits.programs.quanv1d import LiteralQuanv1d, SharedQuanv1d
+from quanvo_circuits.programs.quanv.program import LiteralQuanv1d, SharedQuanv1d
 from quanvo_circuits.request import Request
-from quanvo_circuits.specs import HqdSpec
 
 __all__ = ["Program", "lower"]
 

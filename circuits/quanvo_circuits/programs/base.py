@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 from typing import Protocol
 
-from quanvo_circuits.arrays import Array
-from quanvo_circuits.circuit import Circuit
-from quanvo_circuits.experiment import Estimate
-from quanvo_circuits.readout import Readout
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.result import Result
+from quanvo_circuits.gates.circuit import Circuit
+from quanvo_circuits.gates.experiment import Estimate
+from quanvo_circuits.gates.readout import Readout
 from quanvo_circuits.request import Target
-from quanvo_circuits.result import Result
 
 
 class ClosedForm(Protocol):

@@ -5,14 +5,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from quanvo_circuits.arrays import Array
-from quanvo_circuits.circuit import Circuit, Gate
-from quanvo_circuits.experiment import Estimate, Experiment
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.result import Result
+from quanvo_circuits.contract.specs import HqdSpec
+from quanvo_circuits.gates.circuit import Circuit, Gate
+from quanvo_circuits.gates.experiment import Estimate, Experiment
+from quanvo_circuits.gates.readout import PERFECT, Readout
 from quanvo_circuits.programs.base import Program
-from quanvo_circuits.readout import PERFECT, Readout
 from quanvo_circuits.request import Target
-from quanvo_circuits.result import Result
-from quanvo_circuits.specs import HqdSpec
 
 
 @lru_cache(maxsize=64)
@@ -47,8 +47,8 @@ class _Products:
     def estimate(
         self, patches: Array, readout: Readout, shots: int | None, seed: int, first_patch: int
     ) -> Estimate:
-        from quanvo_circuits.engines.sampling import sample
-        from quanvo_circuits.kernels import hqd, tiles
+        from quanvo_circuits.simulators.fast.closed_forms import hqd, tiles
+        from quanvo_circuits.simulators.fast.sampling.shots import sample
 
         patches = tiles.as_input(patches)
         if shots is None:
@@ -61,7 +61,7 @@ class _Products:
         return sample(experiment, chances, (PERFECT,) * register.wires, shots)
 
     def pullback(self, patches: Array, d_means: Array, targets: Collection[Target]) -> dict[str, Array]:
-        from quanvo_circuits.kernels import hqd, tiles
+        from quanvo_circuits.simulators.fast.closed_forms import hqd, tiles
 
         # There is one observable, so every cotangent scales the same gradient.
         x, grid = tiles.as_input(patches).ravel(), tiles.Grid.of_rows(*patches.shape)

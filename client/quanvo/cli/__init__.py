@@ -8,7 +8,7 @@ from typing import Any
 import typer
 
 from quanvo.cli import quote, service, training
-from quanvo_circuits.errors import QuanvoError
+from quanvo_circuits.contract.errors import QuanvoError
 
 app = typer.Typer(
     help="Train quantum neural layers on simulators and IBM hardware.",

@@ -12,7 +12,7 @@ import typer
 
 from quanvo.data import ReadOptions
 from quanvo.training.settings import Settings
-from quanvo_circuits.errors import InvalidRequest
+from quanvo_circuits.contract.errors import InvalidRequest
 
 Group = dict[str, tuple[Any, str]]  # each option's type and help
 

@@ -19,7 +19,7 @@ from quanvo.cli.options import (
     read_options,
     with_options,
 )
-from quanvo_circuits.errors import BudgetExceeded, InvalidRequest, QuanvoError
+from quanvo_circuits.contract.errors import BudgetExceeded, InvalidRequest, QuanvoError
 
 if TYPE_CHECKING:
     from quanvo import Backend
@@ -51,7 +51,7 @@ def _shown(found: "RunQuote", backend: "Backend") -> str:
 
 def _needed(found: "RunQuote", backend: "Backend") -> float:
     """The lowest cap that lets the work finish. IBM takes caps in whole seconds, also for the last job."""
-    from quanvo_circuits.quotes import most_seconds
+    from quanvo_circuits.contract.quotes import most_seconds
 
     seconds, jobs = found.total.usage.qpu_seconds, found.total.provider_jobs
     return most_seconds(seconds, jobs) + jobs if backend.options.mode == "session" else seconds + 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from quanvo_circuits.errors import QuanvoError, shown
+from quanvo_circuits.contract.errors import QuanvoError, shown
 
 
 class DataError(QuanvoError, ValueError):

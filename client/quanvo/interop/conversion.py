@@ -12,9 +12,9 @@ from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Pauli, SparseObservable, SparsePauliOp
 
 from quanvo.interop.instructions import StandardGate, expression_text, flatten
-from quanvo_circuits.custom.spec import MAX_TERMS, CustomSpec
-from quanvo_circuits.errors import InvalidRequest, shown
-from quanvo_circuits.values import suggestion
+from quanvo_circuits.contract.custom_spec import MAX_TERMS, CustomSpec
+from quanvo_circuits.contract.errors import InvalidRequest, shown
+from quanvo_circuits.contract.values import suggestion
 
 CircuitLike: TypeAlias = QuantumCircuit | str
 Parameters: TypeAlias = Iterable[Parameter | str]

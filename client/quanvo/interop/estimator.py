@@ -14,9 +14,9 @@ from quanvo._backend import Backend, as_backend
 from quanvo.interop import pubs as merging
 from quanvo.interop.conversion import pauli_sum
 from quanvo.interop.pubs import Template, Terms
-from quanvo_circuits.arrays import Array
-from quanvo_circuits.errors import InvalidRequest
-from quanvo_circuits.options import MAX_SHOTS
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.options import MAX_SHOTS
 
 # EstimatorQNN sends this unless told otherwise, so it says nothing of what the user wants to spend.
 _QNN_DEFAULT_PRECISION = 0.015625

@@ -14,8 +14,8 @@ from quanvo.interop import pubs as merging
 from quanvo.interop.conversion import ObservableLike, pauli_sum
 from quanvo.interop.estimator import Estimator
 from quanvo.interop.pubs import Template, Terms
-from quanvo_circuits.arrays import Array
-from quanvo_circuits.errors import InvalidRequest, shown
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.errors import InvalidRequest, shown
 
 
 class EstimatorGradient(BaseEstimatorGradient):

@@ -20,8 +20,8 @@ from qiskit.circuit import (
 )
 from qiskit.exceptions import QiskitError
 
-from quanvo_circuits.custom.spec import MAX_GATES
-from quanvo_circuits.errors import InvalidRequest
+from quanvo_circuits.contract.custom_spec import MAX_GATES
+from quanvo_circuits.contract.errors import InvalidRequest
 
 
 class StandardGate(NamedTuple):

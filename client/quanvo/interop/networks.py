@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from qiskit_machine_learning.neural_networks import NeuralNetwork
 
 from quanvo._backend import Backend, as_backend
-from quanvo_circuits.arrays import Array
-from quanvo_circuits.errors import InvalidRequest
-from quanvo_circuits.seeds import uniform_rows
-from quanvo_circuits.specs import HqdSpec, Quanv1dSpec, wires_for
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.specs import HqdSpec, Quanv1dSpec, wires_for
+from quanvo_circuits.gates.seeds import uniform_rows
 
 
 class _CircuitNetwork(NeuralNetwork):

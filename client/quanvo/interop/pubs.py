@@ -11,8 +11,8 @@ from qiskit.primitives import PrimitiveJob
 
 from quanvo.interop.conversion import build_spec
 from quanvo.interop.instructions import flatten
-from quanvo_circuits.arrays import Array
-from quanvo_circuits.custom.spec import CustomSpec
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.custom_spec import CustomSpec
 
 Terms: TypeAlias = tuple[tuple[str, float], ...]
 

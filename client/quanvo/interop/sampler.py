@@ -18,8 +18,8 @@ from qiskit.primitives.containers.sampler_pub import SamplerPub
 from quanvo._backend import Backend, as_backend
 from quanvo.interop import pubs as merging
 from quanvo.interop.pubs import Template
-from quanvo_circuits.arrays import Array
-from quanvo_circuits.errors import InvalidRequest
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.errors import InvalidRequest
 
 DEFAULT_SHOTS = 1024
 

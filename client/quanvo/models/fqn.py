@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from quanvo.models.lengths import mean_over_time, normalise, zero_past
 from quanvo.nn import Quanv1d
-from quanvo_circuits.errors import InvalidRequest
+from quanvo_circuits.contract.errors import InvalidRequest
 
 Recipe = Literal["robust", "paper"]
 

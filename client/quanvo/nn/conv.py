@@ -12,9 +12,9 @@ from quanvo.nn.base import QuantumLayer
 from quanvo.nn.jobs import Describe, count_as_jobs, run_circuit
 from quanvo.nn.tensor_forms import precise
 from quanvo.nn.windows import Size, WindowArgument, Windows, whole_number
-from quanvo_circuits.errors import InvalidRequest
-from quanvo_circuits.readout import PERFECT, Readout, end_noise
-from quanvo_circuits.specs import MAX_ENCODED_WIRES, wires_for
+from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.specs import MAX_ENCODED_WIRES, wires_for
+from quanvo_circuits.gates.readout import PERFECT, Readout, end_noise
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit

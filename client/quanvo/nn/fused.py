@@ -14,8 +14,8 @@ from torch import Tensor
 
 from quanvo.nn.tensor_forms import precise
 from quanvo.nn.windows import Windows
-from quanvo_circuits.kernels import threads
-from quanvo_circuits.specs import wires_for
+from quanvo_circuits.contract.specs import wires_for
+from quanvo_circuits.simulators.fast.simd import threads
 
 threads.follow(torch.get_num_threads, torch._C.__file__)
 
@@ -176,7 +176,7 @@ def _run_kernel(
 
 @cache
 def _load(name: str) -> tuple[Callable[..., bool | None], Callable[..., Any]]:
-    from quanvo_circuits.kernels import hqd, quanv_layer, tiles
+    from quanvo_circuits.simulators.fast.closed_forms import hqd, quanv_layer, tiles
 
     kind, direction = name.split("_")
     return getattr(hqd if kind == "hqd" else quanv_layer, direction), tiles.Grid.of

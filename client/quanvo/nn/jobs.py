@@ -11,11 +11,11 @@ from torch import Tensor
 from quanvo._backend import Backend
 from quanvo.nn.base import QuantumLayer
 from quanvo.nn.tensor_forms import precise
-from quanvo_circuits import filters
-from quanvo_circuits.arrays import Array
-from quanvo_circuits.errors import InvalidRequest
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.specs import HqdSpec, Quanv1dSpec
+from quanvo_circuits.programs.quanv import filters
 from quanvo_circuits.request import CircuitSpec
-from quanvo_circuits.specs import HqdSpec, Quanv1dSpec
 
 Describe: TypeAlias = Callable[..., CircuitSpec | dict[str, Any]]
 

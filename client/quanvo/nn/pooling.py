@@ -15,8 +15,8 @@ from quanvo.nn import fused, tensor_forms
 from quanvo.nn.base import QuantumLayer
 from quanvo.nn.jobs import Describe, count_as_jobs, run_circuit, uncompiled
 from quanvo.nn.windows import Size, WindowArgument, Windows, whole_number
-from quanvo_circuits.readout import PERFECT
-from quanvo_circuits.specs import MAX_WINDOW_PIXELS
+from quanvo_circuits.contract.specs import MAX_WINDOW_PIXELS
+from quanvo_circuits.gates.readout import PERFECT
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit

@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 from quanvo.nn.jobs import uncompiled
 from quanvo.nn.pooling import QuantumPool2d
 from quanvo.nn.windows import Size, Windows
-from quanvo_circuits.specs import MAX_WINDOW_PIXELS
+from quanvo_circuits.contract.specs import MAX_WINDOW_PIXELS
 
 Model = TypeVar("Model", bound=nn.Module)
 

@@ -11,8 +11,8 @@ import urllib3
 from pydantic import ValidationError
 
 from quanvo_circuits import wire
-from quanvo_circuits.errors import InvalidRequest, QueueFull, ServiceError, ServiceUnavailable, shown
-from quanvo_circuits.replies import Problem
+from quanvo_circuits.contract.errors import InvalidRequest, QueueFull, ServiceError, ServiceUnavailable, shown
+from quanvo_circuits.contract.replies import Problem
 
 _PROXY_WITHOUT_SERVICE = (429, 502, 503, 504)
 _IF_AWAY = tenacity.retry_if_exception_type((ServiceUnavailable, QueueFull))

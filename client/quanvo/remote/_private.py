@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from quanvo_circuits.errors import ServiceUnavailable
+from quanvo_circuits.contract.errors import ServiceUnavailable
 
 SERVICE_COMMAND = [sys.executable, "-P", "-m", "quanvo_service"]
 

@@ -9,11 +9,11 @@ from urllib.parse import quote, urlencode
 
 from quanvo.remote._http import Connection, notify
 from quanvo_circuits import wire
-from quanvo_circuits.errors import JobInDoubt, LimitExceeded, NotFound, QuanvoError
-from quanvo_circuits.quotes import Quote
-from quanvo_circuits.replies import ENDED_BEFORE_HEADER, BackendInfo, Job, Status
+from quanvo_circuits.contract.errors import JobInDoubt, LimitExceeded, NotFound, QuanvoError
+from quanvo_circuits.contract.quotes import Quote
+from quanvo_circuits.contract.replies import ENDED_BEFORE_HEADER, BackendInfo, Job, Status
+from quanvo_circuits.contract.result import Outcome, Usage, merge
 from quanvo_circuits.request import Request
-from quanvo_circuits.result import Outcome, Usage, merge
 
 # Half of a service's default limits on a body and a result.
 _BODY_BYTES = 32 * 2**20

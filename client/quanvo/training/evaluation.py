@@ -23,8 +23,8 @@ from quanvo.training.progress import stderr_console
 from quanvo.training.run import Approve
 from quanvo.training.splits import case_digests, fingerprint, subset, take
 from quanvo.training.study import LoadedData, Source, reading_like
-from quanvo_circuits.errors import InvalidRequest
-from quanvo_circuits.seeds import derive_seed
+from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.gates.seeds import derive_seed
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,7 +11,7 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from quanvo_circuits.errors import QuanvoError
+from quanvo_circuits.contract.errors import QuanvoError
 
 FORMAT = 1
 

@@ -12,8 +12,8 @@ from quanvo.training.files import RunError, read_header, read_json, write_json
 from quanvo.training.model import Preparation
 from quanvo.training.settings import Settings
 from quanvo.training.splits import Split
-from quanvo_circuits.errors import QuanvoError
-from quanvo_circuits.values import Value
+from quanvo_circuits.contract.errors import QuanvoError
+from quanvo_circuits.contract.values import Value
 
 # run.json goes first, so that a half-cleared folder is never taken for a run.
 _OWN_FILES = (

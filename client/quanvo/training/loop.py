@@ -20,9 +20,9 @@ from quanvo.training.model import TrainedModel
 from quanvo.training.optimizing import Schedule, build_optimizer, freeze
 from quanvo.training.shot_noise import imitated_shots
 from quanvo.training.splits import mixed_rows, take
-from quanvo_circuits.arrays import Array
-from quanvo_circuits.errors import InvalidRequest
-from quanvo_circuits.seeds import derive_seed
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.gates.seeds import derive_seed
 
 _POINTS_ON_A_CURVE = 20
 

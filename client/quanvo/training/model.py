@@ -15,9 +15,9 @@ from quanvo.models.fqn import FCN, FQN
 from quanvo.models.lengths import zero_past
 from quanvo.training.files import RunError, read_json, read_tensors, write_json, write_tensors
 from quanvo.training.settings import FQN_FIELDS, Settings
-from quanvo_circuits.arrays import Array
-from quanvo_circuits.seeds import derive_seed
-from quanvo_circuits.values import Value
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.values import Value
+from quanvo_circuits.gates.seeds import derive_seed
 
 _VALUES_PER_BATCH = 2**18
 

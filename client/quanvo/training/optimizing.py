@@ -8,7 +8,7 @@ from torch import nn
 
 from quanvo.nn import QuantumPool2d, Quanv1d
 from quanvo.training.settings import Settings
-from quanvo_circuits.errors import InvalidRequest
+from quanvo_circuits.contract.errors import InvalidRequest
 
 _WARM_UP_SHARE = 0.05
 _PLATEAU_PATIENCE, _PLATEAU_THRESHOLD = 5, 1e-3  # the FQN paper's appendix D

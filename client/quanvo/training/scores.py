@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 from sklearn import metrics
 
-from quanvo_circuits.arrays import Array
+from quanvo_circuits.contract.arrays import Array
 
 
 def classification_scores(truth: Array, outputs: Array) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from quanvo_circuits.values import Value
+from quanvo_circuits.contract.values import Value
 
 SERIES_MODELS = ("fqn", "fcn")
 FQN_FIELDS = {"recipe", "dim", "depth", "embed_kernel", "embed_stride", "kernel_size", "groups"}

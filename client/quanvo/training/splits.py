@@ -8,10 +8,10 @@ import numpy as np
 
 from quanvo.data import Cases, Dataset
 from quanvo.training.settings import Settings
-from quanvo_circuits.arrays import Array
-from quanvo_circuits.errors import InvalidRequest
-from quanvo_circuits.seeds import derive_seed
-from quanvo_circuits.values import Value
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.values import Value
+from quanvo_circuits.gates.seeds import derive_seed
 
 _TRAIN, _VALIDATION, _TEST = range(3)
 _FEWEST_SUBJECTS = 5  # so that one of them is about the usual test share

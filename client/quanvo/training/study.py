@@ -24,8 +24,8 @@ from quanvo.training.splits import (
     subset,
     take,
 )
-from quanvo_circuits.errors import InvalidRequest
-from quanvo_circuits.options import BackendOptions
+from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.options import BackendOptions
 
 Source = str | Path | Dataset
 _FILE_FORMAT = ("header", "decimal", "encoding", "sheet", "channels_last")

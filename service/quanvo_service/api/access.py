@@ -5,9 +5,9 @@ from urllib.parse import urlsplit
 from fastapi import Request
 
 from quanvo_circuits import wire
-from quanvo_circuits.errors import AccessDenied, shown
-from quanvo_service.keys import LOCAL, Key, Keys
-from quanvo_service.supervisor import is_loopback
+from quanvo_circuits.contract.errors import AccessDenied, shown
+from quanvo_service.launch.supervisor import is_loopback
+from quanvo_service.storage.keys import LOCAL, Key, Keys
 
 
 async def identify(http: Request, keys: Keys) -> Key:

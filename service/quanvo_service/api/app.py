@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from quanvo_circuits import wire
-from quanvo_circuits.errors import (
+from quanvo_circuits.contract.errors import (
     BadCall,
     InvalidRequest,
     QuanvoError,
@@ -17,7 +17,7 @@ from quanvo_circuits.errors import (
     ServiceUnavailable,
     shown,
 )
-from quanvo_circuits.replies import Problem
+from quanvo_circuits.contract.replies import Problem
 from quanvo_service.api import openapi
 from quanvo_service.api.bodies import problem_reply
 from quanvo_service.api.job_routes import job_routes

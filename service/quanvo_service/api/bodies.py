@@ -9,10 +9,10 @@ from fastapi import Request as HttpRequest
 from fastapi import Response
 
 from quanvo_circuits import wire
-from quanvo_circuits.errors import QueueFull, UnsupportedMediaType, shown
-from quanvo_circuits.replies import Problem
+from quanvo_circuits.contract.errors import QueueFull, UnsupportedMediaType, shown
+from quanvo_circuits.contract.replies import Problem
 from quanvo_circuits.request import Request
-from quanvo_service.admission import check_sizes, require_within
+from quanvo_service.api.admission import check_sizes, require_within
 from quanvo_service.api.overview import PROBLEMS
 from quanvo_service.settings import Settings
 

@@ -11,18 +11,18 @@ from fastapi import APIRouter, Header, Query, Response
 from fastapi import Request as HttpRequest
 
 from quanvo_circuits import wire
-from quanvo_circuits.quotes import Quote, quote_here
-from quanvo_circuits.replies import ENDED_BEFORE_HEADER, Job, Reply, Status
+from quanvo_circuits.contract.quotes import Quote, quote_here
+from quanvo_circuits.contract.replies import ENDED_BEFORE_HEADER, Job, Reply, Status
 from quanvo_circuits.request import Request
 from quanvo_service import hardware
-from quanvo_service.admission import admit
 from quanvo_service.api import openapi
 from quanvo_service.api.access import identify
+from quanvo_service.api.admission import admit
 from quanvo_service.api.bodies import SMALL_BYTES, Uploads, parse_request, reply
 from quanvo_service.api.waiting import Waiting
 from quanvo_service.context import Context
-from quanvo_service.jobs import new_job_id
-from quanvo_service.keys import Key
+from quanvo_service.storage.jobs import new_job_id
+from quanvo_service.storage.keys import Key
 
 Wait = Annotated[float, Query(ge=0, le=300, description="Seconds to wait for the job to end")]
 Release = Annotated[bool, Query(description="Free a simulator job's result once it is in this reply")]

@@ -6,7 +6,7 @@ from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
 
 from quanvo_circuits import wire
-from quanvo_circuits.replies import Job, Problem
+from quanvo_circuits.contract.replies import Job, Problem
 from quanvo_circuits.request import Request
 
 _REFERENCE = "#/components/schemas/{model}"

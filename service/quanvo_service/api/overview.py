@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from prometheus_client import CollectorRegistry, Counter, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from quanvo_circuits.replies import Reply
+from quanvo_circuits.contract.replies import Reply
 from quanvo_service.context import Context
-from quanvo_service.keys import LOCAL, Key
-from quanvo_service.queues import QUEUES, WorkerState
+from quanvo_service.storage.keys import LOCAL, Key
+from quanvo_service.storage.queues import QUEUES, WorkerState
 
 _ENDINGS = ("done", "failed", "cancelled")
 _OF_THIS_PROCESS = CollectorRegistry()

@@ -16,8 +16,8 @@ from quanvo_service.api.app import create_app
 from quanvo_service.api.waiting import Waiting
 from quanvo_service.context import Context, open_context
 from quanvo_service.settings import Settings
-from quanvo_service.store import patiently
-from quanvo_service.worker import work_on_simulators
+from quanvo_service.storage.store import patiently
+from quanvo_service.workers.worker import work_on_simulators
 
 _SWEEP_SECONDS = 2
 

@@ -8,9 +8,9 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from redis.exceptions import TimeoutError as RedisTimeout
 
+from quanvo_circuits.contract.errors import NotFound, ServiceUnavailable
+from quanvo_circuits.contract.replies import BackendInfo, Reply
 from quanvo_circuits.devices import device_named, fake_device_names
-from quanvo_circuits.errors import NotFound, ServiceUnavailable
-from quanvo_circuits.replies import BackendInfo, Reply
 from quanvo_service import hardware
 from quanvo_service.api.access import identify
 from quanvo_service.api.bodies import reply

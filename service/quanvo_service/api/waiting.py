@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import aclosing, contextmanager
 
-from quanvo_service.jobs import ENDED_CHANNEL
-from quanvo_service.store import Store, patiently
+from quanvo_service.storage.jobs import ENDED_CHANNEL
+from quanvo_service.storage.store import Store, patiently
 
 
 class Waiting:

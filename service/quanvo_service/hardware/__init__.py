@@ -2,9 +2,9 @@
 
 from contextlib import AbstractContextManager, suppress
 
+from quanvo_circuits.contract.errors import ServiceError
+from quanvo_circuits.contract.replies import BackendInfo
 from quanvo_circuits.devices import Device, pinned
-from quanvo_circuits.errors import ServiceError
-from quanvo_circuits.replies import BackendInfo
 from quanvo_circuits.request import Request
 from quanvo_service.context import Context
 from quanvo_service.hardware import catalog, driver

@@ -3,19 +3,19 @@
 import asyncio
 
 from quanvo_circuits import wire
+from quanvo_circuits.contract.errors import AccessDenied, InvalidRequest
+from quanvo_circuits.contract.quotes import Quote, quote_on_qpu, stored_device
+from quanvo_circuits.contract.result import Usage
 from quanvo_circuits.devices import Device
-from quanvo_circuits.errors import AccessDenied, InvalidRequest
-from quanvo_circuits.quotes import Quote, quote_on_qpu, stored_device
 from quanvo_circuits.request import Request
-from quanvo_circuits.result import Usage
-from quanvo_service.admitted import Admitted
 from quanvo_service.context import Context
 from quanvo_service.hardware import catalog, salvage
 from quanvo_service.hardware.budgets import reservation, run_account, run_key
 from quanvo_service.hardware.record import Record
 from quanvo_service.hardware.settings import ibm_settings
-from quanvo_service.jobs import data_key
-from quanvo_service.keys import LOCAL, Key
+from quanvo_service.storage.admitted import Admitted
+from quanvo_service.storage.jobs import data_key
+from quanvo_service.storage.keys import LOCAL, Key
 
 _FORWARD_SECONDS = 7 * 24 * 3600
 

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Self
 
-from quanvo_circuits.errors import BudgetExceeded
+from quanvo_circuits.contract.errors import BudgetExceeded
 from quanvo_circuits.request import Request
-from quanvo_service.admitted import Guard
 from quanvo_service.hardware.record import Record
-from quanvo_service.jobs import data_key
-from quanvo_service.keys import record_key
-from quanvo_service.store import Store
+from quanvo_service.storage.admitted import Guard
+from quanvo_service.storage.jobs import data_key
+from quanvo_service.storage.keys import record_key
+from quanvo_service.storage.store import Store
 
 # IBM can charge up to a job's cap, so the caps are what is reserved. Near a limit they shrink to fit.
 _RESERVE = """

@@ -10,8 +10,8 @@ from typing import Any
 
 import orjson
 
-from quanvo_circuits.errors import AccessDenied, InvalidRequest, ServiceUnavailable
-from quanvo_circuits.values import suggestion
+from quanvo_circuits.contract.errors import AccessDenied, InvalidRequest, ServiceUnavailable
+from quanvo_circuits.contract.values import suggestion
 from quanvo_service.context import Context
 from quanvo_service.hardware.account import provider
 from quanvo_service.hardware.failures import ProviderError, Rejected

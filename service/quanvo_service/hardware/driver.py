@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import structlog
 
+from quanvo_circuits.contract.errors import JobFailed, JobInDoubt, NotFound, QuanvoError
+from quanvo_circuits.contract.replies import Job, Problem, Status
+from quanvo_circuits.contract.result import Outcome, Usage
 from quanvo_circuits.devices import Device
-from quanvo_circuits.errors import JobFailed, JobInDoubt, NotFound, QuanvoError
-from quanvo_circuits.replies import Job, Problem, Status
 from quanvo_circuits.request import Request
-from quanvo_circuits.result import Outcome, Usage
 from quanvo_service.context import Context
 from quanvo_service.hardware import salvage, sending
 from quanvo_service.hardware.account import provider
@@ -20,7 +20,7 @@ from quanvo_service.hardware.budgets import Entry, Stale
 from quanvo_service.hardware.failures import ProviderError, Rejected, UnknownJob
 from quanvo_service.hardware.record import Part, Record
 from quanvo_service.hardware.settings import ibm_settings
-from quanvo_service.jobs import data_key
+from quanvo_service.storage.jobs import data_key
 
 if TYPE_CHECKING:
     from quanvo_service.hardware.planning import Planned

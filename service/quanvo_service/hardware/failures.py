@@ -1,6 +1,6 @@
 """How a call to IBM can fail. The classes differ in what is safe to do next."""
 
-from quanvo_circuits.errors import QuanvoError
+from quanvo_circuits.contract.errors import QuanvoError
 
 
 class ProviderError(QuanvoError):

@@ -3,13 +3,13 @@
 import hashlib
 from typing import Any
 
+from quanvo_circuits.contract.errors import LimitExceeded
+from quanvo_circuits.contract.result import Outcome, Usage
 from quanvo_circuits.devices import Device, pinned
-from quanvo_circuits.devices.cost import qpu_cost
-from quanvo_circuits.devices.qpu import QpuPlan
-from quanvo_circuits.errors import LimitExceeded
-from quanvo_circuits.plan import Plan
 from quanvo_circuits.request import Request
-from quanvo_circuits.result import Outcome, Usage
+from quanvo_circuits.running.plan import Plan
+from quanvo_circuits.running.pricing import qpu_cost
+from quanvo_circuits.running.qpu import QpuPlan
 from quanvo_service.hardware.record import Part, Record
 from quanvo_service.hardware.settings import ibm_settings
 

@@ -13,8 +13,8 @@ from qiskit_ibm_runtime.api.client import RuntimeClient
 from qiskit_ibm_runtime.exceptions import IBMInputValueError
 from qiskit_ibm_runtime.utils.utils import is_isa_circuit
 
+from quanvo_circuits.contract.options import BackendOptions
 from quanvo_circuits.devices import Device
-from quanvo_circuits.options import BackendOptions
 from quanvo_service.hardware.connection import Connection, Submission, submission
 from quanvo_service.hardware.failures import MaybeAccepted, ProviderError, Rejected, UnknownJob
 

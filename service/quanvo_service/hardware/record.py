@@ -6,8 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from quanvo_circuits.quotes import most_seconds
-from quanvo_circuits.replies import Problem
+from quanvo_circuits.contract.quotes import most_seconds
+from quanvo_circuits.contract.replies import Problem
 
 Stage = Literal["planned", "sending", "queued", "running", "done", "failed", "doubted"]
 

@@ -2,7 +2,7 @@
 
 from quanvo_service.context import Context
 from quanvo_service.hardware.record import Part, Record
-from quanvo_service.jobs import data_key
+from quanvo_service.storage.jobs import data_key
 
 
 async def keep(context: Context, owner: str, job_id: str, record: Record) -> None:

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 import structlog
 
-from quanvo_circuits.options import BackendOptions
+from quanvo_circuits.contract.options import BackendOptions
 from quanvo_service.hardware.budgets import Entry
 from quanvo_service.hardware.failures import MaybeAccepted, ProviderError
 from quanvo_service.hardware.settings import ibm_settings
-from quanvo_service.store import Store
+from quanvo_service.storage.store import Store
 
 if TYPE_CHECKING:
     from quanvo_service.hardware.provider import Provider

@@ -5,8 +5,8 @@ from functools import cache
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from quanvo_circuits.errors import QuanvoError
-from quanvo_circuits.quotes import DOLLARS_PER_MINUTE
+from quanvo_circuits.contract.errors import QuanvoError
+from quanvo_circuits.contract.quotes import DOLLARS_PER_MINUTE
 
 
 class IbmSettings(BaseSettings):

@@ -1,0 +1,153 @@
+"""Where and how a request runs."""
+
+import re
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, StrictBool, field_validator, model_validator
+
+from quanvo_circuits.contract.errors import InvalidRequest, shown
+from quanvo_circuits.contract.values import Value
+
+MAX_SHOTS = 10_000_000
+_DEVICE_OPTIONS = ("qubits", "spacing", "allow_low_fidelity")
+_QPU_OPTIONS = ("dynamical_decoupling", "twirling", "resilience_level", "mode")
+_BACKEND_NAME = re.compile(r"(fast|aer)(:\w{1,64})?|ibm:\w{1,64}", re.ASCII)
+
+
+class Noise(Value):
+    """A one-wire channel that acts with probability `p`, before measurement or after every gate."""
+
+    channel: Literal["depolarizing", "amplitude_damping", "phase_flip", "bit_flip", "readout"]
+    p: float = Field(ge=0, le=1)
+    at: Literal["end", "gates"] = "end"
+
+    @model_validator(mode="after")
+    def _readout_acts_at_the_end(self) -> Self:
+        if self.channel == "readout" and self.at == "gates":
+            raise InvalidRequest("at", "readout error touches no gate", 'Use "end".', self.at)
+        return self
+
+
+def _as_list(noise: object) -> object:
+    if noise is None:
+        return ()
+    return (noise,) if isinstance(noise, dict | Noise) else noise
+
+
+class BackendOptions(Value):
+    """A backend's name and options. Holds no URL and no secret."""
+
+    name: str = Field("fast", description="fast, aer, fast:DEVICE, aer:DEVICE, ibm:DEVICE or ibm:least_busy")
+    shots: int | None = Field(None, ge=1, le=MAX_SHOTS, description="Per circuit; null is exact")
+    noise: Annotated[
+        tuple[Noise, ...],
+        Field(max_length=16),
+        BeforeValidator(_as_list, json_schema_input_type=Noise | list[Noise] | None),
+    ] = ()
+    plan: Literal["shared", "literal"] = "shared"
+    input_gradient: Literal["parameter-shift", "spsa", "ideal"] = "parameter-shift"
+    weight_gradient: Literal["parameter-shift", "spsa"] = "parameter-shift"
+    spsa_directions: int = Field(1, ge=1, le=4096)
+    mitigation: Literal["none", "readout", "response"] = "none"
+    probes: int | None = Field(None, ge=3, le=4096, description='Patches per region for the "response" fit')
+    packing: StrictBool | None = Field(None, description="null packs a device whenever there are shots")
+    spacing: int = Field(0, ge=0, le=16, description="Idle qubits between packed regions")
+    qubits: tuple[Annotated[int, Field(ge=0)], ...] | None = Field(
+        None, min_length=1, max_length=256, description="The physical qubits of the one region to use"
+    )
+    allow_low_fidelity: StrictBool = Field(False, description="Run a circuit that the device would drown")
+    dynamical_decoupling: Literal["XX", "XpXm", "XY4"] | None = Field(None, description="QPU only")
+    twirling: StrictBool = Field(False, description="Of gates and measurements; QPU only")
+    resilience_level: Literal[0, 1, 2] | None = Field(None, description="Uses IBM's Estimator; QPU only")
+    mode: Literal["job", "batch", "session"] = Field("job", description="IBM's execution mode; QPU only")
+    seed: int | None = Field(None, ge=0, lt=2**63)
+    max_qpu_seconds: float | None = Field(None, gt=0)
+
+    @field_validator("name")
+    @classmethod
+    def _known_name(cls, name: str) -> str:
+        if not _BACKEND_NAME.fullmatch(name):
+            raise ValueError(
+                f"unknown backend {shown(name)}; the choices are fast, aer, fast:DEVICE, aer:DEVICE "
+                "and ibm:DEVICE"
+            )
+        return name
+
+    @field_validator("shots", mode="before")
+    @classmethod
+    def _shots_are_no_switch(cls, shots: object) -> object:
+        if isinstance(shots, bool):
+            raise ValueError(f"expected a number, such as 1000, or none for exact values, got {shots}")
+        return shots
+
+    @model_validator(mode="after")
+    def _options_suit_the_backend(self) -> Self:
+        if self.device is None:
+            remedy = f"Name a device, as in '{self.name}:fake_fez'."
+            self._refuse(_DEVICE_OPTIONS, f"{self.name!r} has no physical qubits", remedy)
+        if self.provider != "ibm":
+            self._refuse(_QPU_OPTIONS, "only a QPU has this option", "Remove it, or use 'ibm:DEVICE'.")
+            return self
+        self._refuse(["noise"], "a QPU has only its own noise", "Remove it, or use a simulator.")
+        if self.shots is None:
+            raise InvalidRequest("shots", "a QPU gives no exact values", "Set shots, for example to 1000.")
+        if self.device == "least_busy":
+            self._refuse(["qubits"], "qubit numbers belong to one device", "Name the device.")
+        return self
+
+    @model_validator(mode="after")
+    def _options_suit_each_other(self) -> Self:
+        if not self._packs_with_shots:
+            needs = "Packing needs a device, and no `qubits`."
+            if self.packing:
+                raise InvalidRequest("packing", "there is nothing to pack", needs)
+            self._refuse(["spacing"], "without packing there is only one region", needs)
+        if self.qubits and len(set(self.qubits)) < len(self.qubits):
+            raise InvalidRequest("qubits", f"a qubit is named twice in {shown(list(self.qubits))}")
+        if self.mitigation != "response":
+            self._refuse(["probes"], 'only "response" mitigation runs probes', "Set it, or remove them.")
+        if "spsa" not in (self.input_gradient, self.weight_gradient):
+            remedy = 'Set input_gradient or weight_gradient to "spsa".'
+            self._refuse(["spsa_directions"], "no gradient uses SPSA", remedy)
+        if self.resilience_level is not None and self.mitigation != "none":
+            problem = "a resilience level leaves the correction to IBM"
+            raise InvalidRequest("mitigation", problem, "Use one of the two.", self.mitigation)
+        return self
+
+    def _refuse(self, fields: Iterable[str], problem: str, remedy: str) -> None:
+        """Raise if any of the fields is off its default."""
+        for field in fields:
+            if getattr(self, field) != type(self).model_fields[field].default:
+                raise InvalidRequest(field, problem, remedy)
+
+    @property
+    def provider(self) -> str:
+        return self.name.partition(":")[0]
+
+    @property
+    def device(self) -> str | None:
+        return self.name.partition(":")[2] or None
+
+    @property
+    def _packs_with_shots(self) -> bool:
+        return bool(self.device and self.packing is not False and not self.qubits)
+
+    @property
+    def packed(self) -> bool:
+        return bool(self.shots) and self._packs_with_shots
+
+    @property
+    def unmitigated_noise(self) -> tuple[Noise, ...]:
+        """The channels whose effect is still in the corrected means."""
+        if self.mitigation == "response":
+            return ()
+        return tuple(noise for noise in self.noise if noise.channel != self.mitigation)
+
+    @property
+    def gate_noise(self) -> tuple[Noise, ...]:
+        return tuple(noise for noise in self.noise if noise.at == "gates")
+
+    @property
+    def has_ideal_gates(self) -> bool:
+        return self.device is None and not self.gate_noise

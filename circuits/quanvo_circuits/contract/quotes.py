@@ -1,0 +1,93 @@
+"""What work would cost, and what would make it cheaper."""
+
+import math
+from collections.abc import Sequence
+
+from pydantic import ConfigDict, Field
+
+from quanvo_circuits.contract.result import Usage
+from quanvo_circuits.contract.values import Value
+from quanvo_circuits.devices import Device, device_named, fake_device_names
+from quanvo_circuits.request import Request
+from quanvo_circuits.running.sizing import Sizing
+
+DOLLARS_PER_MINUTE = 96.0
+IDEAL_GRADIENTS = 'input_gradient="ideal"'
+_MARGIN, _MARGIN_SECONDS = 1.5, 5
+
+
+def most_seconds(estimate: float, jobs: int = 1) -> int:
+    """IBM stops a job at its cap and charges for it, so the cap leaves room above the estimate."""
+    return math.ceil(_MARGIN * estimate + _MARGIN_SECONDS * jobs) if estimate else 0
+
+
+class Cost(Value):
+    model_config = ConfigDict(extra="ignore")  # a newer service may add fields
+
+    usage: Usage = Field(default_factory=Usage)
+    provider_jobs: int = Field(0, description="Jobs sent to IBM")
+    dollars: float = 0
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(
+            usage=self.usage + other.usage,
+            provider_jobs=self.provider_jobs + other.provider_jobs,
+            dollars=self.dollars + other.dollars,
+        )
+
+    def __mul__(self, times: int) -> "Cost":
+        usage = Usage(**{name: value * times for name, value in self.usage})
+        return Cost(usage=usage, provider_jobs=self.provider_jobs * times, dollars=self.dollars * times)
+
+
+class Quote(Cost):
+    """A job's cost. On a simulator only its circuits and shots are counted."""
+
+    device: str | None = Field(None, description="The device whose calibration was used")
+    cheaper: dict[str, Cost] = Field(default_factory=dict, description="The cost after each of these changes")
+    budget_left: float | None = Field(None, description="The key's QPU seconds, less those spent or reserved")
+    run_seconds: float = Field(0, description="The QPU seconds that the job's run has spent or reserved")
+    run_lost_seconds: float = Field(0, description="Of those, the seconds that gave no result")
+
+    @staticmethod
+    def joined(pieces: "Sequence[Quote]") -> "Quote":
+        """The quote for a request from those for its pieces."""
+        first = pieces[0]
+        cheaper = {
+            change: sum((piece.cheaper[change] for piece in pieces), Cost()) for change in first.cheaper
+        }
+        return first.replace(**dict(sum(pieces, Cost())), cheaper=cheaper)
+
+
+def quote_here(request: Request) -> Quote:
+    """A quote that needs no service. A QPU is taken at the calibration that Qiskit ships for it."""
+    if request.backend.provider != "ibm":
+        return Quote(usage=Sizing(request).usage)
+    return quote_on_qpu(request, stored_device(str(request.backend.device)))
+
+
+def stored_device(name: str) -> Device:
+    twin = name.replace("ibm_", "fake_", 1)
+    return device_named(twin if twin in fake_device_names() else name)
+
+
+def quote_on_qpu(
+    request: Request,
+    device: Device,
+    dollars_per_minute: float = DOLLARS_PER_MINUTE,
+    max_executions: int | None = None,
+) -> Quote:
+    from quanvo_circuits.running.pricing import MAX_EXECUTIONS, qpu_cost
+
+    options, limit = request.backend, max_executions or MAX_EXECUTIONS
+
+    def cost_with(**changes: object) -> Cost:
+        cost = qpu_cost(request.replace(backend=options.replace(**changes)), device, None, limit)
+        return Cost(usage=cost.usage, provider_jobs=cost.jobs, dollars=cost.seconds / 60 * dollars_per_minute)
+
+    asked, cheaper = cost_with(), {}
+    if fewer := (options.shots or 0) // 4:
+        cheaper[f"shots={fewer}"] = cost_with(shots=fewer)
+    if "inputs" in request.gradients and options.input_gradient != "ideal":
+        cheaper[IDEAL_GRADIENTS] = cost_with(input_gradient="ideal")
+    return Quote(**dict(asked), device=device.name, cheaper=cheaper)

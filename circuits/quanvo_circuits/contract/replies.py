@@ -1,0 +1,95 @@
+"""What a service answers: jobs, backends and problems."""
+
+import inspect
+from datetime import datetime
+from typing import Any, Literal, Self, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from quanvo_circuits.contract import errors
+from quanvo_circuits.contract.result import Result, Usage
+
+Status: TypeAlias = Literal["queued", "running", "done", "failed", "cancelled"]
+
+# Says that the job of an Idempotency-Key had ended before this request came.
+ENDED_BEFORE_HEADER = "Quanvo-Ended-Before"
+
+_TYPE_PREFIX = "urn:quanvo:"
+_ERRORS: dict[str, Any] = dict(inspect.getmembers(errors, inspect.isclass))
+_BODY_LIMITS = ("max_body_bytes", "max_json_bytes")
+
+
+class Reply(BaseModel):
+    """Ignores fields that it does not know, so that a newer service can add some."""
+
+    model_config = ConfigDict(defer_build=True)
+
+
+class Problem(Reply):
+    """An RFC 9457 problem document."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    field: str | None = None
+    problem: str | None = None
+    value: str | int | float | None = None
+    remedy: str | None = None
+    limit: str | None = Field(None, description="The setting that the request goes past")
+
+    @classmethod
+    def of(cls, error: errors.QuanvoError) -> Self:
+        title = next(kind.__name__ for kind in type(error).__mro__ if kind.__name__ in _ERRORS)
+        fields: dict[str, Any] = {"status": getattr(error, "status", 500)}
+        if isinstance(error, errors.InvalidRequest):
+            fields = vars(error) | {"status": 413 if getattr(error, "limit", "") in _BODY_LIMITS else 422}
+            if not isinstance(error.value, str | int | float | None):
+                fields["value"] = errors.shown(error.value)
+        return cls(type=_TYPE_PREFIX + title, title=title, detail=str(error), **fields)
+
+    def exception(self) -> errors.QuanvoError:
+        """The exception that the same fault raises without a service."""
+        kind = _ERRORS.get(self.type.removeprefix(_TYPE_PREFIX), errors.ServiceError)
+        if not issubclass(kind, errors.InvalidRequest):
+            return kind(self.detail)
+        limit = {"limit": self.limit} if kind is errors.LimitExceeded else {}
+        return kind(self.field or "", self.problem or "", self.remedy or "", self.value, **limit)
+
+
+class Job(Reply):
+    id: str
+    status: Status
+    owner: str
+    backend: str
+    kind: str
+    patches: int
+    run: str | None = None
+    parts: int = Field(description="Workers share a job in this many parts")
+    parts_done: int = 0
+    created: datetime
+    started: datetime | None = None
+    ended: datetime | None = None
+    cancel_requested: bool = False
+    queue_position: int | None = Field(None, description="In the provider's queue")
+    detail: str | None = Field(None, description="What a hardware job is waiting for")
+    provenance: dict[str, Any] | None = None
+    usage: Usage = Field(description="The quote, until the job is done")
+    error: Problem | None = None
+    result: Result | None = Field(None, description="null in a list, and once released")
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status not in ("queued", "running")
+
+    @property
+    def on_hardware(self) -> bool:
+        return self.backend.startswith("ibm:")
+
+
+class BackendInfo(Reply):
+    name: str
+    kind: Literal["simulator", "simulated device", "qpu"]
+    qubits: int | None = None
+    queue_length: int | None = None
+    description: str = ""

@@ -1,0 +1,70 @@
+"""What a job gives back."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field
+
+from quanvo_circuits.contract.arrays import Array, ResultArray
+from quanvo_circuits.contract.values import Value
+
+
+class Usage(Value):
+    """What a job takes."""
+
+    circuits: int = 0
+    shots: int = 0
+    qpu_seconds: float = 0
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            circuits=self.circuits + other.circuits,
+            shots=self.shots + other.shots,
+            qpu_seconds=self.qpu_seconds + other.qpu_seconds,
+        )
+
+
+class Result(Value):
+    """Every array has a row for each patch, except weight gradients under a cotangent."""
+
+    expectations: ResultArray | None = Field(None, description="Shape (patches, outputs)")
+    std_errors: ResultArray | None = Field(None, description="Shape (patches, outputs); zero when exact")
+    moments: ResultArray | None = Field(None, description="Shape (patches, 2, wires): ⟨X⟩, then ⟨Z⟩")
+    samples: ResultArray | None = Field(None, description="Shape (patches, shots); bit j is qubit measure[j]")
+    gradients: dict[str, ResultArray] = Field(default_factory=dict)
+    provenance: dict[str, Any] | None = Field(None, description="Where a device's job ran")
+
+
+class Outcome(Value):
+    result: Result
+    usage: Usage
+
+
+def merge(parts: Sequence[Outcome], *, summed: bool) -> Outcome:
+    """Join the outcomes of a request's parts, given in order.
+
+    `summed` says that the request has a cotangent, so that its weight gradients add up.
+    """
+    if len(parts) == 1:
+        return parts[0]
+    result = merged_results([part.result for part in parts], summed=summed)
+    return Outcome(result=result, usage=sum((part.usage for part in parts), Usage()))
+
+
+def merged_results(results: Sequence[Result], *, summed: bool) -> Result:
+    if len(results) == 1:
+        return results[0]
+
+    def rows(field: str) -> Array | None:
+        arrays = [getattr(result, field) for result in results]
+        return None if arrays[0] is None else np.concatenate(arrays)
+
+    def gradient(name: str) -> Array:
+        arrays = [result.gradients[name] for result in results]
+        return np.sum(arrays, axis=0) if summed and name != "inputs" else np.concatenate(arrays)
+
+    return results[0].replace(
+        **{field: rows(field) for field in ("expectations", "std_errors", "moments", "samples")},
+        gradients={name: gradient(name) for name in results[0].gradients},
+    )

@@ -1,0 +1,73 @@
+"""The base of requests and results, and the one place where pydantic's errors become Quanvo's."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from quanvo_circuits.contract.errors import InvalidRequest, shown
+
+_GIVE_THAT = "Give a value that fits."
+# Pydantic's own words for these name Python's classes, which a REST call does not have.
+_IN_JSON_TERMS = {"model_type": "expected an object with named fields", "tuple_type": "expected a list"}
+
+
+class Value(BaseModel):
+    """Frozen data that refuses fields it does not know."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def parse(cls, data: object, within: str = "") -> Self:
+        """Validate a user's data, raising `InvalidRequest`. `within` is the field that holds it."""
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise _explain(error, within) from None
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other values, which are trusted."""
+        return self.model_copy(update=changes)
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word[:100], list(choices), n=1)
+    return f"Did you mean {close[0]!r}?" if close else ""
+
+
+def _known_fields() -> set[str]:
+    classes = [Value]
+    for cls in classes:
+        classes.extend(cls.__subclasses__())
+    return {name for cls in classes for name in cls.model_fields}
+
+
+def _explain(error: ValidationError, within: str) -> InvalidRequest:
+    # A misspelt field is also a missing one, and the misspelling says more.
+    first = min(error.errors(include_url=False), key=lambda found: found["type"] != "extra_forbidden")
+    path = [within, *first["loc"]] if within else list(first["loc"])
+    if path[:1] == ["circuit"] and not within:
+        del path[1:2]  # pydantic names the union's member here
+    cause = first.get("ctx", {}).get("error")
+    if isinstance(cause, InvalidRequest):
+        return InvalidRequest(_dotted([*path, cause.field]), cause.problem, cause.remedy, cause.value)
+    field = _dotted(path)
+    if cause is not None:
+        return InvalidRequest(field, str(cause), _GIVE_THAT, shown(first["input"]))
+    if first["type"] == "extra_forbidden":
+        remedy = suggestion(str(path[-1]), _known_fields() - {path[-1]}) or "Remove it."
+        return InvalidRequest(field, "unknown field", remedy)
+    if first["type"] == "union_tag_not_found":
+        return InvalidRequest(f"{field}.kind", "this field is required", "Add quanv1d, hqd or custom.")
+    if first["type"] == "missing":
+        return InvalidRequest(field, "this field is required", "Add it.")
+    value = first["input"]
+    message = _IN_JSON_TERMS.get(first["type"], first["msg"])
+    problem = f"{message[0].lower()}{message[1:300]}, got {shown(value)}"
+    return InvalidRequest(field, problem, _GIVE_THAT, shown(value))
+
+
+def _dotted(path: list[str | int]) -> str:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step[:100]}" for step in path)
+    return "".join(steps).lstrip(".") or "request"

@@ -1,1 +1,0 @@
-"""The general simulators behind `fast`. Each runs a compiled circuit for many bindings at once."""

@@ -1,0 +1,1 @@
+"""Circuits as lists of gates, the experiments that run them, readout maps and seeds."""

@@ -1,0 +1,67 @@
+"""What a plan asks of a backend, and what it gets."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.gates.circuit import Circuit, Observable
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """One circuit with its bindings.
+
+    A binding's sampling noise may depend only on `seed` and on its row, counted from `first_row`.
+    """
+
+    circuit: Circuit
+    angles: Array  # (patches, variants, slots); the variants of a patch are its filters and shifts
+    seed: int
+    first_patch: int = 0
+    region: tuple[int, ...] | None = None  # physical qubits, on a device
+    keep_samples: bool = False
+
+    @property
+    def bindings(self) -> Array:
+        patches, variants, slots = self.angles.shape
+        return self.angles.reshape(patches * variants, slots)
+
+    @property
+    def first_row(self) -> int:
+        return self.first_patch * self.angles.shape[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """An experiment's outcome, a row for each binding."""
+
+    means: Array  # (bindings, observables)
+    variances: Array | None = None  # of those means; None when they are exact
+    samples: Array | None = None  # (bindings, shots) outcomes, if the experiment keeps them
+
+
+def eigenvalues(observables: tuple[Observable, ...], outcomes: Array) -> Array:
+    """Each observable's value at each outcome, on a new last axis."""
+    values = np.zeros((*outcomes.shape, len(observables)))
+    for column, observable in enumerate(observables):
+        for mask, coefficient in observable:
+            odd = np.bitwise_count(outcomes & mask) & 1
+            values[..., column] += np.where(odd, -coefficient, coefficient)
+    return values
+
+
+def estimate_from_samples(experiment: Experiment, samples: Array) -> Estimate:
+    """Means and their variances from outcomes of shape (bindings, shots)."""
+    from scipy.sparse import csr_array
+
+    bindings, shots = samples.shape
+    outcomes, columns = np.unique(samples, return_inverse=True)
+    frequencies = csr_array(
+        (np.full(samples.size, 1 / shots), columns.ravel(), np.arange(bindings + 1) * shots),
+        shape=(bindings, len(outcomes)),
+    )
+    values = eigenvalues(experiment.circuit.observables, outcomes)
+    means = frequencies @ values
+    variances = np.maximum(frequencies @ values**2 - means**2, 0) / max(shots - 1, 1)
+    return Estimate(means, variances, samples if experiment.keep_samples else None)

@@ -1,0 +1,65 @@
+"""Noise that acts just before measurement.
+
+Only the diagonal of the state matters there, so each such channel is a classical error on each bit.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from quanvo_circuits.contract.options import Noise
+from quanvo_circuits.gates.circuit import Observable
+
+
+class Readout(NamedTuple):
+    """The map ⟨Z⟩ → scale·⟨Z⟩ + offset on one wire."""
+
+    scale: float = 1.0
+    offset: float = 0.0
+
+    @classmethod
+    def from_flips(cls, zero_to_one: float, one_to_zero: float) -> "Readout":
+        return cls(1 - zero_to_one - one_to_zero, one_to_zero - zero_to_one)
+
+    @property
+    def flips(self) -> tuple[float, float]:
+        """The chances that a 0 reads as 1, and that a 1 reads as 0."""
+        return max(0.0, (1 - self.scale - self.offset) / 2), max(0.0, (1 - self.scale + self.offset) / 2)
+
+    def then(self, later: "Readout") -> "Readout":
+        return Readout(later.scale * self.scale, later.scale * self.offset + later.offset)
+
+
+PERFECT = Readout()
+
+
+def end_noise(noise: Iterable[Noise]) -> Readout:
+    """The joint effect of the channels at the end: in the order given, and readout error last."""
+    readout = PERFECT
+    for item in sorted(noise, key=lambda item: item.channel == "readout"):
+        if item.at == "end":
+            flips = {
+                "depolarizing": (item.p / 2, item.p / 2),
+                "amplitude_damping": (0.0, item.p),
+                "phase_flip": (0.0, 0.0),
+                "bit_flip": (item.p, item.p),
+                "readout": (item.p, item.p),
+            }
+            readout = readout.then(Readout.from_flips(*flips[item.channel]))
+    return readout
+
+
+def as_read(observable: Observable, readouts: tuple[Readout, ...]) -> Observable:
+    """The observable whose exact value is the mean that these readouts give for `observable`."""
+    terms = dict(observable)
+    for wire, (scale, offset) in enumerate(readouts):
+        mapped: defaultdict[int, float] = defaultdict(float)
+        for mask, coefficient in terms.items():
+            if mask >> wire & 1:
+                mapped[mask] += scale * coefficient
+                if offset:
+                    mapped[mask ^ 1 << wire] += offset * coefficient
+            else:
+                mapped[mask] += coefficient
+        terms = mapped
+    return tuple(terms.items())

@@ -1,0 +1,1 @@
+"""Users' own circuits, lowered to gates and angles."""

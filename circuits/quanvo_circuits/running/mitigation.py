@@ -1,0 +1,98 @@
+"""Corrections for readout error and for a region's whole response."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.options import BackendOptions
+from quanvo_circuits.gates.circuit import Circuit
+from quanvo_circuits.gates.experiment import Estimate
+from quanvo_circuits.gates.readout import Readout, as_read
+from quanvo_circuits.programs import Program
+from quanvo_circuits.request import Request
+
+MIN_SLOPE = 0.01  # below it, a correction would only amplify noise
+_USUAL_PROBES = 16
+_LEAST_PROBE_SHOTS = 16_000
+
+
+@lru_cache(maxsize=2048)
+def without_readout_error(circuit: Circuit, readouts: tuple[Readout, ...]) -> Circuit:
+    """The circuit with observables whose noisy means are the true means of its own."""
+    inverses = tuple(Readout(1 / scale, -offset / scale) for scale, offset in readouts)
+    return replace(circuit, observables=tuple(as_read(terms, inverses) for terms in circuit.observables))
+
+
+def probe_count(options: BackendOptions) -> int:
+    if options.mitigation != "response":
+        return 0
+    return options.probes or max(_USUAL_PROBES, math.ceil(_LEAST_PROBE_SHOTS / (options.shots or math.inf)))
+
+
+def probe_angles(request: Request, program: Program, count: int) -> Array:
+    """Shape (count, copies, slots). They are the same in every job, so the correction is repeatable."""
+    random, circuit, length = np.random.default_rng(0), request.circuit, request.patches.shape[1]
+    scales = np.geomspace(0.5, 2.5, count)[:, None] * getattr(circuit, "temperature", 1)
+    patches = random.standard_normal((count, length)) * scales
+    scrambled = random.uniform(-np.pi, np.pi, (count, program.copies, program.circuits[0].slots))
+    try:
+        angles = program.angles(patches) if length and program.slots["inputs"] else scrambled
+    except InvalidRequest:  # a custom circuit's expressions need not be defined for these patches
+        return scrambled
+    if circuit.kind != "custom":
+        return angles
+    # Its inputs may have any scale, and its weights may hold an observable still, which would give no slope.
+    scrambled[::2] = angles[::2]
+    return scrambled
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """measured = level + slope·(ideal − centre) in one region. Arrays are (copies, observables)."""
+
+    centre: Array
+    level: Array
+    slope: Array
+    level_variance: Array
+    slope_variance: Array
+    covariance: Array
+
+    @classmethod
+    def fit(cls, ideal: Array, probes: Estimate, circuit: Circuit, shots: int | None) -> Self:
+        """Least squares of measured on ideal (probes, copies, observables).
+
+        The other way round, noise in the measured values would shrink every result toward the mean.
+        """
+        measured, centre = probes.means.reshape(ideal.shape), ideal.mean(axis=0)
+        variances = 0 * ideal if probes.variances is None else probes.variances.reshape(ideal.shape)
+        spread = ideal - centre
+        squares = (spread**2).sum(axis=0) + 1e-20
+        slope = (spread * measured).sum(axis=0) / squares
+        # A slope that the probes cannot tell from 0 would blow the results up, so it is held back.
+        norms = np.array([sum(c**2 for mask, c in terms if mask) for terms in circuit.observables])
+        noise = np.maximum(variances.mean(axis=0), norms / shots if shots else norms * 1e-14)
+        least = np.clip(3 * np.sqrt(noise / squares), MIN_SLOPE, None)
+        clear = (abs(slope) > least) & (norms > 0)
+        weights = clear * spread / squares
+        return cls(
+            centre,
+            measured.mean(axis=0),
+            np.where(clear, slope, np.where(norms > 0, least.clip(None, 1), 1)),
+            variances.mean(axis=0) / len(ideal),
+            (weights**2 * variances).sum(axis=0),
+            (weights * variances).mean(axis=0),
+        )
+
+    def invert(self, estimate: Estimate, copy: Array) -> Estimate:
+        """`copy` says which filter each binding belongs to."""
+        spread = (estimate.means - self.level[copy]) / self.slope[copy]
+        if estimate.variances is None:
+            return Estimate(self.centre[copy] + spread)
+        of_fit = self.level_variance[copy] + 2 * spread * self.covariance[copy]
+        of_fit += spread**2 * self.slope_variance[copy]
+        return Estimate(self.centre[copy] + spread, (estimate.variances + of_fit) / self.slope[copy] ** 2)

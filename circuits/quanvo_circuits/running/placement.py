@@ -1,0 +1,206 @@
+"""Stands between a plan and a backend: spreads experiments over regions, and corrects what comes back."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
+from importlib.metadata import PackageNotFoundError, version
+from itertools import islice
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.options import BackendOptions
+from quanvo_circuits.contract.result import Result
+from quanvo_circuits.devices import device_named
+from quanvo_circuits.gates.circuit import Circuit
+from quanvo_circuits.gates.experiment import Estimate, Experiment
+from quanvo_circuits.gates.readout import end_noise
+from quanvo_circuits.gates.seeds import derive_seed
+from quanvo_circuits.request import Request
+from quanvo_circuits.running import mitigation, packing
+from quanvo_circuits.running.plan import Plan
+from quanvo_circuits.simulators import simulator_for
+
+if TYPE_CHECKING:
+    from quanvo_circuits.devices.routing import Region
+
+_Responses: TypeAlias = dict[Circuit, dict[int, mitigation.Response]]  # by region
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """One experiment across the chip."""
+
+    whole: Experiment
+    table: Array  # (chip rows, regions): the binding that runs there, or `packing.IDLE` once it has no more
+
+    def rows(self, region: int) -> Array:
+        column = self.table[:, region]
+        return column[column != packing.IDLE]
+
+
+class Placement:
+    """Each of `batches()` goes to a backend as its `shares`, and `reduce` takes their estimates in order.
+
+    Without a device there is one region, and without mitigation too, the plan's experiments pass unchanged.
+    """
+
+    def __init__(self, request: Request) -> None:
+        self.options = options = request.backend
+        self.plan = Plan(request)
+        self.device = device_named(options.device) if options.device else None
+        self.regions: tuple[Region | None, ...] = (None,)
+        self.probes = mitigation.probe_count(options)
+        if self.device:  # these import Qiskit
+            from quanvo_circuits.devices.regions import regions_for
+            from quanvo_circuits.running.signal import check_signal
+
+            circuit = self.plan.program.footprint
+            check_signal(self.device, circuit, request.circuit.kind, options)
+            self.regions = regions_for(self.device, circuit, options)
+        if options.mitigation != "none" or options.resilience_level is not None:
+            self._check_correction()
+
+    def _check_correction(self) -> None:
+        options = self.options
+        if self.plan.request.samples:
+            remedy = "Remove mitigation and resilience_level, or ask for expectations only."
+            raise InvalidRequest("samples", "single shots cannot be corrected", remedy)
+        inverted = end_noise(noise for noise in options.noise if noise not in options.unmitigated_noise)
+        if abs(inverted.scale) < mitigation.MIN_SLOPE:
+            problem = "this noise leaves no signal to restore"
+            raise InvalidRequest("backend.mitigation", problem, "Lower p, or remove it.", options.mitigation)
+        for circuit in self.probed:
+            simulator_for(self._ideal).seconds_per_binding(circuit, self._ideal)
+
+    @cached_property
+    def in_best_region(self) -> BackendOptions:
+        """The options with the region named, for a simulator that is given one circuit and no experiment."""
+        return self.options.replace(qubits=self.regions[0]) if self.device else self.options
+
+    @property
+    def _ideal(self) -> BackendOptions:
+        return BackendOptions(name="aer" if self.options.provider == "aer" else "fast")
+
+    @cached_property
+    def probed(self) -> list[Circuit]:
+        return list(dict.fromkeys(circuit for circuit, _ in self.plan.workload())) if self.probes else []
+
+    def workload(self, patches: int | None = None) -> list[tuple[Circuit, int]]:
+        """Each batch's circuit and chip rows, for this request or for as many `patches` like its own.
+
+        Every part of a split job repeats the same probes, so only the first counts them. A QPU runs one part.
+        """
+        request, regions = self.plan.request, len(self.regions)
+        probed = self.probed if request.first_patch == 0 or self.options.provider == "ibm" else []
+        return [(circuit, self.probes * self.plan.program.copies) for circuit in probed] + [
+            (circuit, packing.chip_rows(patches or len(request.patches), variants, regions))
+            for circuit, variants in self.plan.workload()
+        ]
+
+    def batches(self) -> Iterator[Batch]:
+        request, regions = self.plan.request, len(self.regions)
+        patches = len(request.patches)
+        for index, circuit in enumerate(self.probed):
+            angles = mitigation.probe_angles(request, self.plan.program, self.probes)
+            seed = derive_seed(self.options.seed, request.stream, "probes", index)
+            probes = Experiment(circuit, angles, seed)
+            yield Batch(probes, np.arange(len(probes.bindings))[:, None].repeat(regions, axis=1))
+        seed = derive_seed(self.options.seed, request.stream, "regions")
+        homes = packing.draw_homes(seed, request.first_patch, patches, regions)
+        for experiment in self.plan.experiments():
+            yield Batch(experiment, packing.schedule(homes, patches, experiment.angles.shape[1]))
+
+    def shares(self, batch: Batch) -> Iterator[tuple[int, Experiment]]:
+        """The batch's experiment for each region that has work, with the region's index."""
+        whole = batch.whole
+        if len(self.regions) == 1:
+            yield 0, replace(whole, circuit=self._as_measured(whole.circuit, 0), region=self.regions[0])
+            return
+        block, offset = divmod(whole.first_patch, len(self.regions))
+        for index, region in enumerate(self.regions):
+            if len(rows := batch.rows(index)):
+                circuit = self._as_measured(whole.circuit, index)
+                seed = derive_seed(whole.seed, index, offset)
+                first_row = block * whole.angles.shape[1]
+                angles = whole.bindings[rows, None]
+                yield index, Experiment(circuit, angles, seed, first_row, region, whole.keep_samples)
+
+    def _as_measured(self, circuit: Circuit, index: int) -> Circuit:
+        if self.options.mitigation != "readout":
+            return circuit
+        added = end_noise(noise for noise in self.options.noise if noise.channel == "readout")
+        readouts = (added,) * circuit.wires
+        if self.device and (region := self.regions[index]):
+            from quanvo_circuits.devices.routing import route
+
+            readouts = tuple(map(added.then, route(self.device, circuit, region).readouts))
+        if self.options.twirling:  # it flips half of the measurements, which evens out their errors
+            readouts = tuple(readout._replace(offset=0.0) for readout in readouts)
+        return mitigation.without_readout_error(circuit, readouts)
+
+    def reduce(self, measured: Iterable[tuple[Batch, dict[int, Estimate]]]) -> Result:
+        """From each batch with its shares' estimates, by region."""
+        measured = iter(measured)
+        probes = islice(measured, len(self.probed))
+        responses = {batch.whole.circuit: self._fitted(batch, estimates) for batch, estimates in probes}
+        corrected = (self._corrected(responses, batch, estimates) for batch, estimates in measured)
+        result = self.plan.reduce(corrected, partial(self._uncorrected, responses))
+        return result if self.device is None else result.replace(provenance=self.provenance())
+
+    def provenance(self) -> dict[str, object] | None:
+        if self.device is None:
+            return None
+        return {
+            "device": self.device.name,
+            "calibrated_at": self.device.calibrated_at,
+            "regions": [list(region) for region in self.regions if region],
+            "versions": dict(_versions()),
+        }
+
+    def _fitted(self, probes: Batch, estimates: dict[int, Estimate]) -> dict[int, mitigation.Response]:
+        ideal = simulator_for(self._ideal).run(probes.whole, self._ideal).means
+        ideal = ideal.reshape(self.probes, self.plan.program.copies, -1)
+        return {
+            index: mitigation.Response.fit(ideal, estimate, probes.whole.circuit, self.options.shots)
+            for index, estimate in estimates.items()
+        }
+
+    def _corrected(self, responses: _Responses, batch: Batch, estimates: dict[int, Estimate]) -> Estimate:
+        copies, variants = self.plan.program.copies, batch.whole.angles.shape[1]
+        for index, response in responses.get(batch.whole.circuit, {}).items():
+            if index in estimates:
+                copy = batch.rows(index) % variants * copies // variants
+                estimates[index] = response.invert(estimates[index], copy)
+        return estimates[0] if len(self.regions) == 1 else _gathered(batch, estimates)
+
+    def _uncorrected(
+        self, responses: _Responses, circuit: Circuit, d_means: Array
+    ) -> tuple[Circuit, BackendOptions, Array]:
+        """Both corrections are linear, so an exact gradient passes back through them."""
+        if circuit in responses:
+            d_means = d_means / responses[circuit][0].slope
+        return self._as_measured(circuit, 0), self.in_best_region, d_means
+
+
+def _gathered(batch: Batch, estimates: dict[int, Estimate]) -> Estimate:
+    order = np.concatenate([batch.rows(index) for index in estimates]).argsort()
+
+    def joined(field: str) -> Array | None:
+        arrays = [getattr(estimate, field) for estimate in estimates.values()]
+        return None if arrays[0] is None else np.concatenate(arrays)[order]
+
+    means = np.concatenate([estimate.means for estimate in estimates.values()])[order]
+    return Estimate(means, joined("variances"), joined("samples"))
+
+
+@cache
+def _versions() -> dict[str, str]:
+    versions = {}
+    for name in ("quanvo", "qiskit", "qiskit-aer", "qiskit-ibm-runtime"):
+        with suppress(PackageNotFoundError):
+            versions[name] = version(name)
+    return versions

@@ -1,0 +1,177 @@
+"""A request as chip-wide circuits for IBM's primitives, and their data as its outcome."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+from qiskit.circuit import ClassicalRegister, Parameter, ParameterVector, QuantumCircuit
+from qiskit.quantum_info import SparsePauliOp
+
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.errors import QuanvoError
+from quanvo_circuits.contract.result import Outcome
+from quanvo_circuits.devices import Device, pinned
+from quanvo_circuits.devices.routing import Region, route
+from quanvo_circuits.gates.circuit import Circuit, Observable
+from quanvo_circuits.gates.experiment import Estimate, estimate_from_samples
+from quanvo_circuits.request import Request
+from quanvo_circuits.running.placement import Batch, Placement
+from quanvo_circuits.running.pricing import MAX_EXECUTIONS, Tariff
+
+Slice: TypeAlias = tuple[int, int, int]  # a pub's index, and a range of its rows
+
+
+@dataclass(frozen=True, eq=False)
+class _ChipCircuit:
+    gates: QuantumCircuit
+    measuring: QuantumCircuit  # wire w of region r is bit r·wires + w of the register "meas"
+    measured: list[list[int]]  # the physical qubit of each region's wires
+    columns: Array  # region·slots + slot, for each parameter
+
+
+@lru_cache(maxsize=32)
+def _chip_circuit(device: Device, circuit: Circuit, regions: tuple[Region, ...]) -> _ChipCircuit:
+    angle = ParameterVector("angle", len(regions) * circuit.slots)
+    gates, measured = QuantumCircuit(device.num_qubits, name="quanvo"), []
+    for index, region in enumerate(regions):
+        routed = route(device, circuit, region)
+        own = [angle[index * circuit.slots + parameter.index] for parameter in routed.circuit.parameters]
+        gates.compose(routed.circuit.assign_parameters(own), routed.physical, inplace=True)
+        measured.append([routed.physical[qubit] for qubit in routed.measured])
+    columns = np.array([parameter.index for parameter in gates.parameters], dtype=np.intp)
+    if not gates.parameters:  # IBM's client would run it once for all rows; this gate changes no outcome
+        gates.rz(Parameter("row"), measured[0][0])
+    measuring = gates.copy()
+    measuring.add_register(ClassicalRegister(len(regions) * circuit.wires, "meas"))
+    measuring.measure([qubit for qubits in measured for qubit in qubits], measuring.clbits)
+    return _ChipCircuit(gates, measuring, measured, columns)
+
+
+class Pub:
+    """One ISA circuit over the whole chip, with a row of angles for each time that it runs."""
+
+    def __init__(self, batch: Batch, tariff: Tariff) -> None:
+        self.batch, self._tariff = batch, tariff
+        self.rows = len(batch.table)
+
+    @property
+    def _chip(self) -> _ChipCircuit:
+        return _chip_circuit(self._tariff.device, self.batch.whole.circuit, self._tariff.regions)
+
+    def _values(self, start: int, stop: int | None) -> Array:
+        # An idle region repeats the last binding, so its neighbours meet the same crosstalk in every row.
+        angles = self.batch.whole.bindings[self.batch.table[start:stop]]
+        if not len(self._chip.columns):
+            return np.zeros((len(angles), 1))
+        return angles.reshape(len(angles), -1)[:, self._chip.columns]
+
+    def for_sampler(self, start: int = 0, stop: int | None = None) -> tuple[QuantumCircuit, Array]:
+        return self._chip.measuring, self._values(start, stop)
+
+    def for_estimator(
+        self, start: int = 0, stop: int | None = None
+    ) -> tuple[QuantumCircuit, list[SparsePauliOp], Array]:
+        """Its values have shape (rows, regions·observables)."""
+        chip, observables = self._chip, self.batch.whole.circuit.observables
+        operators = [
+            _operator(terms, qubits, chip.gates.num_qubits)
+            for qubits in chip.measured
+            for terms in observables
+        ]
+        return chip.gates, operators, self._values(start, stop)[:, None]
+
+
+def _size(observable: Observable) -> float:
+    return max(abs(coefficient) for _, coefficient in observable)
+
+
+def _operator(observable: Observable, qubits: list[int], width: int) -> SparsePauliOp:
+    """Divided by its `_size`, since Qiskit drops small terms and refuses an operator that is zero."""
+    size = _size(observable)
+    terms = [
+        (
+            "Z" * mask.bit_count(),
+            [q for wire, q in enumerate(qubits) if mask >> wire & 1],
+            c / size if size else 1,
+        )
+        for mask, c in observable
+    ]
+    return SparsePauliOp.from_sparse_list(terms, width)
+
+
+class QpuPlan:
+    """The same seeded request and device give the same plan in any process."""
+
+    def __init__(self, request: Request, device: Device) -> None:
+        with pinned(device):
+            self._placement = Placement(request)
+        self._tariff = Tariff(self._placement)
+        self.pubs = [Pub(batch, self._tariff) for batch in self._placement.batches()]
+        self.provenance = self._placement.provenance()
+
+    def jobs(self, max_executions: int = MAX_EXECUTIONS) -> list[list[Slice]]:
+        """All rows in order, in as few jobs as the limit allows."""
+        size, done = self._tariff.rows_per_job(max_executions), 0
+        jobs: list[list[Slice]] = []
+        for index, pub in enumerate(self.pubs):
+            start = 0
+            while start < pub.rows:
+                if done % size == 0:
+                    jobs.append([])
+                rows = min(pub.rows - start, size - done % size)
+                jobs[-1].append((index, start, start + rows))
+                start, done = start + rows, done + rows
+        return jobs
+
+    def seconds(self, job: Iterable[Slice]) -> float:
+        """The QPU seconds of one of `jobs()`."""
+        workload = [(self.pubs[index].batch.whole.circuit, stop - start) for index, start, stop in job]
+        return self._tariff.cost(workload, 2**62).seconds
+
+    def outcome(self, data: Sequence[Any], max_executions: int = MAX_EXECUTIONS) -> Outcome:
+        """From the `PubResult.data` of every slice of `jobs(max_executions)`, in order."""
+        slices = [piece for job in self.jobs(max_executions) for piece in job]
+        if [stop - start for _, start, stop in slices] != [piece.shape[0] for piece in data]:
+            raise QuanvoError("the provider's results do not have the shapes of the circuits that were sent")
+        read = self._from_bits if self._placement.options.resilience_level is None else self._from_values
+        measured = (
+            (
+                pub.batch,
+                read(pub.batch, [piece for at, piece in zip(slices, data, strict=True) if at[0] == index]),
+            )
+            for index, pub in enumerate(self.pubs)
+        )
+        usage = self._tariff.cost(self._placement.workload(), max_executions).usage
+        return Outcome(result=self._placement.reduce(measured), usage=usage)
+
+    def _from_bits(self, batch: Batch, data: list[Any]) -> dict[int, Estimate]:
+        wires, estimates = batch.whole.circuit.wires, {}
+        packed = np.concatenate([piece.meas.array for piece in data])[
+            ..., ::-1
+        ]  # least significant byte first
+        for index, share in self._placement.shares(batch):
+            outcomes = np.zeros((len(share.bindings), packed.shape[1]), dtype=np.int64)
+            for wire in range(wires):
+                byte, bit = divmod(index * wires + wire, 8)
+                outcomes |= (packed[: len(outcomes), :, byte] >> bit & 1).astype(np.int64) << wire
+            estimates[index] = estimate_from_samples(share, outcomes)
+            if share.keep_samples:  # twirling rounds the shots up
+                estimates[index] = replace(
+                    estimates[index], samples=outcomes[:, : self._placement.options.shots]
+                )
+        return estimates
+
+    def _from_values(self, batch: Batch, data: list[Any]) -> dict[int, Estimate]:
+        sizes = np.array([_size(terms) for terms in batch.whole.circuit.observables])
+        means, deviations = (
+            np.concatenate([piece[field] for piece in data]).reshape(*batch.table.shape, -1) * sizes
+            for field in ("evs", "stds")
+        )
+        # A failed extrapolation has no finite deviation; the observable's size says the same in JSON.
+        variances = np.where(np.isfinite(deviations), deviations, sizes) ** 2
+        rows = {index: len(share.bindings) for index, share in self._placement.shares(batch)}
+        return {
+            index: Estimate(means[:count, index], variances[:count, index]) for index, count in rows.items()
+        }

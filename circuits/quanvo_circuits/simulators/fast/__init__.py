@@ -1,0 +1,1 @@
+"""Quanvo's own batched simulator."""

@@ -1,0 +1,1 @@
+"""Kernels that compute the built-in circuits without a state."""

@@ -1,0 +1,144 @@
+"""HQD without noise: the mean of the running products of c_j·cos(pixel_j), for each window.
+
+The circuit is rotations and then Clifford gates, so no amplitude is ever built. Arrays are contiguous, flat
+and of one dtype, and an empty one stands for one that is not given.
+"""
+
+import math
+
+import numpy as np
+
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.simulators.fast.closed_forms.tiles import (
+    Grid,
+    add_patches,
+    read_outputs,
+    read_patches,
+    write_outputs,
+    write_rows,
+)
+from quanvo_circuits.simulators.fast.simd.compiler import kernel
+from quanvo_circuits.simulators.fast.simd.functions import cos, sin
+from quanvo_circuits.simulators.fast.simd.lanes import load, spread, store, total, width, zeros
+from quanvo_circuits.simulators.fast.simd.threads import launch
+
+
+def _attenuation(theta: Array) -> tuple[Array, Array]:
+    """Each wire's c, which is cos θ on even wires and −sin θ on odd ones, and its derivative."""
+    turned = np.exp(1j * theta)
+    turned[1::2] *= 1j
+    return turned.real.copy(), -turned.imag
+
+
+def _seconds(grid: Grid, x: Array) -> float:
+    return 1e-10 * x.itemsize * grid.patches * grid.patch_length
+
+
+def forward(grid: Grid, x: Array, theta: Array, y: Array) -> bool:
+    """Fill `y`, a value for each window. False if one is not finite."""
+    return all(launch(_forward, grid.patches, _seconds(grid, x), x, grid, _attenuation(theta)[0], y))
+
+
+def backward(grid: Grid, x: Array, theta: Array, d_y: Array, d_x: Array, d_theta: Array) -> None:
+    """Add to `d_x`, and fill `d_theta`: one gradient, or one for each window as (pixels, windows)."""
+    c, slopes = _attenuation(theta)
+    each = d_theta if len(d_theta) > len(theta) else d_theta[:0]
+    arguments = x, grid, c, slopes, d_y, d_x, each
+    sums = launch(_backward, grid.patches, 2 * _seconds(grid, x), *arguments, seam=grid.seam_before)
+    if not len(each):
+        d_theta[:] = sum(sums)
+
+
+def count_probabilities(windows: Array, theta: Array, flips: tuple[float, float], outcomes: int) -> Array:
+    """For each of (windows, pixels), the chance that 0, 1, … wires read as 1: shape (windows, outcomes)."""
+    count, pixels = windows.shape
+    chances = np.empty((count, outcomes))
+    arguments = windows.ravel(), Grid.of_rows(count, pixels), _attenuation(theta)[0], *flips, chances
+    launch(_count, count, 1e-9 * count * pixels**2, *arguments)
+    return chances
+
+
+@kernel
+def _forward(start: int, stop: int, x: Array, grid: Grid, c: Array, y: Array) -> bool:
+    pixels, tile, check = zeros(len(c), x), zeros(1, x), spread(x, 0)
+    for first in range(start, stop, width(x)):
+        read_patches(x, grid, first, stop, pixels)
+        product, summed = spread(x, 1 / len(c)), spread(x, 0)
+        for wire in range(len(c)):
+            product *= c[wire] * cos(load(pixels, wire))
+            summed += product
+        check += summed
+        store(tile, 0, summed)
+        write_outputs(y, 1, 1, len(y), first, stop, tile)
+    return math.isfinite(total(check))
+
+
+@kernel
+def _backward(
+    start: int,
+    stop: int,
+    x: Array,
+    grid: Grid,
+    c: Array,
+    slopes: Array,
+    d_y: Array,
+    d_x: Array,
+    each: Array,
+) -> Array:
+    wires = len(c)
+    pixels, cosines, before, d_theta, sums = (
+        zeros(wires, x),
+        zeros(wires, x),
+        zeros(wires, x),
+        zeros(wires, x),
+        zeros(wires, x),
+    )
+    for first in range(start, stop, width(x)):
+        read_patches(x, grid, first, stop, pixels)
+        read_outputs(d_y, 1, 1, len(d_y), first, stop, before)
+        product = load(before, 0) * (1 / wires)
+        for wire in range(wires):
+            store(before, wire, product)
+            store(cosines, wire, cos(load(pixels, wire)))
+            product *= c[wire] * load(cosines, wire)
+        after = spread(x, 1)  # 1 and the running products of the later factors, summed
+        for wire in range(wires - 1, -1, -1):
+            d_factor = load(before, wire) * after
+            after = 1 + c[wire] * load(cosines, wire) * after
+            store(pixels, wire, d_factor * -c[wire] * sin(load(pixels, wire)))
+            store(d_theta, wire, d_factor * slopes[wire] * load(cosines, wire))
+            store(sums, wire, load(sums, wire) + load(d_theta, wire))
+        if len(d_x):
+            add_patches(d_x, grid, first, stop, pixels)
+        if len(each):
+            write_outputs(each, 1, wires, len(d_y), first, stop, d_theta)
+    gradient = np.empty(wires, x.dtype)
+    for wire in range(wires):
+        gradient[wire] = total(load(sums, wire))
+    return gradient
+
+
+@kernel
+def _count(
+    start: int, stop: int, x: Array, grid: Grid, c: Array, up: float, down: float, chances: Array
+) -> None:
+    """Each wire holds the parity of independent bits up to it: a chain over (parity, ones so far)."""
+    size = chances.shape[1]
+    pixels, even, odd = zeros(len(c), x), zeros(size, x), zeros(size, x)
+    for first in range(start, stop, width(x)):
+        read_patches(x, grid, first, stop, pixels)
+        for ones in range(size):
+            store(even, ones, 0 if ones else 1)
+            store(odd, ones, 0)
+        for wire in range(len(c)):
+            flip = 0.5 - 0.5 * c[wire] * cos(load(pixels, wire))
+            fewer_even = fewer_odd = spread(x, 0)
+            for ones in range(wire + 2):
+                moved = flip * (load(even, ones) - load(odd, ones))
+                now_even, now_odd = load(even, ones) - moved, load(odd, ones) + moved
+                store(even, ones, now_even * (1 - up) + fewer_even * up)
+                store(odd, ones, now_odd * down + fewer_odd * (1 - down))
+                fewer_even, fewer_odd = now_even, now_odd
+        for ones in range(size):
+            store(even, ones, load(even, ones) + load(odd, ones))
+        write_rows(chances, first, stop, even)

@@ -1,0 +1,55 @@
+"""Quanv1D's filters: the observable Z of each wire, carried back through the wire's rotations."""
+
+import math
+
+import numpy as np
+
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.simulators.fast.simd.compiler import inner, kernel
+
+
+@inner
+def _turned(first: float, second: float, angle: float) -> tuple[float, float]:
+    cos, sin = math.cos(angle), math.sin(angle)
+    return cos * first + sin * second, cos * second - sin * first
+
+
+@kernel
+def observables(theta: Array, phi: Array, lam: Array) -> Array:
+    """From weights (filters, layers, wires), the X, Z and Y parts of each output: (3, filters · wires)."""
+    filters, layers, wires = theta.shape
+    parts = np.empty((3, filters * wires), theta.dtype)
+    for output in range(filters * wires):
+        row, wire = divmod(output, wires)
+        x, y, z = 0.0, 0.0, 1.0
+        for layer in range(layers):
+            x, y = _turned(x, y, np.float64(phi[row, layer, wire]))
+            z, x = _turned(z, x, math.pi * theta[row, layer, wire])
+            x, y = _turned(x, y, np.float64(lam[row, layer, wire]))
+        parts[0, output], parts[1, output], parts[2, output] = x, z, y
+    return parts
+
+
+@kernel
+def pullback(theta: Array, phi: Array, lam: Array, parts: Array, d_parts: Array) -> Array:
+    """The gradients of theta and lam, stacked, from those of the X and Z parts.
+
+    An angle's gradient is the part along its axis of (gradient × observable), which turns back like a vector.
+    """
+    filters, layers, wires = theta.shape
+    gradients = np.empty((2, filters, layers, wires), theta.dtype)
+    for output in range(filters * wires):
+        row, wire = divmod(output, wires)
+        d_x, d_z = np.float64(d_parts[0, output]), np.float64(d_parts[1, output])
+        x, y, z = (
+            -d_z * parts[2, output],
+            d_z * parts[0, output] - d_x * parts[1, output],
+            d_x * parts[2, output],
+        )
+        for layer in range(layers - 1, -1, -1):
+            gradients[1, row, layer, wire] = z
+            y, x = _turned(y, x, np.float64(lam[row, layer, wire]))
+            gradients[0, row, layer, wire] = math.pi * y
+            x, z = _turned(x, z, math.pi * theta[row, layer, wire])
+            y, x = _turned(y, x, np.float64(phi[row, layer, wire]))
+    return gradients

@@ -1,0 +1,53 @@
+"""What the engines have in common: bindings go through their kernels in blocks, one binding to a lane."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.simulators.fast.simd.threads import launch
+from quanvo_circuits.simulators.fast.steps import Turn
+from quanvo_circuits.simulators.fast.terms import LANES, Terms, terms
+
+
+class Engine(NamedTuple):
+    """One circuit's program, with the kernels that run it forward and backward."""
+
+    program: tuple[Any, ...]
+    forward: Callable[..., None]
+    backward: Callable[..., None]
+    outputs: int
+    work: int  # for one binding, in amplitudes updated or instructions run
+
+    @property
+    def seconds(self) -> float:
+        """A rough time for one binding on one core."""
+        return 1e-8 + 2e-10 * self.work
+
+    @property
+    def bytes(self) -> int:
+        fields = (field if isinstance(field, Terms) else [field] for field in self.program)
+        return sum(getattr(array, "nbytes", 0) for arrays in fields for array in arrays)
+
+    def values(self, bindings: Array) -> Array:
+        """Shape (bindings, outputs)."""
+        values = np.zeros((len(bindings), self.outputs))
+        self._launch(self.forward, 1, bindings, values)
+        return values
+
+    def pullback(self, bindings: Array, d_values: Array) -> Array:
+        """Pull (bindings, cotangents, outputs) back to (bindings, cotangents, slots)."""
+        d_bindings = np.zeros((d_values.shape[1], *bindings.shape))
+        self._launch(self.backward, 1 + 2 * len(d_bindings), bindings, d_values.swapaxes(0, 1), d_bindings)
+        return d_bindings.swapaxes(0, 1)
+
+    def _launch(self, function: Callable[..., None], passes: int, *arrays: Array) -> None:
+        blocks = -(-len(arrays[0]) // LANES)
+        # numba compiles anew for every layout, dtype and read-only flag.
+        plain = (np.require(array, np.float64, ["C", "W"]) for array in arrays)
+        launch(function, blocks, blocks * LANES * passes * self.seconds, *plain, self.program)
+
+
+def angle_terms(turns: Sequence[Turn]) -> Terms:
+    return terms(range(len(turns)), [turn.slot for turn in turns], [turn.scale for turn in turns])

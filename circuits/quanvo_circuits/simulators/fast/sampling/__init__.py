@@ -1,0 +1,1 @@
+"""Shots, drawn from the joint distribution of the measured bits."""

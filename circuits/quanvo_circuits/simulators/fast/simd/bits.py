@@ -1,0 +1,21 @@
+"""Arithmetic on the bits of an index, for kernels."""
+
+from typing import Any
+
+from numba.extending import intrinsic
+
+from quanvo_circuits.simulators.fast.simd.compiler import inner
+
+
+@intrinsic
+def parity(_: Any, number: Any) -> Any:
+    """1 if an odd number of bits is set, else 0."""
+    return number(number), lambda context, builder, signature, values: builder.and_(
+        builder.ctpop(values[0]), values[0].type(1)
+    )
+
+
+@inner
+def lower_of_pair(pair: int, bit: int) -> int:
+    """Count the pairs of indices that differ only in `bit`: this pair's index without it."""
+    return pair + (pair & -bit)

@@ -1,0 +1,1 @@
+"""The batched state vector, for ideal gates."""

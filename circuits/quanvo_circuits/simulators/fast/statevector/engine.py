@@ -1,0 +1,128 @@
+"""A batched state vector for ideal gates.
+
+CX moves no amplitude. It only changes which bits of the index stand for a qubit: the qubit's value is the
+parity of the index under its `value` mask, and XOR with its `flip` mask changes that qubit alone. All the
+one-qubit gates between two CX are multiplied into one unit quaternion w − i(xX + yY + zZ) per binding, and
+take one pass over the state. So does a multiplexed rotation: RY gates on one qubit with CX onto it between.
+"""
+
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.devices.transpiling import Compiled
+from quanvo_circuits.simulators.fast.engine import Engine, angle_terms
+from quanvo_circuits.simulators.fast.statevector import amplitudes
+from quanvo_circuits.simulators.fast.steps import Fixed, Turn, X, Y, Z, parts, steps
+from quanvo_circuits.simulators.fast.terms import Terms, flat_terms, terms
+
+MAX_QUBITS = 20
+
+_PASSES_PER_MULTIPLEXED = 6  # what one costs
+_FACTOR = np.dtype([("w", float), ("x", float), ("y", float), ("z", float), ("turn", int), ("value", int)])
+
+
+class _Pass(NamedTuple):
+    flip: int
+    value: int
+    size: int  # every amplitude past these is still 0
+    first: int  # factor
+    end: int
+    multiplexed: int = False
+
+
+class Program(NamedTuple):
+    passes: Array  # records with the fields of `_Pass`
+    factors: Array  # records: a turn's axis, or a fixed quaternion where `turn` is −1
+    turns: Terms
+    outputs: Terms
+    qubits: int
+    of_parities: bool  # whether the outputs are read from the means of Z products, not from probabilities
+
+
+def state_vector(compiled: Compiled, distribution: bool) -> Engine:
+    """Its outputs are the observables' means as they are read, or each outcome's probability before that."""
+    qubits = compiled.circuit.num_qubits
+    builder = _Builder(qubits)
+    for step in steps(compiled):
+        builder.add(step)  # type: ignore[arg-type]
+    passes = np.array(builder.finish(), [(field, int) for field in _Pass._fields])
+
+    if distribution:
+        indices, count = np.arange(2**qubits), 2 ** len(compiled.measured)
+        outcomes = np.zeros_like(indices)
+        for wire, qubit in enumerate(compiled.measured):
+            outcomes[np.bitwise_count(indices & builder.values[qubit]) % 2 == 1] += 1 << wire
+        outputs = terms(indices, outcomes, np.ones(len(indices)))
+    else:
+        masks, columns, weights = flat_terms(compiled.exact_observables)
+        places, count = np.zeros_like(masks), len(compiled.exact_observables)
+        for qubit, value in enumerate(builder.values):
+            places ^= (masks >> qubit & 1) * value
+        outputs = terms(places, columns, weights)
+
+    factors = np.array(builder.factors, _FACTOR)
+    program = Program(passes, factors, angle_terms(builder.turns), outputs, qubits, not distribution)
+    work = passes["size"] @ np.where(passes["multiplexed"], _PASSES_PER_MULTIPLEXED, 1)
+    work += qubits * 2**qubits // 2 + 16 * len(factors) + 4 * len(outputs.places)
+    return Engine(program, amplitudes.forward, amplitudes.backward, count, int(work))
+
+
+class _Builder:
+    def __init__(self, qubits: int) -> None:
+        self.flips = [1 << qubit for qubit in range(qubits)]
+        self.values = self.flips.copy()
+        self.factors: list[tuple[float, ...]] = []
+        self.turns: list[Turn] = []
+        self._passes: list[_Pass] = []
+        self._waiting: list[list[Turn | Array]] = [[] for _ in range(qubits)]
+
+    def add(self, step: Turn | Fixed) -> None:
+        if isinstance(step, Turn):
+            self._waiting[step.qubit].append(step)
+        elif len(step.qubits) == 1:
+            waiting, matrix = self._waiting[step.qubits[0]], step.gate.to_matrix()
+            if waiting and not isinstance(waiting[-1], Turn):
+                matrix = matrix @ waiting.pop()
+            if not np.allclose(matrix, matrix[0, 0] * np.eye(2), rtol=0, atol=1e-15):
+                waiting.append(matrix)
+        elif step.gate.name == "cx":
+            control, target = step.qubits
+            self._flush(control)
+            self._flush(target)
+            self.flips[control] ^= self.flips[target]
+            self.values[target] ^= self.values[control]
+        else:
+            for part in parts(*step):
+                self.add(part)
+
+    def finish(self) -> list[_Pass]:
+        for qubit in range(len(self.flips)):
+            self._flush(qubit)
+        passes = []
+        for flip, group in groupby(self._passes, key=lambda step: step.multiplexed and step.flip):
+            run = list(group)
+            if flip and len(run) > _PASSES_PER_MULTIPLEXED:
+                passes.append(run[0]._replace(end=run[-1].end))
+            else:
+                passes += [step._replace(multiplexed=False) for step in run]
+        return passes
+
+    def _flush(self, qubit: int) -> None:
+        waiting, flip, value = self._waiting[qubit], self.flips[qubit], self.values[qubit]
+        if not waiting:
+            return
+        first = len(self.factors)
+        for factor in waiting:
+            if isinstance(factor, Turn):
+                self.factors.append((0, *(factor.axis == axis for axis in (X, Y, Z)), len(self.turns), value))
+                self.turns.append(factor)
+            else:
+                top, bottom = factor[:, 0] / np.sqrt(np.linalg.det(factor))
+                self.factors.append((top.real, -bottom.imag, bottom.real, -top.imag, -1, value))
+        size = max(self._passes[-1].size if self._passes else 1, 1 << flip.bit_length())
+        about_y = all(isinstance(factor, Turn) and factor.axis == Y for factor in waiting)
+        self._passes.append(_Pass(flip, value, size, first, len(self.factors), about_y))
+        waiting.clear()

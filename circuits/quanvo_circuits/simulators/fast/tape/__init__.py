@@ -1,0 +1,1 @@
+"""The Pauli tape, for noisy gates."""

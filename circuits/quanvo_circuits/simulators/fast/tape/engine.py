@@ -1,0 +1,166 @@
+"""The Pauli tape: a noisy circuit as straight-line arithmetic on the Pauli terms that matter.
+
+A pass from the observables finds the terms that they depend on. A pass from the start then records the
+arithmetic of those that can be nonzero. Every instruction is `out = α·cos·left + β·sin·right`, with the cos
+and sin of its block's turn, or 1 and 1 in a fixed block.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.devices.transpiling import Compiled
+from quanvo_circuits.simulators.fast.engine import Engine, angle_terms
+from quanvo_circuits.simulators.fast.steps import Turn
+from quanvo_circuits.simulators.fast.tape import playback
+from quanvo_circuits.simulators.fast.tape.playback import ONE, ZERO
+from quanvo_circuits.simulators.fast.tape.transfer import Block, split, transfer_blocks
+from quanvo_circuits.simulators.fast.terms import Terms, flat_terms, terms
+
+MAX_TERMS = 2**20
+MAX_MULTIPLY_ADDS = 2**25
+
+_COST_OF_WIDE_STRINGS = 16  # past 31 qubits they are Python's integers
+
+
+class TooLarge(Exception):
+    """Its text says what the tape would need."""
+
+
+class Program(NamedTuple):
+    operands: Array  # rows of registers (out, left, right)
+    weights: Array  # rows of (α, β)
+    runs: Array  # rows of (first instruction, end, turn or −1)
+    turns: Terms
+    outputs: Terms
+    registers: int
+    turned: int  # instructions that belong to turns
+
+
+class _Entries(NamedTuple):
+    """A block's matrix by rows, without its zeros."""
+
+    counts: Array
+    starts: Array
+    columns: Array
+    values: Array
+
+    @classmethod
+    def of(cls, block: Block) -> "_Entries":
+        rows, columns = np.nonzero(block.matrix)
+        if block.turn:  # cos before sin
+            columns = columns[np.lexsort((rows != columns, rows))]
+        counts = np.bincount(rows, minlength=len(block.matrix))
+        return cls(counts, np.cumsum(counts) - counts, columns, block.matrix[rows, columns])
+
+    def expand(self, rows: Array) -> tuple[Array, Array]:
+        """For every entry of each of these rows: the row's position in `rows`, and the entry."""
+        counts = self.counts[rows]
+        owners = np.repeat(np.arange(len(rows)), counts)
+        return owners, np.arange(len(owners)) + (self.starts[rows] + counts - np.cumsum(counts))[owners]
+
+
+class _Link(NamedTuple):
+    block: Block
+    entries: _Entries
+    rows: Array  # the matrix row of each term after the block
+    sources: Array  # for each of their entries, the term before the block
+
+
+def pauli_tape(compiled: Compiled, distribution: bool, limit: int) -> Engine:
+    """Its outputs are the observables' means as they are read, or each outcome's probability before that.
+
+    Raises `TooLarge` as soon as the first pass meets more than `limit` multiply-adds or `MAX_TERMS` terms.
+    """
+    qubits = compiled.circuit.num_qubits
+    dtype = np.int64 if qubits < 32 else object
+    if distribution:
+        wires = len(compiled.measured)
+        count = 2**wires
+        if count > MAX_TERMS:
+            raise TooLarge(f"2^{wires} Pauli terms for the outcomes, and the limit is {MAX_TERMS:,}")
+        strings, columns, weights = np.zeros(1, dtype), np.arange(count), np.ones(count)
+        for qubit in compiled.measured:
+            strings = np.concatenate([strings, strings | 3 << 2 * qubit])
+    else:
+        count = len(compiled.exact_observables)
+        masks, columns, weights = flat_terms(compiled.exact_observables)
+        strings = np.array([3 * int(f"{mask:b}", 4) for mask in masks.tolist()], dtype)
+    strings, positions = np.unique(strings, return_inverse=True)
+    links = _reach_back(transfer_blocks(compiled, distribution), strings, limit)
+
+    recorder = _Recorder()
+    while links:
+        recorder.add(links.pop())
+    results = recorder.values[positions]
+    operands = np.concatenate(recorder.operands)
+    registers = playback.allocate(operands, results)
+    runs = np.array(recorder.runs, np.int64).reshape(-1, 3)
+    program = Program(
+        operands,
+        np.concatenate(recorder.weights),
+        runs,
+        angle_terms(recorder.turns),
+        terms(results, columns, weights * recorder.scales[positions]),
+        registers,
+        int((runs[:, 1] - runs[:, 0]) @ (runs[:, 2] >= 0)),
+    )
+    work = len(operands) + 16 * len(runs) + 4 * len(results)
+    return Engine(program, playback.forward, playback.backward, count, work)
+
+
+def _reach_back(blocks: list[Block], strings: Array, limit: int) -> list[_Link]:
+    """The last block first."""
+    links: list[_Link] = []
+    left = limit
+    for block in reversed(blocks):
+        entries, (rows, rest) = _Entries.of(block), split(strings, block.qubits)
+        left -= entries.counts[rows].sum() * (_COST_OF_WIDE_STRINGS if strings.dtype == object else 1)
+        if left < 0 or len(strings) > MAX_TERMS:
+            passed = f"{limit:,} multiply-adds" if left < 0 else f"{MAX_TERMS:,} terms"
+            progress = f"{len(links):,} of {len(blocks):,} steps"
+            raise TooLarge(f"{len(strings):,} Pauli terms after {progress}, and pass the limit of {passed}")
+        columns = entries.columns.astype(strings.dtype)
+        spread: Any = sum((columns >> 2 * place & 3) << 2 * qubit for place, qubit in enumerate(block.qubits))
+        owners, entry = entries.expand(rows)
+        strings, sources = np.unique(rest[owners] | spread[entry], return_inverse=True)
+        links.append(_Link(block, entries, rows, sources.astype(np.int32)))
+    return links
+
+
+class _Recorder:
+    """Each term is `scale · value`, where the values are numbered: 0, 1, then the instructions' results."""
+
+    def __init__(self) -> None:
+        self.values, self.scales = np.array([ONE]), np.ones(1)
+        self.operands, self.weights = [np.empty((0, 3), np.uint32)], [np.empty((0, 2))]
+        self.runs: list[tuple[int, int, int]] = []
+        self.turns: list[Turn] = []
+        self._length = 0
+
+    def add(self, link: _Link) -> None:
+        owners, entry = link.entries.expand(link.rows)
+        values, scales = self.values[link.sources], self.scales[link.sources] * link.entries.values[entry]
+        live = values != ZERO
+        if link.block.turn:  # a row keeps both its entries, which tells cos from sin, unless both are 0
+            live = np.bincount(owners, live, len(link.rows))[owners] > 0
+        owners, values, scales = owners[live], values[live], scales[live]
+
+        # Each entry after a row's first adds its term to the sum so far, which it then stands for.
+        right = np.flatnonzero(owners[1:] == owners[:-1]) + 1
+        operands, weights = np.empty((len(right), 3), np.uint32), np.empty((len(right), 2))
+        operands[:, 2], weights[:, 1] = values[right], scales[right]
+        operands[:, 0] = values[right] = np.arange(len(right)) + self._length + ONE + 1
+        scales[right] = 1.0
+        operands[:, 1], weights[:, 0] = values[right - 1], scales[right - 1]
+
+        self.values, self.scales = np.full(len(link.rows), ZERO), np.zeros(len(link.rows))
+        self.values[owners], self.scales[owners] = values, scales  # a row's last entry wins
+        if len(right):
+            turn = link.block.turn
+            self.runs.append((self._length, self._length + len(right), len(self.turns) if turn else -1))
+            self.turns += [turn] if turn else []
+            self.operands.append(operands)
+            self.weights.append(weights)
+            self._length += len(right)

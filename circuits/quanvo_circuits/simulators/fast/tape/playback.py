@@ -1,0 +1,112 @@
+"""The Pauli tape's kernels."""
+
+from typing import Any
+
+import numpy as np
+
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.simulators.fast.simd.compiler import inner, kernel
+from quanvo_circuits.simulators.fast.simd.functions import cos, sin
+from quanvo_circuits.simulators.fast.simd.lanes import Lanes, load, spread, store, zeros
+from quanvo_circuits.simulators.fast.terms import read_angles, read_rows, write_rows
+
+ZERO, ONE = 0, 1  # the registers of these constants
+
+
+@kernel
+def allocate(operands: Array, results: Array) -> int:
+    """Turn value numbers into registers, in place, and count those. Reusing them keeps the work in cache."""
+    register_of = np.zeros(len(operands) + ONE + 1, np.uint32)
+    free, available, count = np.empty(len(register_of), np.uint32), 0, ONE + 1
+    register_of[ONE] = ONE
+    for place in range(len(results)):
+        if results[place] != ZERO and register_of[results[place]] == 0:
+            register_of[results[place]] = count
+            count += 1
+        results[place] = register_of[results[place]]
+    # From the end, a value takes a register at its last use and gives it up where it is made.
+    for index in range(len(operands) - 1, -1, -1):
+        operands[index, 0] = free[available] = register_of[operands[index, 0]]
+        available += 1
+        for side in (1, 2):
+            value = operands[index, side]
+            if value != ZERO and register_of[value] == 0:
+                if available:
+                    available -= 1
+                    register_of[value] = free[available]
+                else:
+                    register_of[value] = count
+                    count += 1
+            operands[index, side] = register_of[value]
+    return count
+
+
+@kernel
+def forward(start: int, stop: int, bindings: Array, values: Array, program: Any) -> None:
+    registers, angles = zeros(program.registers, bindings), zeros(len(program.turns.places), bindings)
+    for block in range(start, stop):
+        read_angles(bindings, block, program.turns, angles)
+        _play(program, angles, registers, registers[:0])
+        write_rows(values, block, program.outputs, registers)
+
+
+@kernel
+def backward(
+    start: int, stop: int, bindings: Array, d_values: Array, d_bindings: Array, program: Any
+) -> None:
+    """Noise cannot be undone, so the way forward keeps each result's slope in its own turn's angle."""
+    registers, angles = zeros(program.registers, bindings), zeros(len(program.turns.places), bindings)
+    adjoints, d_angles = zeros(len(registers), bindings), zeros(len(angles), bindings)
+    slopes = zeros(program.turned, bindings)
+    for block in range(start, stop):
+        read_angles(bindings, block, program.turns, angles)
+        _play(program, angles, registers, slopes)
+        for cotangent in range(len(d_values)):
+            read_rows(d_values[cotangent], block, program.outputs, adjoints)
+            _rewind(program, angles, adjoints, slopes, d_angles)
+            write_rows(d_bindings[cotangent], block, program.turns, d_angles)
+
+
+@inner
+def _play(program: Any, angles: Array, registers: Array, slopes: Array) -> None:
+    operands, weights, kept = program.operands, program.weights, 0
+    store(registers, ONE, 1.0)
+    for run in range(len(program.runs)):
+        first, end, turn = program.runs[run, 0], program.runs[run, 1], program.runs[run, 2]
+        cosine, sine = _factors(angles, turn)
+        keep = turn >= 0 and len(slopes) > 0
+        for index in range(np.uint64(first), np.uint64(end)):
+            left = load(registers, operands[index, 1]) * weights[index, 0]
+            right = load(registers, operands[index, 2]) * weights[index, 1]
+            store(registers, operands[index, 0], cosine * left + sine * right)
+            if keep:
+                store(slopes, kept, cosine * right - sine * left)
+                kept += 1
+
+
+@inner
+def _rewind(program: Any, angles: Array, adjoints: Array, slopes: Array, d_angles: Array) -> None:
+    """Leaves every adjoint that is ever read at 0, ready for the next cotangent."""
+    operands, weights, kept = program.operands, program.weights, len(slopes)
+    for run in range(len(program.runs) - 1, -1, -1):
+        first, end, turn = program.runs[run, 0], program.runs[run, 1], program.runs[run, 2]
+        (cosine, sine), d_angle = _factors(angles, turn), spread(angles, 0.0)
+        for back in range(end - first):
+            index = np.uint64(end - 1 - back)
+            out, left, right = operands[index, 0], operands[index, 1], operands[index, 2]
+            adjoint = load(adjoints, out)
+            store(adjoints, out, 0.0)
+            store(adjoints, left, load(adjoints, left) + adjoint * weights[index, 0] * cosine)
+            store(adjoints, right, load(adjoints, right) + adjoint * weights[index, 1] * sine)
+            if turn >= 0:
+                kept -= 1
+                d_angle += adjoint * load(slopes, kept)
+        if turn >= 0:
+            store(d_angles, turn, d_angle)
+
+
+@inner
+def _factors(angles: Array, turn: int) -> tuple[Lanes, Lanes]:
+    if turn < 0:
+        return spread(angles, 1.0), spread(angles, 1.0)
+    return cos(load(angles, turn)), sin(load(angles, turn))

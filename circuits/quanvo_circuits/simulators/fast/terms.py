@@ -1,0 +1,67 @@
+"""Sparse linear maps between rows and arrays of lanes, which hold a block of rows side by side."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.gates.circuit import Observable
+from quanvo_circuits.simulators.fast.simd.compiler import inner
+from quanvo_circuits.simulators.fast.simd.lanes import BYTES
+
+LANES = BYTES // 8
+
+
+class Terms(NamedTuple):
+    """Each joins a place in the lanes to a column of the rows, with a weight."""
+
+    places: Array
+    columns: Array
+    weights: Array
+
+
+def terms(places: Iterable[int], columns: Iterable[int], weights: Iterable[float]) -> Terms:
+    return Terms(np.array(places, np.uint32), np.array(columns, np.uint32), np.array(weights, np.float64))
+
+
+def flat_terms(observables: Sequence[Observable]) -> tuple[Array, Array, Array]:
+    """The mask, the observable and the coefficient of every Z product. Wide masks stay Python's integers."""
+    masks = [mask for observable in observables for mask, _ in observable]
+    return (
+        np.array(masks, np.int64 if max(masks, default=0) < 2**63 else object),
+        np.repeat(np.arange(len(observables)), [len(observable) for observable in observables]),
+        np.array([weight for observable in observables for _, weight in observable], np.float64),
+    )
+
+
+@inner
+def read_angles(bindings: Array, block: int, turns: Terms, angles: Array) -> None:
+    """Each turn's angle, kept small so that their sums stay exact. Spare lanes repeat the last binding."""
+    for lane in range(LANES):
+        binding = bindings[min(block * LANES + lane, len(bindings) - 1)]
+        for turn in range(len(turns.places)):
+            angle = binding[turns.columns[turn]] * turns.weights[turn]
+            angles[turn, lane] = angle if abs(angle) < 1e3 else math.atan2(math.sin(angle), math.cos(angle))
+
+
+@inner
+def read_rows(rows: Array, block: int, terms: Terms, lanes: Array) -> None:
+    """Add `weight · row[column]` to `lanes[place]`, for each term and each row of a block."""
+    places, columns, weights = terms
+    for lane in range(min(LANES, len(rows) - block * LANES)):
+        row = rows[block * LANES + lane]
+        for term in range(len(places)):
+            lanes[places[term], lane] += weights[term] * row[columns[term]]
+
+
+@inner
+def write_rows(rows: Array, block: int, terms: Terms, lanes: Array) -> None:
+    """The transpose of `read_rows`: add `weight · lanes[place]` to `row[column]`."""
+    places, columns, weights = terms
+    own = rows[block * LANES : (block + 1) * LANES]
+    for term in range(len(places)):
+        place, column, weight = places[term], columns[term], weights[term]
+        for lane in range(len(own)):
+            own[lane, column] += weight * lanes[place, lane]

@@ -1,0 +1,1 @@
+"""Starting the service, its Redis, and its commands."""

@@ -1,0 +1,1 @@
+"""All that knows Redis's keys and Lua."""

@@ -1,0 +1,298 @@
+"""Jobs in Redis. jobs.lua holds the layout and makes every change."""
+
+import hashlib
+import secrets
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import orjson
+import structlog
+
+from quanvo_circuits import wire
+from quanvo_circuits.contract.errors import Conflict, JobCancelled, NotFound, QuanvoError, QueueFull, shown
+from quanvo_circuits.contract.replies import Job, Problem, Status
+from quanvo_circuits.contract.result import Outcome, Usage, merge
+from quanvo_circuits.request import Request
+from quanvo_service.settings import Settings
+from quanvo_service.storage.admitted import Admitted
+from quanvo_service.storage.keys import Key
+from quanvo_service.storage.parts import Part, joined_request
+from quanvo_service.storage.queues import QUEUES, Queues
+from quanvo_service.storage.store import Store
+
+ENDED_CHANNEL = "quanvo:ended"
+
+_SCRIPT = files(__package__).joinpath("jobs.lua").read_text(encoding="utf-8")
+_JSON_FIELDS = ("usage", "error", "provenance", "queue_position", "detail")
+# A job starts with this many tickets at most. Whoever takes a part adds the ticket for a later one.
+_LANES = 64
+# A training run's next job follows at once. A ticket that waits for it spares it the way through docket.
+_LINGER_SECONDS = 0.1
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Fetched:
+    job: Job
+    outcomes: list[bytes]
+    summed: bool
+
+    def with_result(self) -> Job:
+        if not self.outcomes:
+            return self.job
+        parts = [Outcome.model_validate(wire.from_binary(outcome)) for outcome in self.outcomes]
+        return self.job.model_copy(update={"result": merge(parts, summed=self.summed).result})
+
+
+def new_job_id() -> str:
+    return secrets.token_hex(12)
+
+
+def data_key(job_id: str) -> str:
+    return f"quanvo:data:{job_id}"
+
+
+class Jobs:
+    def __init__(self, store: Store, queues: Queues, settings: Settings) -> None:
+        self._store, self._redis, self._queues, self._settings = store, store.redis, queues, settings
+
+    async def create(
+        self, job_id: str, admitted: Admitted, owner: str, idempotency_key: str | None, fingerprint: str
+    ) -> tuple[str, str]:
+        """Queue a job. Returns its id and status, or those of the earlier job with this key."""
+        record, data, size = admitted.stored()
+        record |= {"id": job_id, "owner": owner, "fingerprint": fingerprint}
+        record["idempotency"] = idempotency_key and _idempotency_record(owner, idempotency_key)
+        await self._store.claim_room(size)
+        if record["queue"] == "hardware":
+            await self._store.make_durable()  # refuses now if it could not do so afterwards
+        reply = await self._run(
+            "create",
+            admitted.guard.lua,
+            bytes=min(size, self._settings.max_queued_bytes),
+            max_jobs=self._settings.max_queued_jobs,
+            max_bytes=self._settings.max_queued_bytes,
+            **_prefixed("job.", record),
+            **_prefixed("data.", data),
+            **{f"guard{n}": value for n, value in enumerate(admitted.guard.args, 1)},
+        )
+        match [word.decode() for word in reply]:
+            case ["repeated", earlier, status]:
+                return earlier, status
+            case ["conflict", earlier, _]:
+                raise _reused_key(earlier)
+            case ["refused", reason]:
+                raise admitted.guard.refuse(reason)
+            case ["full", limit]:
+                raise QueueFull(
+                    f"this key has reached {limit}, which is {getattr(self._settings, limit)}. "
+                    "Wait for its jobs, and fetch or delete those that are done."
+                )
+        if record["queue"] == "hardware":
+            await self._store.make_durable()
+            await self._queues.add_hardware_jobs([job_id])
+        else:
+            unmet = range(int(reply[1]), min(record["parts"], _LANES))  # lingering tickets met the others
+            await self._queues.add_tickets([f"{job_id}:{part}" for part in unmet])
+        log.info("job accepted", job=job_id, owner=owner, backend=record["backend"], parts=record["parts"])
+        return job_id, "queued"
+
+    async def earlier(self, owner: str, idempotency_key: str, fingerprint: str) -> tuple[str, str] | None:
+        """The id and status of the hardware job that this key already made."""
+        job_id = await self._redis.get(_idempotency_record(owner, idempotency_key))
+        record = await self._redis.hgetall(_record_key(job_id.decode())) if job_id else {}
+        if not record:
+            return None
+        if record[b"fingerprint"].decode() != fingerprint:
+            raise _reused_key(job_id.decode())
+        await self._store.make_durable()  # the API that made it may have died just before this step
+        return job_id.decode(), record[b"status"].decode()
+
+    async def get(self, job_id: str, caller: Key | None = None) -> Job:
+        """The record, without the result. Another key's job looks like none at all."""
+        record = await self._redis.hgetall(_record_key(job_id))
+        if not record or (caller and not caller.sees(record[b"owner"].decode())):
+            raise _no_such_job(job_id)
+        return _job(record)
+
+    async def fetch(self, job_id: str, caller: Key, *, release: bool = False) -> Fetched:
+        found = await self._run(
+            "fetch",
+            id=job_id,
+            owner=None if caller.admin else caller.name,
+            reader=caller.name,
+            release=1 if release else None,
+            history_jobs=self._settings.history_jobs,
+            history_bytes=self._settings.history_bytes,
+        )
+        if not found:
+            raise _no_such_job(job_id)
+        record = dict(zip(found[0][::2], found[0][1::2], strict=True))
+        return Fetched(_job(record), found[1:], summed=record[b"summed"] == b"1")
+
+    async def newest(
+        self, caller: Key, limit: int, offset: int = 0, status: Status | None = None
+    ) -> list[Job]:
+        index = "quanvo:jobs" if caller.admin else f"quanvo:jobs:{caller.name}"
+        if status is None:
+            return await self._records(await self._redis.zrange(index, -offset - limit, -offset - 1))
+        if status in ("queued", "running"):
+            active = [job for queue in QUEUES for job in await self.active(queue)]
+            found = [job for job in active if job.status == status and caller.sees(job.owner)]
+            return sorted(found, key=lambda job: job.created, reverse=True)[offset : offset + limit]
+        ids, found = await self._redis.zrange(index, 0, -1), []
+        while ids and len(found) < offset + limit:
+            found += [job for job in await self._records(ids[-200:]) if job.status == status]
+            del ids[-200:]
+        return found[offset : offset + limit]
+
+    async def active(self, queue: str) -> list[Job]:
+        return await self._records(await self._active_ids(queue))
+
+    async def statistics(self) -> Counter[str]:
+        """Counts of ended jobs as "QUEUE:STATUS", and of "QUEUE:active", "held", "retries" and "spent_ms"."""
+        stored = await self._redis.hgetall("quanvo:stats")
+        counts = Counter({name.decode(): int(count) for name, count in stored.items() if name != b"clock"})
+        counts["held"] = len(await self._redis.hvals("quanvo:held"))
+        for queue in QUEUES:
+            counts[f"{queue}:active"] = await self._redis.zcard(f"quanvo:active:{queue}")
+        return counts
+
+    async def request(self, job_id: str) -> Request:
+        """The request of a hardware job."""
+        return joined_request(*await self._redis.hmget(data_key(job_id), "head", "rows:0"))
+
+    async def update(self, job_id: str, status: Status | None = None, **fields: object) -> bool:
+        """Set a live job's `usage`, `provenance`, `queue_position` or `detail`. False if it has ended."""
+        encoded = {name: wire.to_json(value) for name, value in fields.items()}
+        return bool(await self._run("update", id=job_id, status=status, **_prefixed("job.", encoded)))
+
+    async def end(
+        self,
+        job_id: str,
+        status: Status,
+        *,
+        outcome: Outcome | None = None,
+        error: QuanvoError | None = None,
+        usage: Usage | None = None,
+    ) -> bool:
+        """End a job once. For a hardware job this returns when that is on disk."""
+        if status == "cancelled" and error is None:
+            error = JobCancelled(f"job {job_id} was cancelled")
+        fields = {
+            "error": error and Problem.of(error),
+            "usage": usage or (outcome and outcome.usage),
+            "provenance": outcome and outcome.result.provenance,
+        }
+        changes = {f"job.{name}": wire.to_json(value) for name, value in fields.items() if value}
+        if outcome:
+            changes |= {"job.parts_done": b"1", "data.outcome:0": wire.to_binary(outcome)}
+        ended = await self._run("update", id=job_id, status=status, **changes)
+        if await self._redis.hget(_record_key(job_id), "queue") == b"hardware":
+            await self._store.make_durable()
+        if ended:
+            log.info("job ended", job=job_id, status=status, error=error and str(error))
+        return bool(ended)
+
+    async def cancel(self, job: Job) -> None:
+        """A hardware job ends once its worker has stopped it at the provider."""
+        if not job.on_hardware:
+            await self.end(job.id, "cancelled")
+        elif await self.update(job.id, cancel_requested=True):
+            await self._store.make_durable()
+            await self._queues.wake_hardware_job(job.id)
+
+    async def delete(self, job: Job) -> None:
+        if not await self._run("delete", id=job.id):
+            raise Conflict(f"job {job.id} is {job.status}. Cancel it, and delete it once it has ended.")
+
+    async def take(self, ticket: str) -> Part | None:
+        found = await self._run("take", ticket=ticket)
+        if not found:
+            return None
+        part = Part(found[0].decode(), *found[1:])
+        if part.index + _LANES < part.of:
+            await self._queues.add_tickets([f"{part.job_id}:{part.index + _LANES}"])
+        return part
+
+    async def is_wanted(self, part: Part) -> bool:
+        return bool(await self._redis.hexists(data_key(part.job_id), f"rows:{part.index}"))
+
+    async def deliver(
+        self, ticket: str, part: Part, outcome: bytes, seconds: float, may_linger: bool
+    ) -> bool:
+        """Store an outcome. True if the ticket then lingered for a new job, and should take again."""
+        done, lingers = await self._run(
+            "deliver",
+            ticket=ticket,
+            id=part.job_id,
+            part=part.index,
+            outcome=outcome,
+            spent_ms=round(1000 * seconds),
+            may_linger=1 if may_linger else None,
+        )
+        if done:
+            log.info("job ended", job=part.job_id, status="done")
+        if lingers:
+            await self._redis.blpop([f"quanvo:bell:{ticket}"], _LINGER_SECONDS)
+        return bool(lingers)
+
+    async def sweep(self) -> None:
+        """Remove expired jobs, and add any task that a crash kept from reaching docket."""
+        while await self._run("expire"):
+            pass
+        held = [ticket.decode() for ticket in await self._redis.hgetall("quanvo:held")]
+        spares = min(await self._redis.zcard("quanvo:ready"), _LANES)
+        await self._queues.add_tickets([*held, *(f"spare:{n}" for n in range(spares))])
+        await self._queues.add_hardware_jobs([id.decode() for id in await self._active_ids("hardware")])
+
+    async def _active_ids(self, queue: str) -> list[bytes]:
+        return await self._redis.zrange(f"quanvo:active:{queue}", 0, -1)
+
+    async def _records(self, ids: Sequence[bytes]) -> list[Job]:
+        async with self._redis.pipeline() as pipeline:
+            for job_id in reversed(ids):
+                pipeline.hgetall(_record_key(job_id.decode()))
+            return [_job(record) for record in await pipeline.execute() if record]
+
+    async def _run(self, operation: str, guard: str = "", /, **given: Any) -> Any:
+        now = time.time()
+        given |= {"now": now, "expires": now + self._settings.result_ttl_seconds}
+        args = [item for pair in given.items() if pair[1] is not None for item in pair]
+        return await self._store.script(_source(guard))(keys=[], args=[operation, *args])
+
+
+@cache
+def _source(guard: str) -> str:
+    return f"local function guard(id, owner, args) {guard}\nend {_SCRIPT}"
+
+
+def _record_key(job_id: str) -> str:
+    return f"quanvo:job:{job_id}"
+
+
+def _idempotency_record(owner: str, key: str) -> str:
+    return f"quanvo:idempotency:{owner}:{hashlib.sha256(key.encode()).hexdigest()[:32]}"
+
+
+def _prefixed(prefix: str, fields: dict[str, Any]) -> dict[str, Any]:
+    return {prefix + name: value for name, value in fields.items()}
+
+
+def _job(record: dict[bytes, bytes]) -> Job:
+    fields = {name.decode(): value.decode() for name, value in record.items()}
+    return Job.model_validate(fields | {k: orjson.loads(fields[k]) for k in _JSON_FIELDS if k in fields})
+
+
+def _no_such_job(job_id: str) -> NotFound:
+    return NotFound(f"there is no job {shown(job_id)} for this key. Simulator jobs expire once they end.")
+
+
+def _reused_key(job_id: str) -> Conflict:
+    return Conflict(f"this Idempotency-Key made job {job_id}, which has another body. Use a new key.")

@@ -1,0 +1,1 @@
+"""The processes that take queued work and run it."""

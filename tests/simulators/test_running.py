@@ -1,0 +1,70 @@
+"""`fast` refuses what it cannot hold, and gives the same results however its work is divided."""
+
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.options import BackendOptions
+from quanvo_circuits.gates.experiment import Experiment
+from quanvo_circuits.programs.hqd import pooling_circuit
+from quanvo_circuits.simulators.fast import simulator as fast
+from tests.simulators.circuits import DAMPED_GATES, estimate, random_circuit
+
+
+@pytest.mark.parametrize(
+    ("wires", "options", "advice"),
+    [
+        (12, {"noise": DAMPED_GATES}, "aer backend"),
+        (30, {}, "fewer qubits"),
+        (21, {"shots": 10}, "shots=None"),
+    ],
+)
+def test_a_circuit_that_is_too_large_is_refused_before_it_runs(wires, options, advice):
+    circuit = random_circuit(np.random.default_rng(0), wires, 300, ["cx", "h"])
+    with pytest.raises(
+        InvalidRequest, match=f"{wires} qubits and 300 gates need [0-9,^]+ Pauli terms.*{advice}"
+    ):
+        fast.seconds_per_binding(circuit, BackendOptions(**options))
+
+
+@pytest.mark.parametrize("shots", [None, 10])
+@pytest.mark.parametrize("noise", [None, DAMPED_GATES])
+def test_no_bindings_give_no_rows(noise, shots):
+    assert estimate(fast, pooling_circuit(2), np.zeros((0, 4)), noise=noise, shots=shots).means.shape == (
+        0,
+        1,
+    )
+
+
+def test_shots_on_many_qubits_do_not_depend_on_how_rows_are_grouped():
+    circuit, options = pooling_circuit(14), BackendOptions(shots=20)
+    angles = np.random.default_rng(0).normal(size=(100, 3, circuit.slots))
+    whole = fast.run(Experiment(circuit, angles, seed=2, keep_samples=True), options)
+    last = fast.run(Experiment(circuit, angles[70:], seed=2, first_patch=70, keep_samples=True), options)
+    np.testing.assert_array_equal(whole.samples[210:], last.samples)
+
+
+def everything(rows):
+    """Enough work to be spread over threads. Only the first rows are returned."""
+    circuit = random_circuit(np.random.default_rng(0), 4, 30)
+    angles, results = np.random.default_rng(1).normal(size=(rows, circuit.slots)), []
+    for noise in None, DAMPED_GATES:
+        results += [estimate(fast, circuit, angles, noise=noise, shots=shots).means for shots in (None, 1000)]
+        results += [fast.pullback(circuit, BackendOptions(noise=noise), angles, np.ones((rows, 1, 3)))[:, 0]]
+    return np.hstack(results)[:5]
+
+
+def test_concurrent_calls_of_any_size_give_the_same_rows():
+    with ThreadPoolExecutor(4) as pool:
+        first, *others = pool.map(everything, [5, 4000, 4001, 13])
+    for other in others:
+        np.testing.assert_array_equal(other, first)
+
+
+def test_a_forked_process_runs_what_its_parent_ran():
+    expected = everything(4000)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        np.testing.assert_array_equal(pool.apply_async(everything, [4000]).get(120), expected)

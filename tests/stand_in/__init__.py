@@ -1,9 +1,0 @@
-"""IBM Quantum's API on loopback, for the unmodified qiskit-ibm-runtime client.
-
-It proves the client's side of the conversation, not IBM's own validation or a real chip's physics.
-"""
-
-from tests.stand_in.cloud import FREE_INSTANCE, PAID_INSTANCE, TOKEN
-from tests.stand_in.server import Fault, StandIn
-
-__all__ = ["FREE_INSTANCE", "PAID_INSTANCE", "TOKEN", "Fault", "StandIn"]
