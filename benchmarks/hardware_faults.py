@@ -8,9 +8,9 @@ import random
 import tempfile
 
 from benchmarks.timing import print_table
+from harness.hardware_chaos import KILLS, run_waves, rush
+from harness.lab import Lab, job_body
 from quanvo_service.stand_in import StandIn
-from tests.hardware.chaos import KILLS, run_waves, rush
-from tests.hardware.lab import Lab, job_body
 
 JOBS_PER_WAVE = 5
 BUDGET = 100

@@ -14,10 +14,10 @@ import numpy as np
 
 from benchmarks.service_overhead import layer_job
 from benchmarks.timing import duration, figure, print_table, side_by_side
+from harness.jobs import endless_job, job
+from harness.services import RunningService, eventually
 from quanvo.remote import Service
 from quanvo_circuits.request import Request
-from tests.service.jobs import endless_job, job
-from tests.services import RunningService, eventually
 
 
 @contextmanager

@@ -10,12 +10,12 @@ import numpy as np
 import urllib3
 
 from benchmarks.timing import duration, figure, print_table, side_by_side
+from harness.services import RunningService
 from quanvo.remote import Service
 from quanvo_circuits import wire
 from quanvo_circuits.request import Request
 from quanvo_circuits.running import execution
 from quanvo_service.processes import Child
-from tests.services import RunningService
 
 ECHO = """
 import socket, sys, fastapi, uvicorn

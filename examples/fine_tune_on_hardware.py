@@ -1,6 +1,6 @@
 """Train under a device's simulated noise, then fine-tune and evaluate on its QPU, within a quote.
 
-    python examples/fine_tune_on_hardware.py             against the repository's stand-in for IBM
+    python examples/fine_tune_on_hardware.py             against Quanvo's stand-in for IBM
     python examples/fine_tune_on_hardware.py --url URL   against a service with a real account
 
 With --url the key is QUANVO_API_KEY, the script asks before it spends, and running it again resumes. The data
@@ -8,29 +8,16 @@ are ItalyPowerDemand, from the UCR archive, which ships with aeon.
 """
 
 import argparse
-import contextlib
-import sys
 import tempfile
 from pathlib import Path
 
 import quanvo
 from quanvo.training.evaluation import rehearsal_of_evaluation
+from quanvo_service.stand_in import StandIn, TrialService
 
 DATA, TEST_CASES, SEED = "ItalyPowerDemand", 200, 0
 NETWORK = {"dim": 4, "depth": 1, "kernel_size": 2, "embed_kernel": 7, "embed_stride": 4}  # 4 qubits at most
 CAP = 500  # QPU seconds for fine-tuning; the evaluation gets a fifth of that, so both fit in the free plan
-
-
-@contextlib.contextmanager
-def service_with_stand_in(folder):
-    sys.path.insert(0, str(Path(__file__).parent.parent))
-    from quanvo_service.stand_in import StandIn
-    from tests.services import RunningService
-
-    with StandIn() as ibm:
-        environment = ibm.environment | {"QUANVO_IBM_SUBMISSIONS_PER_MINUTE": "1000"}
-        with RunningService(folder, environment, workers=0, hardware_worker=True) as service:
-            yield {"url": service.url, "api_key": service.create_key("example", 600)}
 
 
 def run(out, access, input_gradient, ask):
@@ -79,8 +66,8 @@ def main():
     if arguments.url:
         out = arguments.out or Path("runs", "on-hardware")
         return run(out, {"url": arguments.url}, arguments.input_gradient, ask=True)
-    with tempfile.TemporaryDirectory() as folder, service_with_stand_in(folder) as access:
-        return run(arguments.out or Path(folder), access, arguments.input_gradient, ask=False)
+    with tempfile.TemporaryDirectory() as folder, StandIn() as ibm, TrialService(ibm) as service:
+        return run(arguments.out or Path(folder), service.access, arguments.input_gradient, ask=False)
 
 
 if __name__ == "__main__":

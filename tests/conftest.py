@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.services import HAS_REDIS, RunningService
+from harness.services import HAS_REDIS, RunningService
 
 
 def pytest_configure(config):

@@ -7,7 +7,7 @@ import quanvo
 from benchmarks.everything.measuring import Case, Command
 from benchmarks.everything.runs import QUIET, data_file
 from benchmarks.service_overhead import bare_echo
-from tests.services import RunningService
+from harness.services import RunningService
 
 TORCH = "`import torch`", Command("-c", "import torch")
 CLIENT = "`import typer, urllib3`", Command("-c", "import typer, urllib3")

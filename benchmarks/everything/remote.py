@@ -16,10 +16,10 @@ from benchmarks.everything.jobs import fields, sized
 from benchmarks.everything.layers import both, inputs, step
 from benchmarks.everything.measuring import Case
 from benchmarks.service_overhead import bare_echo
+from harness.services import RunningService
 from quanvo_circuits import wire
 from quanvo_circuits.request import Request
 from quanvo_circuits.running import execution
-from tests.services import RunningService
 
 FLOOR = "in-process and echo"
 

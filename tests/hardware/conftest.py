@@ -1,9 +1,9 @@
 import pytest
 
+from harness.lab import Lab
+from harness.services import HAS_REDIS
 from quanvo_service.stand_in import StandIn
-from quanvo_service.stand_in.loopback import only_loopback
-from tests.hardware.lab import Lab
-from tests.services import HAS_REDIS
+from tests.hardware.loopback import only_loopback
 
 
 @pytest.fixture(autouse=True, scope="package")

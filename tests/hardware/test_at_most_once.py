@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 import quanvo
+from harness.hardware_chaos import run_waves
+from harness.lab import SMALL, job_body
+from harness.services import eventually
 from quanvo_circuits.contract.errors import BudgetExceeded, JobFailed, JobInDoubt
 from quanvo_service import hardware
 from quanvo_service.context import open_context
@@ -14,9 +17,6 @@ from quanvo_service.hardware.record import Record
 from quanvo_service.hardware.sending import take_turn
 from quanvo_service.settings import Settings
 from quanvo_service.stand_in import TOKEN, Fault
-from tests.hardware.chaos import run_waves
-from tests.hardware.lab import SMALL, job_body
-from tests.services import eventually
 
 
 def resumed(lab, body):

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import quanvo
+from harness.hardware_chaos import rush
+from harness.lab import job_body
+from harness.services import eventually
 from quanvo_circuits.contract.errors import BudgetExceeded
 from quanvo_service.stand_in import Fault
-from tests.hardware.chaos import rush
-from tests.hardware.lab import job_body
-from tests.services import eventually
 
 
 def test_without_a_key_a_budget_or_a_cap_nothing_is_sent(lab, ibm):

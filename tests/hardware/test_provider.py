@@ -14,7 +14,7 @@ from quanvo_circuits.contract.options import BackendOptions
 from quanvo_service.hardware.failures import MaybeAccepted, ProviderError, Rejected
 from quanvo_service.hardware.provider import Provider
 from quanvo_service.stand_in import FREE_INSTANCE, PAID_INSTANCE, TOKEN, Fault
-from quanvo_service.stand_in.loopback import refuse_other_hosts
+from tests.hardware.loopback import refuse_other_hosts
 
 pytestmark = pytest.mark.usefixtures("account")
 

@@ -7,10 +7,10 @@ from qiskit import QuantumCircuit
 from typer.testing import CliRunner
 
 import quanvo
+from harness.lab import SMALL, job_body
 from quanvo.cli import app
 from quanvo.cli.quote import approve_spend
 from quanvo.remote import Service
-from tests.hardware.lab import SMALL, job_body
 
 FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in SMALL.items()]
 BATCH = torch.ones(3, 1, 24)

@@ -6,9 +6,9 @@ import torch
 from qiskit import QuantumCircuit
 
 import quanvo
+from harness.lab import job_body
+from harness.services import eventually
 from quanvo_service.stand_in import FREE_INSTANCE
-from tests.hardware.lab import job_body
-from tests.services import eventually
 
 
 def ideal(body):

@@ -1,9 +1,14 @@
-from examples import henderson_quanvolution, qiskit_model_on_the_service
+import runpy
+from pathlib import Path
+
+
+def run_example(name, *arguments):
+    return runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))["main"](list(arguments))
 
 
 def test_hendersons_quanvolution_reads_digits():
-    assert henderson_quanvolution.main(["--images", "240", "--filters", "2"]) > 0.6
+    assert run_example("henderson_quanvolution", "--images", "240", "--filters", "2") > 0.6
 
 
 def test_a_qiskit_classifier_trains_on_the_service(service_url):
-    assert qiskit_model_on_the_service.main(["--url", service_url]) >= 0.85
+    assert run_example("qiskit_model_on_the_service", "--url", service_url) >= 0.85

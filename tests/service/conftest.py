@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 import redis
 
+from harness.services import RunningService
 from quanvo_service.launch.redis_server import private_redis
 from quanvo_service.settings import Settings
-from tests.services import RunningService
 
 
 @pytest.fixture(scope="package")

@@ -11,10 +11,10 @@ import psutil
 import pytest
 
 import quanvo
+from harness.jobs import endless_job, expected, job
+from harness.services import alive, eventually
 from quanvo.remote import Service, private_service
 from quanvo_circuits.request import Request
-from tests.service.jobs import endless_job, expected, job
-from tests.services import alive, eventually
 
 
 def test_a_refusal_is_the_exception_that_the_same_job_raises_in_process(service_url):

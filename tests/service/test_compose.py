@@ -15,11 +15,11 @@ import pytest
 import urllib3
 import yaml
 
+from harness.jobs import expected, job
+from harness.services import eventually
 from quanvo.remote import Service
 from quanvo_circuits.request import Request
 from quanvo_service.processes import Child
-from tests.service.jobs import expected, job
-from tests.services import eventually
 
 ROOT = Path(__file__).parents[2]
 COMPOSE = (ROOT / "docker-compose.yml").read_text()

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.service.jobs import endless_job
+from harness.jobs import endless_job
 
 pytestmark = pytest.mark.needs_redis
 

@@ -1,7 +1,7 @@
 import pytest
 
-from benchmarks.service_fuzz import cap_memory, fuzz_binary, fuzz_gate_lists, fuzz_openapi
-from tests.services import RunningService
+from harness.fuzzing import cap_memory, fuzz_binary, fuzz_gate_lists, fuzz_openapi
+from harness.services import RunningService
 
 
 @pytest.fixture(scope="module")

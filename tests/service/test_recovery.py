@@ -6,9 +6,9 @@ import numpy as np
 import psutil
 import pytest
 
-from benchmarks.service_chaos import run_with_kills
-from tests.service.jobs import expected, job
-from tests.services import COMMAND, RunningService, alive, eventually
+from harness.jobs import expected, job
+from harness.service_chaos import run_with_kills
+from harness.services import COMMAND, RunningService, alive, eventually
 
 pytestmark = pytest.mark.needs_redis
 

@@ -10,11 +10,11 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import quanvo
+from harness.jobs import endless_job, expected, job
+from harness.services import eventually
 from quanvo.remote import Service
 from quanvo_circuits import wire
 from quanvo_circuits.request import Request
-from tests.service.jobs import endless_job, expected, job
-from tests.services import eventually
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -8,12 +8,12 @@ from urllib.parse import urlsplit
 import numpy as np
 import pytest
 
+from harness.jobs import expected, job
+from harness.services import RunningService, eventually
 from quanvo.remote import Service
 from quanvo_circuits import wire
 from quanvo_circuits.request import Request
 from quanvo_circuits.running import execution
-from tests.service.jobs import expected, job
-from tests.services import RunningService, eventually
 
 pytestmark = pytest.mark.needs_redis
 

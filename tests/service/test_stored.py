@@ -3,8 +3,8 @@ import subprocess
 import numpy as np
 import pytest
 
-from tests.service.jobs import expected, job
-from tests.services import COMMAND, eventually
+from harness.jobs import expected, job
+from harness.services import COMMAND, eventually
 
 pytestmark = pytest.mark.needs_redis
 

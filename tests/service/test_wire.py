@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
+from harness.jobs import job
 from quanvo_circuits import wire
 from quanvo_circuits.contract.errors import BadCall, LimitExceeded, QuanvoError, VersionMismatch
 from quanvo_circuits.request import Request
-from tests.service.jobs import job
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 MESSAGE = wire.to_binary(Request.parse(job(gradients=["inputs"], cotangent=[[1.0], [2.0]])))

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 import quanvo
+from harness.services import eventually
 from quanvo.training.files import read_tensors
-from tests.services import eventually
 
 SAMPLE = Path(__file__).with_name("format-1")
 

@@ -5,10 +5,9 @@ import itertools
 
 import numpy as np
 
-from quanvo_service.stand_in.loopback import GUARDED_ENVIRONMENT
+from harness.services import RunningService, eventually
 from quanvo_service.storage.keys import Keys
 from quanvo_service.storage.store import connect
-from tests.services import RunningService, eventually
 
 QUICK = {
     "QUANVO_IBM_SUBMISSIONS_PER_MINUTE": "100000",
@@ -36,7 +35,7 @@ class Lab(RunningService):
     """Its calls use the key that `use_new_key` made last."""
 
     def __init__(self, folder, stand_in, env=None, **settings):
-        env = stand_in.environment | GUARDED_ENVIRONMENT | QUICK | (env or {})
+        env = stand_in.environment | QUICK | (env or {})
         super().__init__(folder, env, **{"hardware_worker": True, "lease_seconds": 1} | settings)
         self.redis_url = f"unix://{self.state_dir / 'redis' / 'redis.sock'}"
         self._names = (f"user{number}" for number in itertools.count())

@@ -7,14 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from harness.lab import job_body
+from harness.services import eventually
 from quanvo.remote import Service
 from quanvo_circuits.contract.errors import JobInDoubt
 from quanvo_circuits.contract.options import BackendOptions
 from quanvo_circuits.request import Request
 from quanvo_circuits.running import execution
 from quanvo_service.stand_in import Fault
-from tests.hardware.lab import job_body
-from tests.services import eventually
 
 ROLES = ("hardware", "api", "redis")
 # The call to IBM during which a process dies, and whether IBM has acted on it by then.

@@ -7,11 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 # Python runs the sitecustomize.py in this folder at the start of each process that has it on its path.
-GUARDED_ENVIRONMENT = {
-    "PYTHONPATH": os.pathsep.join(
-        filter(None, [str(Path(__file__).parent / "startup"), os.getenv("PYTHONPATH")])
-    )
-}
+_STARTUP = str(Path(__file__).parent / "startup")
 _guarding = []
 
 
@@ -37,9 +33,15 @@ def guard():
 
 @contextmanager
 def only_loopback():
+    """Guard this process, and every Python process that it starts meanwhile."""
+    from unittest import mock
+
     guard()
     try:
-        yield
+        with mock.patch.dict(
+            os.environ, PYTHONPATH=os.pathsep.join(filter(None, [_STARTUP, os.getenv("PYTHONPATH")]))
+        ):
+            yield
     finally:
         _guarding.pop()
 

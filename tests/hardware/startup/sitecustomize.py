@@ -1,4 +1,4 @@
-"""Keeps the processes of a service under test on loopback, without importing the stand-in itself."""
+"""Keeps the processes of a service under test on loopback."""
 
 import importlib.util
 from pathlib import Path

@@ -1,16 +1,15 @@
 """A real `quanvo serve` for tests and benchmarks, whose processes can be killed one by one."""
 
 import json
-import os
 import shutil
-import subprocess
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 import urllib3
+
+from quanvo_service.launch.service_process import ServiceProcess
 
 HAS_REDIS = bool(shutil.which("redis-server") or shutil.which("valkey-server"))
 COMMAND = [sys.executable, "-m", "quanvo_service"]
@@ -34,48 +33,13 @@ def alive(processes):
     return [process for process in processes if lives(process)]
 
 
-class RunningService:
-    """`settings` are Settings' fields, and `env` any further variables. It logs to `self.log`."""
+class RunningService(ServiceProcess):
+    """Has one worker and does no QPU work, unless `settings` say otherwise."""
 
     def __init__(self, folder, env=None, **settings):
-        self.state_dir, self.log = Path(folder, "state"), Path(folder, "service.log")
-        defaults = {"port": 0, "workers": 1, "hardware_worker": False, "in_memory": not HAS_REDIS}
-        settings = defaults | {"state_dir": self.state_dir} | settings
-        self.env = {name: value for name, value in os.environ.items() if not name.startswith("QUANVO_")}
-        self.env |= {f"QUANVO_{name.upper()}": str(value) for name, value in settings.items()} | (env or {})
         self.http = urllib3.PoolManager(retries=False, timeout=120, maxsize=32)
-        self.start()
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.stop()
-
-    def start(self):
-        """Start it, or start it again on the same port and state folder."""
-        with self.log.open("a") as log:
-            self.process = subprocess.Popen(
-                [*COMMAND, "serve"], env=self.env, stdout=subprocess.PIPE, stderr=log, text=True
-            )
-        with self.process.stdout as output:
-            banner = output.readline()
-        if not banner:
-            self.process.wait()
-            raise RuntimeError(self.log.read_text())
-        self.url = banner.split()[-1]
-        self.env["QUANVO_PORT"] = self.url.rpartition(":")[2]
-
-    def stop(self):
-        self.process.terminate()
-        self.process.wait()
-
-    def command(self, *args):
-        """Run `quanvo keys …` or the like on this service's state folder, and return what it prints."""
-        return subprocess.check_output([*COMMAND, *map(str, args)], env=self.env, text=True)
-
-    def create_key(self, name, qpu_seconds=0, *flags):
-        return self.command("keys", "create", name, "--qpu-seconds", qpu_seconds, *flags).splitlines()[-1]
+        defaults = {"workers": 1, "hardware_worker": False, "in_memory": not HAS_REDIS}
+        super().__init__(folder, env, **defaults | settings)
 
     def call(self, method, path, body=None, key=None, headers=None):
         """One HTTP request. A body that is not bytes goes as JSON."""
