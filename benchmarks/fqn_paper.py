@@ -16,10 +16,10 @@ import numpy as np
 import quanvo
 from benchmarks.timing import print_table
 from quanvo.models import FCN, FQN
-from quanvo.training.files import write_atomically
-from quanvo.training.settings import FQN_FIELDS
-from quanvo.training.splits import take
-from quanvo.training.study import LoadedData, Study
+from quanvo.training.preparing.study import LoadedData, Study
+from quanvo.training.records.files import write_atomically
+from quanvo.training.records.settings import FQN_FIELDS
+from quanvo.training.records.splits import take
 
 HERE = Path(__file__).parent
 PUBLISHED = {

@@ -12,7 +12,7 @@ from torch import nn
 
 import quanvo
 from benchmarks.timing import duration, figure, print_table, side_by_side
-from quanvo.training.presets import FQN_PRESETS
+from quanvo.training.preparing.presets import FQN_PRESETS
 
 # Channels, length and classes. The values do not affect the time, so the series are random.
 SHAPES = {

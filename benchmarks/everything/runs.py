@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 import quanvo
 from benchmarks.everything.files import series
 from benchmarks.everything.measuring import Case
-from quanvo.training.report import write_report
+from quanvo.training.reporting.report import write_report
 
 QUIET = {"controls": False, "report": False, "progress": False, "overwrite": True}
 

@@ -11,8 +11,8 @@ from sklearn.utils import check_random_state
 from quanvo._backend import Backend, as_backend
 from quanvo.data import Dataset, as_cases
 from quanvo.nn import set_backend
-from quanvo.training.model import TrainedModel
-from quanvo.training.study import LoadedData, Study
+from quanvo.training.fitting.model import TrainedModel
+from quanvo.training.preparing.study import LoadedData, Study
 from quanvo_circuits.contract.arrays import Array
 
 _TAGS = {

@@ -1,7 +1,7 @@
 import torch
 from torch.nn import functional
 
-from quanvo.training.augmenting import shifted_images, shifted_series
+from quanvo.training.fitting.augmenting import shifted_images, shifted_series
 
 
 def test_images_are_only_shifted_and_mirrored():

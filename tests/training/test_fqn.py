@@ -3,8 +3,8 @@ import torch
 
 import quanvo
 from quanvo.models import FCN, FQN
-from quanvo.training.defaults import choose_settings
-from quanvo.training.presets import FQN_PRESETS
+from quanvo.training.preparing.defaults import choose_settings
+from quanvo.training.preparing.presets import FQN_PRESETS
 
 # Channels, classes and the paper's count of parameters. It prints other counts for PowerCons and Earthquakes,
 # which do not fit their own rows.

@@ -6,9 +6,10 @@ import pytest
 
 import quanvo
 from quanvo.data import Cases, DataError, ReadOptions, load
-from quanvo.training.model import Preparation, TrainedModel
-from quanvo.training.settings import Settings
-from quanvo.training.study import reading_like
+from quanvo.training.fitting.model import TrainedModel
+from quanvo.training.preparing.study import reading_like
+from quanvo.training.records.preparation import Preparation
+from quanvo.training.records.settings import Settings
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Columns left out")
 

@@ -5,8 +5,8 @@ import torch
 
 import quanvo
 from quanvo.data import Dataset, as_cases
-from quanvo.training.folder import RunRecord
-from quanvo.training.splits import take
+from quanvo.training.records.folder import RunRecord
+from quanvo.training.records.splits import take
 from quanvo_circuits.contract.errors import InvalidRequest
 from tests.training.conftest import waves
 
@@ -140,7 +140,7 @@ def test_batchnorm_is_refitted_on_mixed_batches_of_a_sorted_file(tmp_path, quick
         return quanvo.train(dataset, tmp_path / name, **settings).model.network.embedding_norm.running_var
 
     in_one_batch = variance("small")
-    monkeypatch.setattr("quanvo.training.model._VALUES_PER_BATCH", 24)  # as if each case were huge
+    monkeypatch.setattr("quanvo.training.fitting.model._VALUES_PER_BATCH", 24)  # as if each case were huge
     torch.testing.assert_close(variance("huge"), in_one_batch, rtol=0.15, atol=0)
 
 

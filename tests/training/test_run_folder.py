@@ -10,7 +10,7 @@ import torch
 
 import quanvo
 from harness.services import eventually
-from quanvo.training.files import read_tensors
+from quanvo.training.records.files import read_tensors
 
 SAMPLE = Path(__file__).with_name("format-1")
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from quanvo.data import ReadOptions
-from quanvo.training.study import LoadedData, Study
+from quanvo.training.preparing.study import LoadedData, Study
 from quanvo_circuits.contract.options import BackendOptions
 
 

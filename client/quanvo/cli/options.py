@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from quanvo.data import ReadOptions
-from quanvo.training.settings import Settings
+from quanvo.training.records.settings import Settings
 from quanvo_circuits.contract.errors import InvalidRequest
 
 Group = dict[str, tuple[Any, str]]  # each option's type and help

@@ -139,9 +139,9 @@ def quote(
             rehearsal_of_evaluation(target, data, reading, cases, settings.get("seed", 0)), backend
         )
     else:
-        from quanvo.training.model import TrainedModel
+        from quanvo.training.fitting.model import TrainedModel
+        from quanvo.training.preparing.study import LoadedData, Study, reading_like
         from quanvo.training.run import rehearsal
-        from quanvo.training.study import LoadedData, Study, reading_like
 
         _refuse_unused("training", data=data, cases=cases)
         backend = Backend(**for_training(arguments))

@@ -124,7 +124,7 @@ def evaluate(
 ) -> None:
     """Score a trained model on any backend, or sweep shots and noise and plot the scores."""
     import quanvo
-    from quanvo.training.files import write_json
+    from quanvo.training.records.files import write_json
 
     shots, strengths = listed("--sweep-shots", sweep_shots, int), listed("--sweep-noise", sweep_noise, float)
     choice: dict[str, Any] = {"read": read_options(read), "cases": cases, "seed": seed}
@@ -179,7 +179,7 @@ def predict(
 ) -> None:
     """Write each case's prediction and class probabilities as CSV. The data need no labels."""
     import quanvo
-    from quanvo.training.files import write_atomically
+    from quanvo.training.records.files import write_atomically
 
     _refuse_existing(out)
     with served(backend_options) as arguments:

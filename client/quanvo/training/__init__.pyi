@@ -1,7 +1,7 @@
 from .evaluation import evaluate as evaluate
 from .evaluation import predict as predict
 from .evaluation import sweep as sweep
-from .model import TrainedModel as TrainedModel
+from .fitting.model import TrainedModel as TrainedModel
+from .records.settings import Settings as Settings
 from .run import Run as Run
 from .run import train as train
-from .settings import Settings as Settings

@@ -16,13 +16,13 @@ from rich.progress import track
 from quanvo._backend import Backend, warn_if_unused
 from quanvo.data import Cases, Dataset, ReadOptions, load
 from quanvo.nn import set_backend
-from quanvo.training.files import RunError, read_json, write_atomically, write_json
-from quanvo.training.folder import RunRecord
-from quanvo.training.model import TrainedModel
-from quanvo.training.progress import stderr_console
+from quanvo.training.fitting.model import TrainedModel
+from quanvo.training.fitting.progress import stderr_console
+from quanvo.training.preparing.study import LoadedData, Source, reading_like
+from quanvo.training.records.files import RunError, read_json, write_atomically, write_json
+from quanvo.training.records.folder import RunRecord
+from quanvo.training.records.splits import case_digests, fingerprint, subset, take
 from quanvo.training.run import Approve
-from quanvo.training.splits import case_digests, fingerprint, subset, take
-from quanvo.training.study import LoadedData, Source, reading_like
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.gates.seeds import derive_seed
 
@@ -159,7 +159,7 @@ def sweep(
     `backend` holds the arguments of the `Backend` that every point starts from. The result is also
     written to the run's sweep.json and plotted in its sweep.png.
     """
-    from quanvo.training.plots import sweep_plot
+    from quanvo.training.reporting.plots import sweep_plot
 
     folder, model, base = Path(run), TrainedModel.load(run), backend or {}
     if base.get("name", "").startswith("ibm"):

@@ -10,12 +10,12 @@ from rich.console import Console
 
 from quanvo._backend import Backend, warn_if_unused
 from quanvo.data import ReadOptions
-from quanvo.training.files import RunError, read_header, read_json, write_json
-from quanvo.training.folder import clear, locked, run_to_continue, run_to_spare
-from quanvo.training.loop import Trainer
-from quanvo.training.model import TrainedModel
-from quanvo.training.progress import shown_steps, stderr_console
-from quanvo.training.study import LoadedData, Source, Study, asked_for, reading_like
+from quanvo.training.fitting.loop import Trainer
+from quanvo.training.fitting.model import TrainedModel
+from quanvo.training.fitting.progress import shown_steps, stderr_console
+from quanvo.training.preparing.study import LoadedData, Source, Study, asked_for, reading_like
+from quanvo.training.records.files import RunError, read_header, read_json, write_json
+from quanvo.training.records.folder import clear, locked, run_to_continue, run_to_spare
 
 # Given a backend and a function that does the remaining work on any backend, it raises to refuse the spend.
 Approve = Callable[[Backend, Callable[[Backend], None]], None]
@@ -97,7 +97,7 @@ def train(
         if controls:
             _run_controls(study, metrics, folder, device, console)
         if report:
-            from quanvo.training.report import write_report
+            from quanvo.training.reporting.report import write_report
 
             write_report(folder)
         checkpoint.unlink(missing_ok=True)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from quanvo.data import Cases, Dataset
-from quanvo.training.settings import Settings
+from quanvo.training.records.settings import Settings
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.values import Value

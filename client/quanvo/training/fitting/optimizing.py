@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from quanvo.nn import QuantumPool2d, Quanv1d
-from quanvo.training.settings import Settings
+from quanvo.training.records.settings import Settings
 from quanvo_circuits.contract.errors import InvalidRequest
 
 _WARM_UP_SHARE = 0.05

@@ -14,12 +14,12 @@ from torch import nn
 from quanvo._backend import Backend
 from quanvo.data import Cases
 from quanvo.nn import set_backend
-from quanvo.training.augmenting import shifted_images, shifted_series
-from quanvo.training.files import RunError, read_tensors, write_tensors
-from quanvo.training.model import TrainedModel
-from quanvo.training.optimizing import Schedule, build_optimizer, freeze
-from quanvo.training.shot_noise import imitated_shots
-from quanvo.training.splits import mixed_rows, take
+from quanvo.training.fitting.augmenting import shifted_images, shifted_series
+from quanvo.training.fitting.model import TrainedModel
+from quanvo.training.fitting.optimizing import Schedule, build_optimizer, freeze
+from quanvo.training.fitting.shot_noise import imitated_shots
+from quanvo.training.records.files import RunError, read_tensors, write_tensors
+from quanvo.training.records.splits import mixed_rows, take
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.gates.seeds import derive_seed

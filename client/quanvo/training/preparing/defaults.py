@@ -7,8 +7,8 @@ import numpy as np
 
 from quanvo.data import Dataset
 from quanvo.models.fqn import Geometry, view_rows
-from quanvo.training.presets import FQN_PRESETS, fqn_preset
-from quanvo.training.settings import BACKBONE_FIELDS, FQN_FIELDS, SERIES_MODELS, Settings
+from quanvo.training.preparing.presets import FQN_PRESETS, fqn_preset
+from quanvo.training.records.settings import BACKBONE_FIELDS, FQN_FIELDS, SERIES_MODELS, Settings
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.options import BackendOptions
 from quanvo_circuits.contract.values import suggestion

@@ -8,10 +8,10 @@ from typing import Any, Self
 import filelock
 
 from quanvo.data.errors import listed
-from quanvo.training.files import RunError, read_header, read_json, write_json
-from quanvo.training.model import Preparation
-from quanvo.training.settings import Settings
-from quanvo.training.splits import Split
+from quanvo.training.records.files import RunError, read_header, read_json, write_json
+from quanvo.training.records.preparation import Preparation
+from quanvo.training.records.settings import Settings
+from quanvo.training.records.splits import Split
 from quanvo_circuits.contract.errors import QuanvoError
 from quanvo_circuits.contract.values import Value
 

@@ -9,12 +9,13 @@ import numpy as np
 
 from quanvo._backend import Backend
 from quanvo.data import Cases, DataError, Dataset, ReadOptions, load
-from quanvo.training.defaults import choose_settings
-from quanvo.training.folder import DataRecord, RunRecord
-from quanvo.training.loop import Trainer
-from quanvo.training.model import Preparation, TrainedModel
-from quanvo.training.settings import Settings
-from quanvo.training.splits import (
+from quanvo.training.fitting.loop import Trainer
+from quanvo.training.fitting.model import TrainedModel
+from quanvo.training.preparing.defaults import choose_settings
+from quanvo.training.records.folder import DataRecord, RunRecord
+from quanvo.training.records.preparation import Preparation
+from quanvo.training.records.settings import Settings
+from quanvo.training.records.splits import (
     Split,
     case_digests,
     choose_split,

@@ -1,75 +1,24 @@
 """A network with all that it needs to take raw data: normalisation, class names and target scale."""
 
-import dataclasses
 import hashlib
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from quanvo.data import Cases, DataError, Dataset, ReadOptions, as_cases, class_indices
+from quanvo.data import Cases, DataError, ReadOptions, as_cases, class_indices
 from quanvo.data.arrays import as_images
 from quanvo.models.fqn import FCN, FQN
 from quanvo.models.lengths import zero_past
-from quanvo.training.files import RunError, read_json, read_tensors, write_json, write_tensors
-from quanvo.training.settings import FQN_FIELDS, Settings
+from quanvo.training.records.files import RunError, read_json, read_tensors, write_json, write_tensors
+from quanvo.training.records.preparation import Preparation
+from quanvo.training.records.settings import FQN_FIELDS, Settings
 from quanvo_circuits.contract.arrays import Array
-from quanvo_circuits.contract.values import Value
 from quanvo_circuits.gates.seeds import derive_seed
 
 _VALUES_PER_BATCH = 2**18
-
-
-class Preparation(Value):
-    """What was learnt from the training cases before training."""
-
-    kind: Literal["series", "images"]
-    size: tuple[int, ...]  # the length, or height and width; empty for series of unequal length
-    mean: tuple[float, ...]  # for each channel
-    std: tuple[float, ...]
-    channels: tuple[str, ...] | None = None  # their names, if the file had any
-    steps: tuple[str, ...] | None = None  # likewise, unless they are numbered
-    classes: tuple[str, ...] = ()  # empty for regression
-    class_weights: tuple[float, ...] = ()
-    target_mean: float = 0
-    target_std: float = 1
-
-    @classmethod
-    def fit(cls, dataset: Dataset, train: Cases, settings: Settings, normalised_on: Cases) -> Self:
-        x, lengths = normalised_on.x, normalised_on.lengths
-        valid = ... if lengths is None else np.arange(x.shape[-1]) < lengths[:, None]
-        mean, std = zip(*(_location_and_scale(x[:, c][valid]) for c in range(x.shape[1])), strict=True)
-        size = x.shape[2:] if lengths is None else (int(lengths[0]),) if np.ptp(lengths) == 0 else ()
-        names = {"channels": train.channels, "steps": train.steps, "classes": dataset.classes}
-        preparation = cls.parse({"kind": dataset.kind, "size": size, "mean": mean, "std": std, **names})
-        if dataset.task == "regression":
-            target_mean, target_std = _location_and_scale(np.asarray(train.y))
-            return preparation.replace(target_mean=target_mean, target_std=target_std)
-        if not settings.class_weights:
-            return preparation
-        counts = np.bincount(class_indices(train.y, dataset.classes), minlength=len(dataset.classes))
-        return preparation.replace(class_weights=tuple((counts.mean() / counts.clip(1)).tolist()))
-
-    def reading(self, read: ReadOptions | None) -> ReadOptions:
-        """`read`, with what makes a new file be read as the training data were."""
-        return dataclasses.replace(
-            read or ReadOptions(),
-            task="classification" if self.classes else "regression",
-            kind=self.kind,
-            channels=self.channels,
-            steps=self.steps,
-            length=self.size[0] if len(self.size) == 1 else None,
-            image_shape=(len(self.mean), *self.size) if self.kind == "images" else None,
-        )
-
-
-def _location_and_scale(values: Array) -> tuple[float, float]:
-    values = values[~np.isnan(values)]
-    if not values.size:
-        return 0.0, 1.0
-    return float(values.mean(dtype=np.float64)), float(values.std(dtype=np.float64)) or 1.0
 
 
 def _check_pixel_scale(x: Array, preparation: Preparation) -> None:
@@ -223,7 +172,9 @@ class TrainedModel:
     def score(self, cases: Cases) -> dict[str, Any]:
         targets = self.targets(cases)  # before the circuits run, since an unknown label is an error
         outputs = self.outputs(cases)
-        from quanvo.training import scores  # scikit-learn is slow to import, and predicting does without
+        from quanvo.training.fitting import (
+            scores,  # scikit-learn is slow to import, and predicting does without
+        )
 
         found = {"cases": len(cases), "loss": self.loss(outputs, targets).item()}
         if self.classes:

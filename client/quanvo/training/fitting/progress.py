@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
-from quanvo.training.loop import Trainer
+from quanvo.training.fitting.loop import Trainer
 
 _LINES_IN_A_LOG = 5
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import jinja2
 
-from quanvo.training.files import RunError, read_json, write_atomically
-from quanvo.training.folder import RunRecord
-from quanvo.training.model import TrainedModel
-from quanvo.training.optimizing import quantum_layers
-from quanvo.training.plots import confusion_plot, curves_plot
-from quanvo.training.scores import accuracy_interval
+from quanvo.training.fitting.model import TrainedModel
+from quanvo.training.fitting.optimizing import quantum_layers
+from quanvo.training.fitting.scores import accuracy_interval
+from quanvo.training.records.files import RunError, read_json, write_atomically
+from quanvo.training.records.folder import RunRecord
+from quanvo.training.reporting.plots import confusion_plot, curves_plot
 
 _MOST_CLASSES_IN_A_TABLE = 20
 _MOST_WIRES_DRAWN = 9

@@ -1,0 +1,1 @@
+"""A model, the loop that trains it, and its scores."""

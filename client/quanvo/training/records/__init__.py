@@ -1,0 +1,1 @@
+"""What a run's folder holds, as typed values, and the files that store them."""
