@@ -10,7 +10,7 @@ import tempfile
 from benchmarks.timing import print_table
 from harness.hardware_chaos import KILLS, run_waves, rush
 from harness.lab import Lab, job_body
-from quanvo_service.stand_in import StandIn
+from quanvo_service.stand_in import FREE_INSTANCE, StandIn
 
 JOBS_PER_WAVE = 5
 BUDGET = 100
@@ -42,6 +42,7 @@ def main():
         contextlib.redirect_stderr(io.StringIO()),  # the clients' progress
     ):
         lab.use_new_key(10**6)
+        ibm.instances[FREE_INSTANCE].limit_seconds = None
         injected, audit = run_waves(lab, ibm, kills, JOBS_PER_WAVE, seed)
         rushed = overdraft(lab, ibm)
     for title, counts in (("fault", dict(sorted(injected.items()))), ("outcome", audit), ("at once", rushed)):

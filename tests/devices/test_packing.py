@@ -12,7 +12,7 @@ from quanvo_circuits.contract.result import merge
 from quanvo_circuits.devices import Device, device_named, pinned
 from quanvo_circuits.running.execution import execute
 from quanvo_circuits.running.packing import IDLE, draw_homes, schedule
-from quanvo_circuits.running.pricing import qpu_cost
+from quanvo_circuits.running.pricing import HERON, qpu_cost
 from quanvo_circuits.running.qpu import QpuPlan
 from quanvo_circuits.running.sizing import Sizing
 from tests.devices.jobs import hqd, ibm_json, quanv1d, quote, request
@@ -140,7 +140,7 @@ def test_a_quote_from_shapes_equals_the_quote_of_the_job():
     cost = qpu_cost(quanv1d(4, 1, name="fast:fake_fez", **options), patches=8000)
     assert cost.usage == quote(quanv1d(4, 8000, name="ibm:fake_fez", **options))
     assert cost.jobs == 3
-    assert cost.seconds == pytest.approx(3 * 2 + cost.executions * (250e-6 + cost.circuit_seconds), rel=1e-3)
+    assert cost.seconds == pytest.approx(HERON.seconds(cost.circuits, 1000, cost.circuit_seconds, 3), 1e-3)
     simulated = quote(quanv1d(4, 8000, name="aer:fake_fez", **options))
     assert (simulated.circuits, simulated.shots, simulated.qpu_seconds) == (cost.circuits, cost.executions, 0)
 

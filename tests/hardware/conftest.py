@@ -21,6 +21,7 @@ def _stand_in():
 @pytest.fixture
 def ibm(_stand_in):
     _stand_in.reset()
+    _stand_in.scatter = 0  # so that tests can count seconds
     return _stand_in
 
 

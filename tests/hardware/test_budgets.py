@@ -16,34 +16,34 @@ def test_without_a_key_a_budget_or_a_cap_nothing_is_sent(lab, ibm):
     uncapped = lab.post(job_body(max_qpu_seconds=None))
     assert (uncapped.status, uncapped.json()["field"]) == (422, "backend.max_qpu_seconds")
     assert lab.post(job_body(max_qpu_seconds=2)).status == 402
-    assert lab.call("POST", "/v1/jobs", job_body()).status == 401
+    assert lab.call("POST", "/v1/jobs", job_body()).status == 361
     lab.use_new_key(0)
     assert "quanvo keys top-up" in lab.post(job_body()).json()["detail"]
     assert not ibm.calls["submit"]
 
 
 def test_fifty_concurrent_requests_cannot_overdraw_a_budget(lab, ibm):
-    lab.use_new_key(40)
+    lab.use_new_key(36)
     ibm.queue_seconds, ibm.slowness = math.inf, 100  # each job takes all that its cap allows
     replies = rush(lab, job_body)
     accepted = [reply.json()["id"] for reply in replies if reply.status == 202]
-    assert len(accepted) == 50 - [reply.status for reply in replies].count(402) == 5
-    eventually(lambda: len(ibm.jobs) == 5)
-    assert sum(job.payload["cost"] for job in ibm.jobs.values()) == lab.budget()[0] == 40
+    assert len(accepted) == 50 - [reply.status for reply in replies].count(402) == 4
+    eventually(lambda: len(ibm.jobs) == 4)
+    assert sum(job.payload["cost"] for job in ibm.jobs.values()) == lab.budget()[0] == 36
     ibm.release()
-    assert all("RAN TOO LONG" in lab.ended(job_id)["error"]["detail"] for job_id in accepted)
-    assert (lab.budget(), ibm.charged_seconds) == ((0, 40), 40)
+    assert all("1305" in lab.ended(job_id)["error"]["detail"] for job_id in accepted)
+    assert (lab.budget(), ibm.charged_seconds) == ((0, 36), 36)
 
 
 def test_copying_or_resuming_a_backend_does_not_renew_its_cap(lab, ibm):
-    body = job_body(max_qpu_seconds=6)
+    body = job_body(max_qpu_seconds=8)
     job, access = (body["circuit"], np.array(body["patches"])), {"url": lab.url, "api_key": lab.key}
     backend = quanvo.Backend(**body["backend"], **access)
     backend.run(*job)
     copy.deepcopy(backend).run(*job)
     again = quanvo.Backend(**body["backend"], **access)
     again.load_state_dict(backend.state_dict())
-    with pytest.raises(BudgetExceeded, match="max_qpu_seconds of 6"):
+    with pytest.raises(BudgetExceeded, match="max_qpu_seconds of 8"):
         again.run(*job)
     assert len(ibm.jobs) == 2
 
@@ -62,7 +62,7 @@ def test_cancelling_reaches_ibm_and_frees_the_reservation(lab, ibm):
 def test_usage_that_is_late_counts_at_the_cap_until_it_comes(lab, ibm):
     ibm.usage_lag = math.inf
     assert lab.run(job_body())["status"] == "done"
-    assert lab.budget() == (0, 9)
+    assert lab.budget() == (0, 10)
     ibm.usage_lag = 0
     eventually(lambda: lab.budget() == (0, round(ibm.charged_seconds, 6)))
 

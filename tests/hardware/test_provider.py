@@ -51,7 +51,7 @@ def test_the_library_alone_pays_twice_for_a_5xx_and_quanvo_does_not(ibm):
 
 
 def test_a_paid_instance_is_used_only_when_named(ibm, monkeypatch):
-    del ibm.plans[FREE_INSTANCE]
+    del ibm.instances[FREE_INSTANCE]
     with pytest.raises(Rejected, match="QISKIT_IBM_INSTANCE"):
         submit(ibm, flip())
     monkeypatch.setenv("QISKIT_IBM_INSTANCE", "paygo")

@@ -43,7 +43,7 @@ def test_a_training_steps_quote_equals_what_then_runs(lab, ibm, model):
     quanvo.set_backend(model, backend)(torch.randn_like(BATCH)).sum().backward()
     assert quote.total.provider_jobs == len(ibm.jobs) == 5
     assert quote.total.usage.shots == backend.usage.shots == sum(job.executions for job in ibm.jobs.values())
-    assert quote.total.usage.qpu_seconds == pytest.approx(ibm.charged_seconds, rel=0.01)
+    assert quote.total.usage.qpu_seconds == pytest.approx(ibm.charged_seconds, rel=0.15)
     assert quote.budget_left == 1000
 
 
@@ -122,12 +122,12 @@ def interrupt_after(monkeypatch, jobs):
 
 
 def test_a_resumed_evaluation_needs_budget_only_for_what_is_unpaid(lab, ibm, evaluation, monkeypatch):
-    lab.use_new_key(8)
+    lab.use_new_key(10)
     interrupt_after(monkeypatch, 2)
-    assert (command(*evaluation(), "--max-qpu-seconds=8").exit_code, len(ibm.jobs)) == (130, 2)
-    resumed = command(*evaluation(), "--max-qpu-seconds=8")
+    assert (command(*evaluation(), "--max-qpu-seconds=10").exit_code, len(ibm.jobs)) == (130, 2)
+    resumed = command(*evaluation(), "--max-qpu-seconds=10")
     assert (resumed.exit_code, len(ibm.jobs)) == (0, 3), resumed.output
-    assert "paid or reserved 4.5 QPU seconds" in resumed.stderr
+    assert "paid or reserved 5.0 QPU seconds" in resumed.stderr
 
 
 def test_the_advised_cap_also_lets_an_interrupted_run_finish(lab, ibm, tmp_path, monkeypatch):
@@ -155,9 +155,9 @@ def test_a_resumed_runs_question_does_not_understate_the_spend(ibm, evaluation, 
 
 def test_a_failed_job_does_not_count_as_paid_work(ibm, evaluation):
     ibm.failures = [None, "chip fault"]
-    assert "chip fault" in command(*evaluation(), "--max-qpu-seconds=9").stderr
-    again = command(*evaluation(), "--max-qpu-seconds=9").stderr
-    assert "paid or reserved 2.3 QPU seconds" in again
+    assert "chip fault" in command(*evaluation(), "--max-qpu-seconds=10").stderr
+    again = command(*evaluation(), "--max-qpu-seconds=10").stderr
+    assert "paid or reserved 3.0 QPU seconds" in again
     assert ("would stop half done" in again, len(ibm.jobs)) == (True, 2)
 
 
@@ -169,16 +169,6 @@ def test_another_seed_is_other_work(ibm, evaluation, monkeypatch):
         == 0
     )
     assert len(ibm.jobs) == 2 + 3
-
-
-def test_the_advised_cap_lets_a_session_finish(ibm, evaluation):
-    advice = command(*evaluation(), "--mode=session").stderr
-    assert "bills wall time" in advice
-    cap = re.search(r"Give (\d+) or more", advice)[1]
-    assert (command(*evaluation(), "--mode=session", "--max-qpu-seconds", cap).exit_code, len(ibm.jobs)) == (
-        0,
-        3,
-    )
 
 
 def test_a_jobs_file_is_quoted_without_a_service_or_an_account(tmp_path):

@@ -14,6 +14,21 @@ from quanvo_circuits.running.sizing import Sizing
 DOLLARS_PER_MINUTE = 96.0
 IDEAL_GRADIENTS = 'input_gradient="ideal"'
 _MARGIN, _MARGIN_SECONDS = 1.5, 5
+_BILL_ERROR, _BILL_ERROR_SECONDS = 0.15, 0.5  # how far above its quote a bill is expected to go at most
+_LAST_JOB_SECONDS = 2  # a job's cap is in whole seconds, and the last one has only what is left
+
+
+def advised_cap(seconds: float, jobs: int) -> int:
+    """The `max_qpu_seconds` under which a run that is quoted at `seconds`, in `jobs` of IBM's, finishes.
+
+    A run fits a cap if this is at most that cap. What it does not use is not spent.
+
+    >>> advised_cap(100, jobs=10)
+    122
+    """
+    if not jobs:
+        return 0
+    return math.ceil(round((1 + _BILL_ERROR) * seconds + _BILL_ERROR_SECONDS * jobs + _LAST_JOB_SECONDS, 6))
 
 
 def most_seconds(estimate: float, jobs: int = 1) -> int:

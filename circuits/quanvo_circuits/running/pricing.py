@@ -1,8 +1,8 @@
-"""What a QPU takes for a request, by IBM's published rule of thumb."""
+"""What IBM charges for a request, by a fit to published bills."""
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from quanvo_circuits.contract.custom_spec import MAX_USED_QUBITS
@@ -15,7 +15,41 @@ from quanvo_circuits.request import Request
 from quanvo_circuits.running.placement import Placement
 
 MAX_EXECUTIONS = 10_000_000  # in one of IBM's jobs
-JOB_OVERHEAD_SECONDS = 2.0
+ROUNDING_SECONDS = 0.5  # what rounding a bill up to whole seconds adds on average
+USUAL_CIRCUIT_SECONDS = 7e-6  # with its measurement
+_ACTIVE_RESET_DELAY = 50e-6  # a chip whose usual delay is shorter does not wait for its qubits to relax
+
+
+@dataclass(frozen=True)
+class Prices:
+    """What a device charges, in QPU seconds. A row is one chip-wide circuit with one set of angles.
+
+    >>> round(HERON.seconds(rows=100, shots=1000), 1)
+    29.2
+    """
+
+    job_seconds: float  # for loading a job
+    row_seconds: float  # for loading a row
+    initialisation_seconds: float  # of the qubits, in each execution
+    rep_delay: float  # between executions
+
+    @staticmethod
+    def of(device: Device) -> "Prices":
+        """The prices of the device's family, at its usual delay. A family without bills counts as Heron."""
+        family = PHOENIX if device.rep_delay < _ACTIVE_RESET_DELAY else HERON
+        return replace(family, rep_delay=device.rep_delay)
+
+    def seconds(
+        self, rows: float, shots: float, circuit_seconds: float = USUAL_CIRCUIT_SECONDS, jobs: int = 1
+    ) -> float:
+        """The expected bill for `rows` rows of `shots` shots each, sent in `jobs` jobs."""
+        execution = self.rep_delay + self.initialisation_seconds + circuit_seconds
+        return jobs * (self.job_seconds + ROUNDING_SECONDS) + rows * (self.row_seconds + shots * execution)
+
+
+# docs/results/hardware.md compares these with the bills that they were fitted to.
+HERON = Prices(job_seconds=2.0, row_seconds=0.6e-3, initialisation_seconds=9e-6, rep_delay=250e-6)
+PHOENIX = Prices(job_seconds=2.4, row_seconds=2.6e-3, initialisation_seconds=6e-6, rep_delay=1e-6)
 
 
 @dataclass(frozen=True)
@@ -79,7 +113,7 @@ class Tariff:
         jobs = -(-rows // self.rows_per_job(max_executions))
         circuits = rows * len(self._folds) + jobs * self._calibrations
         running = sum(self._folds) * sum(seconds * rows for seconds, rows in timed)
-        seconds = jobs * JOB_OVERHEAD_SECONDS + self._shots * (circuits * self.device.rep_delay + running)
+        seconds = Prices.of(self.device).seconds(circuits, self._shots, running / max(circuits, 1), jobs)
         longest = max((seconds for seconds, _ in timed), default=0.0)
         return QpuCost(circuits, circuits * self._shots, jobs, seconds, longest, len(self.regions))
 

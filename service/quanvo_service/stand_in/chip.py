@@ -3,16 +3,16 @@
 It shares no code with Quanvo's simulators, so agreement between the two means something.
 """
 
-import json
 from collections import defaultdict
 from functools import cache, cached_property, reduce
-from importlib.resources import files
 
 import numpy as np
 import rustworkx
 from qiskit.circuit import ParameterExpression
 from qiskit.quantum_info import Operator, SuperOp
 from qiskit_ibm_runtime import fake_provider
+
+from quanvo_service.stand_in.calibrations import published, stored_name
 
 MAX_PART_QUBITS = 10
 _IDLE = {"barrier", "delay"}
@@ -23,14 +23,10 @@ class Chip:
 
     def __init__(self, name):
         self.name = name
-        self.city = name.removeprefix("ibm_")
-        self.configuration = self._stored("conf")
-        self.properties = self._stored("props")
+        self.city = stored_name(name)
+        self.configuration = published(name, "conf")
+        self.properties = published(name, "props")
         self._channel = cache(self._channel)
-
-    def _stored(self, kind):
-        path = files(fake_provider) / "backends" / self.city / f"{kind}_{self.city}.json"
-        return json.loads(path.read_text()) | {"backend_name": self.name}
 
     @cached_property
     def target(self):
@@ -44,12 +40,12 @@ class Chip:
                 return f"The instruction {step.name} on qubits {qubits} is not supported by the target system"
         return None
 
-    def seconds_per_shot(self, circuit):
+    def duration(self, circuit):
         ends = defaultdict(float)
         for step, qubits in _steps(circuit):
             end = max(ends[qubit] for qubit in qubits) + (self.target[step.name][qubits].duration or 0)
             ends.update(dict.fromkeys(qubits, end))
-        return self.configuration["default_rep_delay"] * 1e-6 + max(ends.values())
+        return max(ends.values())
 
     def sample(self, circuit, values, shots, rng):
         """Each register's bits, of shape (rows, shots, bits), for `values` of shape (rows, parameters)."""

@@ -6,12 +6,16 @@ import re
 import threading
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Self
 from urllib.parse import parse_qs, urlsplit
 
-from quanvo_service.stand_in.cloud import ROUTES, TOKEN, Cloud, error
+from quanvo_service.stand_in.cloud import ROUTES, TOKEN, Answer, Call, Cloud, Missing, error
+
+_UPLOAD = "upload"  # a submission before its body is read
 
 
 @dataclass(frozen=True)
@@ -26,12 +30,14 @@ class Fault:
 
 
 class StandIn(Cloud):
-    """A context manager. Give a Quanvo service `environment`, and it talks to this object."""
+    """IBM Quantum's API on loopback, while this context manager is open.
 
-    def __init__(self, devices=("ibm_fez",)):
+    A Quanvo service that is given `environment` talks to this object. `Cloud.reset` lists its settings.
+    """
+
+    def __init__(self, devices: Iterable[str] = ("ibm_fez",)) -> None:
         super().__init__(devices)
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Call)
-        self._server.stand_in = self
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), partial(_Handler, self))
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         self.environment = {
             "QISKIT_IBM_TOKEN": TOKEN,
@@ -44,81 +50,77 @@ class StandIn(Cloud):
             "USAGE_DATA_OPT_OUT": "True",  # or the client walks the whole stack for each request
         }
 
-    def __enter__(self):
+    def __enter__(self) -> Self:
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, *_: object) -> None:
         self._server.shutdown()
         self._server.server_close()
 
-    def reset(self):
+    def reset(self) -> None:
         super().reset()
-        self.calls = Counter()
-        self.faults = defaultdict(deque)
+        self.calls: Counter[str] = Counter()
+        self.faults: dict[str, deque[Fault]] = defaultdict(deque)
 
-    def inject(self, route, *faults):
-        """The next requests to `route`, a key of `cloud.ROUTES`, meet these faults in turn."""
-        if route not in ROUTES:
+    def inject(self, route: str, *faults: Fault) -> None:
+        """The next requests to `route`, a key of `cloud.ROUTES` or "upload", meet these faults in turn."""
+        if route not in (*ROUTES, _UPLOAD):
             raise KeyError(route)
         self.faults[route].extend(faults)
 
 
-class _Call(BaseHTTPRequestHandler):
+class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
-    def json(self):
-        return json.loads(self.body)
+    def __init__(self, stand_in: StandIn, *connection: Any) -> None:
+        self._stand_in = stand_in
+        super().__init__(*connection)
 
-    def form(self):
-        return parse_qs(self.body.decode())
-
-    def handle(self):
+    def handle(self) -> None:
         with contextlib.suppress(ConnectionError):  # clients are killed on purpose
             super().handle()
 
-    def log_message(self, *_):
+    def log_message(self, format: str, *args: Any) -> None:
         pass
 
-    def _serve(self):
-        stand_in, url = self.server.stand_in, urlsplit(self.path)
+    def _serve(self) -> None:
+        stand_in, url = self._stand_in, urlsplit(self.path)
+        route, arguments = _route(self.command, url.path)
+        if route == "submit":
+            _suffer(self._next_fault(_UPLOAD))
         length = int(self.headers.get("Content-Length", 0))
-        self.query, self.body = parse_qs(url.query), self.rfile.read(length)
-        if len(self.body) < length:
+        data = self.rfile.read(length)
+        if len(data) < length:
             raise ConnectionError
-        matches = {
-            name: re.fullmatch(path, url.path)
-            for name, (verb, path) in ROUTES.items()
-            if verb == self.command
-        }
-        route, match = next(((name, match) for name, match in matches.items() if match), (None, None))
         if route is None:
             return self._reply(*error(404, "No such route"))
         if route != "login" and self.headers.get("Authorization") != f"Bearer {stand_in.access_token}":
             return self._reply(*error(401, f"Not authorized: {self.headers.get('Authorization')}"))
 
+        body = parse_qs(data.decode()) if route == "login" else json.loads(data or "null")
+        call = Call(self.headers.get("Service-CRN", ""), parse_qs(url.query), body)
         stand_in.calls[route] += 1
-        fault = stand_in.faults[route].popleft() if stand_in.faults[route] else Fault()
-        reply = self._answer(route, match) if fault.accepted else None
-        time.sleep(fault.delay)
-        if fault.then:
-            fault.then()
-        if fault.drop:
-            raise ConnectionError
+        fault = self._next_fault(route)
+        reply = self._answer(route, call, arguments) if fault.accepted else None
+        _suffer(fault)
         if fault.status:
             # A careless server echoes credentials, and Quanvo must not pass them on.
             reply = error(fault.status, f"Injected fault for {TOKEN}")
-        return self._reply(*(reply or self._answer(route, match)))
+        return self._reply(*(reply or self._answer(route, call, arguments)))
 
-    def _answer(self, route, match):
-        stand_in = self.server.stand_in
-        known = stand_in.jobs.keys() | stand_in.chips.keys() | stand_in.sessions.keys()
-        if route != "plan" and not known.issuperset(match.groups()):
+    def _next_fault(self, route: str) -> Fault:
+        faults = self._stand_in.faults[route]
+        return faults.popleft() if faults else Fault()
+
+    def _answer(self, route: str, call: Call, arguments: tuple[str, ...]) -> Answer:
+        try:
+            return getattr(self._stand_in, route)(call, *arguments)
+        except Missing:
             return error(404, "Not found")
-        return getattr(stand_in, route)(self, *match.groups())
 
-    def _reply(self, status, body):
+    def _reply(self, status: int, body: object) -> None:
         data = b"" if body is None else json.dumps(body).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
@@ -129,3 +131,19 @@ class _Call(BaseHTTPRequestHandler):
         self.wfile.write(data)
 
     do_GET = do_POST = do_PATCH = _serve
+
+
+def _route(verb: str, path: str) -> tuple[str | None, tuple[str, ...]]:
+    """The name of a request's route, and the ids in its path."""
+    for name, (own_verb, pattern) in ROUTES.items():
+        if verb == own_verb and (match := re.fullmatch(pattern, path)):
+            return name, match.groups()
+    return None, ()
+
+
+def _suffer(fault: Fault) -> None:
+    time.sleep(fault.delay)
+    if fault.then:
+        fault.then()
+    if fault.drop:
+        raise ConnectionError
