@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
+import quanvo
 from harness.services import HAS_REDIS, RunningService
 
 
@@ -43,3 +44,10 @@ def start_service(tmp_path_factory):
         yield lambda **settings: stack.enter_context(
             RunningService(tmp_path_factory.mktemp("own"), **settings)
         )
+
+
+@pytest.fixture(params=["fast", "aer", "fast remote", "aer remote"])
+def backend(request):
+    """Each exact simulator, in this process and through the shared service."""
+    name, _, remote = request.param.partition(" ")
+    return quanvo.Backend(name, url=request.getfixturevalue("service_url") if remote else None)

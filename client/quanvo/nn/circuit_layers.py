@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from quanvo.nn.base import QuantumLayer
-from quanvo.nn.jobs import run_circuit
+from quanvo.nn.compute.jobs import run_circuit
 from quanvo.nn.windows import Size, Windows
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 
-from quanvo.nn import fused, tensor_forms
 from quanvo.nn.base import QuantumLayer
-from quanvo.nn.jobs import Describe, count_as_jobs, run_circuit
-from quanvo.nn.tensor_forms import precise
+from quanvo.nn.compute import fused, tensor_forms
+from quanvo.nn.compute.jobs import Describe, count_as_jobs, run_circuit
+from quanvo.nn.compute.tensor_forms import precise
 from quanvo.nn.windows import Size, WindowArgument, Windows, whole_number
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.specs import MAX_ENCODED_WIRES, wires_for

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from quanvo.nn import fused, tensor_forms
 from quanvo.nn.base import QuantumLayer
-from quanvo.nn.jobs import Describe, count_as_jobs, run_circuit, uncompiled
+from quanvo.nn.compute import fused, tensor_forms
+from quanvo.nn.compute.jobs import Describe, count_as_jobs, run_circuit, uncompiled
 from quanvo.nn.windows import Size, WindowArgument, Windows, whole_number
 from quanvo_circuits.contract.specs import MAX_WINDOW_PIXELS
 from quanvo_circuits.gates.readout import PERFECT

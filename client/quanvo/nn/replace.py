@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from quanvo.nn.jobs import uncompiled
+from quanvo.nn.compute.jobs import uncompiled
 from quanvo.nn.pooling import QuantumPool2d
 from quanvo.nn.windows import Size, Windows
 from quanvo_circuits.contract.specs import MAX_WINDOW_PIXELS

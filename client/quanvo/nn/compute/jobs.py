@@ -10,7 +10,7 @@ from torch import Tensor
 
 from quanvo._backend import Backend
 from quanvo.nn.base import QuantumLayer
-from quanvo.nn.tensor_forms import precise
+from quanvo.nn.compute.tensor_forms import precise
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.specs import HqdSpec, Quanv1dSpec

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from quanvo.nn.tensor_forms import precise
+from quanvo.nn.compute.tensor_forms import precise
 from quanvo.nn.windows import Windows
 from quanvo_circuits.contract.specs import wires_for
 from quanvo_circuits.simulators.fast.simd import threads

@@ -1,0 +1,1 @@
+"""How a layer computes: as jobs on its backend, or for exact values with kernels or tensor operations."""
