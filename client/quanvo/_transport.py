@@ -10,6 +10,8 @@ from quanvo_circuits.running import execution
 
 
 class Transport(Protocol):
+    """Runs or prices a request: in this process, or through a service."""
+
     def run(self, request: Request) -> Outcome: ...
 
     def price(self, request: Request) -> Quote: ...

@@ -1,4 +1,4 @@
-"""What a model's work would cost, found by rehearsing it on a backend that only counts."""
+"""What a model's work would cost, found by doing it on a backend that only counts."""
 
 import copy
 from collections import Counter
@@ -24,7 +24,7 @@ from quanvo_circuits.request import Request
 
 @dataclass(frozen=True)
 class RunQuote:
-    """`str()` gives it as a table."""
+    """What a model's work would cost, in total and for each layer. `str()` gives it as a table."""
 
     total: Cost
     layers: dict[str, Cost]
@@ -50,25 +50,25 @@ class RunQuote:
 def quote(
     model: nn.Module, batch: Tensor, backend: Backend | str, *, training: bool = False, repeats: int = 1
 ) -> RunQuote:
-    """The cost of `repeats` forward passes of `model` on `batch`, or with `training` of as many steps.
+    """Count the cost of `repeats` forward passes of `model` on `batch`, or of as many `training` steps.
 
     Only the batch's shape matters. Nothing runs, and the model is left as it is.
     """
     if repeats < 1:
         raise InvalidRequest("repeats", f"expected 1 or more, got {repeats}")
 
-    def rehearse(counter: Backend) -> None:
+    def one_pass(counter: Backend) -> None:
         twin = set_backend(copy.deepcopy(model), counter).train(training)
         with torch.set_grad_enabled(training):
             outputs = twin(batch.detach())
             if outputs.requires_grad:
                 outputs.sum().backward()
 
-    return quote_work(rehearse, backend, repeats)
+    return quote_work(one_pass, backend, repeats)
 
 
 def quote_work(work: Callable[[Backend], object], backend: Backend | str, repeats: int = 1) -> RunQuote:
-    """The cost on `backend` of all that `work` sends to the backend it is given, which answers with zeros."""
+    """Count the cost on `backend` of the jobs that `work` sends to its argument, which answers with zeros."""
     backend = as_backend(backend)
     tally = _Tally(backend.price)
     with nn.modules.module.register_module_forward_pre_hook(tally.enter), torch.random.fork_rng(devices=[]):
@@ -77,7 +77,7 @@ def quote_work(work: Callable[[Backend], object], backend: Backend | str, repeat
 
 
 class _Kind(NamedTuple):
-    """Jobs of one kind cost the same."""
+    """What decides a job's cost."""
 
     layer: str
     backward: bool
@@ -96,7 +96,7 @@ class _Tally:
         self._layer = "circuit"
 
     def enter(self, module: nn.Module, _: Any) -> None:
-        """The outermost module comes first, and names those within it."""
+        """Note which layer runs now. The outermost module comes first, and names those within it."""
         if module not in self._names:
             self._names |= {inner: name or type(inner).__name__ for name, inner in module.named_modules()}
         if isinstance(module, QuantumLayer):

@@ -35,7 +35,7 @@ def test_fast_gives_and_counts_what_aer_does(options):
     found, x = [], torch.randn(1, 1, 3, 5)
     for name in "fast", "aer":
         torch.manual_seed(0)
-        model = nn.Sequential(Quanv2d(1, 2, 2), QuantumPool2d(2), Quanv2d(2, 1, 1))
+        model = nn.Sequential(Quanv2d(1, 6, 2), QuantumPool2d(2), Quanv2d(6, 1, 1), QuantumPool2d(1))
         backend = quanvo.Backend(name, **options)
         y = quanvo.set_backend(model, backend)(x)
         found.append((vars(backend.usage), y, torch.autograd.grad(y.sum(), list(model.parameters()))))

@@ -20,12 +20,12 @@ class QuantumLayer(nn.Module):
 
     @property
     def label(self) -> str:
-        """How messages name the layer."""
+        """The layer's name in messages."""
         described = f"{type(self).__name__}({self.extra_repr()})"
         return f"{described} at {self._path!r}" if self._path else described
 
     def circuit(self) -> "QuantumCircuit":
-        """The layer's parameterised Qiskit circuit."""
+        """Build the layer's parameterised Qiskit circuit."""
         raise NotImplementedError
 
 

@@ -23,7 +23,7 @@ _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 
 def _as_read(y: Tensor, bias: Tensor | None, readout: Readout) -> Tensor:
-    """Noise at the end acts on the circuit's part of `y`, and leaves the bias alone."""
+    """Apply noise at the end to the circuit's part of `y`, and leave the bias alone."""
     restored = 0 if bias is None else (1 - readout.scale) * bias.view(-1, *(1,) * (y.ndim - 2))
     return (readout.scale * y + (readout.offset + restored)).to(y.dtype)
 
@@ -43,7 +43,8 @@ class _Quanv(QuantumLayer):
         bias: bool,
         padding_mode: str,
         temperature: float,
-        **placement: Any,
+        device: torch.device | str | None,
+        dtype: torch.dtype | None,
     ) -> None:
         super().__init__()
         self.in_channels = whole_number("in_channels", in_channels)
@@ -63,12 +64,10 @@ class _Quanv(QuantumLayer):
             raise InvalidRequest("kernel_size", problem, "Use fewer channels or a shorter kernel.")
 
         shape = self.groups * math.ceil(out_channels // groups / self.wires), windows.taps, self.wires
-        self.theta = nn.Parameter(torch.empty(shape, **placement))
-        self.lam = nn.Parameter(torch.empty(shape, **placement))
-        self.register_buffer("phi", torch.empty(shape, **placement))
-        self.register_parameter(
-            "bias", nn.Parameter(torch.empty(out_channels, **placement)) if bias else None
-        )
+        empty = partial(torch.empty, device=device, dtype=dtype)
+        self.theta, self.lam = nn.Parameter(empty(shape)), nn.Parameter(empty(shape))
+        self.register_buffer("phi", empty(shape))
+        self.register_parameter("bias", nn.Parameter(empty(out_channels)) if bias else None)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -80,7 +79,7 @@ class _Quanv(QuantumLayer):
             nn.init.uniform_(self.bias, -(self.patch_length**-0.5), self.patch_length**-0.5)
 
     def circuit(self) -> "QuantumCircuit":
-        """The encoding and one filter."""
+        """Build the Qiskit circuit of the encoding and one filter."""
         from quanvo_circuits.drawing import quanv1d_circuit
 
         return quanv1d_circuit(self.wires, self.windows.taps)
@@ -117,8 +116,8 @@ class _Quanv(QuantumLayer):
         y = fused.quanv(tensor_form, windows, groups, self.out_channels, self.temperature, x, *tensors)
         if y is None:
             return None
-        patches = groups * y.numel() // self.out_channels
-        count_as_jobs(self.backend, "quanv1d", self.wires, y, patches, x.requires_grad, False)
+        circuits = 2 * groups * y.numel() // self.out_channels  # all-X and all-Z, for each patch
+        count_as_jobs(self.backend, y, circuits, (2**self.wires - 1) * x.requires_grad)
         return y if readout == PERFECT else _as_read(y, bias, readout)
 
     def _by_patch(
@@ -173,8 +172,9 @@ class _Quanv(QuantumLayer):
 
 
 class Quanv1d(_Quanv):
-    """`torch.nn.Conv1d` with quantum filters: (batch, in_channels, length) → (batch, out_channels, windows).
+    """Convolves series with quantum filters: (batch, in_channels, length) → (batch, out_channels, windows).
 
+    The arguments are those of `torch.nn.Conv1d`.
     Each patch is encoded as the amplitudes sqrt(softmax(patch / temperature)). A filter applies
     `kernel_size` layers of U(π·theta, phi, lam) to every wire, and each wire's ⟨Z⟩ is an output channel.
     The parameters `theta` and `lam` and the buffer `phi` have shape (filters, kernel_size, wires).
@@ -205,20 +205,12 @@ class Quanv1d(_Quanv):
     ) -> None:
         windows = Windows.of(1, kernel_size, stride, padding, dilation)
         super().__init__(
-            in_channels,
-            out_channels,
-            windows,
-            groups,
-            bias,
-            padding_mode,
-            temperature,
-            device=device,
-            dtype=dtype,
+            in_channels, out_channels, windows, groups, bias, padding_mode, temperature, device, dtype
         )
 
 
 class Quanv2d(_Quanv):
-    """`Quanv1d`'s circuit on image patches, with the arguments of `torch.nn.Conv2d`.
+    """Convolves images with `Quanv1d`'s circuit, and takes the arguments of `torch.nn.Conv2d`.
 
     A filter has one layer for each of the kernel's height × width taps.
 
@@ -244,13 +236,5 @@ class Quanv2d(_Quanv):
     ) -> None:
         windows = Windows.of(2, kernel_size, stride, padding, dilation)
         super().__init__(
-            in_channels,
-            out_channels,
-            windows,
-            groups,
-            bias,
-            padding_mode,
-            temperature,
-            device=device,
-            dtype=dtype,
+            in_channels, out_channels, windows, groups, bias, padding_mode, temperature, device, dtype
         )

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
+from torch.utils.module_tracker import ModuleTracker
 
 from quanvo.nn.base import QuantumLayer
 from quanvo.nn.compute import fused, tensor_forms
 from quanvo.nn.compute.jobs import Describe, count_as_jobs, run_circuit, uncompiled
+from quanvo.nn.torch_internals import outside_function_transforms
 from quanvo.nn.windows import Size, WindowArgument, Windows, whole_number
 from quanvo_circuits.contract.specs import MAX_WINDOW_PIXELS
 from quanvo_circuits.gates.readout import PERFECT
@@ -35,7 +36,7 @@ def _tensor_form(windows: Windows, x: Tensor, theta: Tensor) -> Tensor:
 
 
 class QuantumPool2d(QuantumLayer):
-    """`torch.nn.MaxPool2d` in which some windows go through a circuit, one pixel a wire.
+    """Pools images as `torch.nn.MaxPool2d` does, but sends some windows through a circuit, one pixel a wire.
 
     With `unit="window"`, each `every`-th window of a sample is quantum, counted row-major over channel, row
     and column. With `unit="step"`, each `every`-th training call is wholly quantum, and evaluation is
@@ -116,17 +117,17 @@ class QuantumPool2d(QuantumLayer):
             return self._quantum(self.windows, x)
         if self.training and torch.distributed.is_available() and torch.distributed.is_initialized():
             # DistributedDataParallel waits for a gradient of every parameter.
-            return self._max_pooled(x) + 0 * sum(weights.sum() for weights in self.parameters())
-        return self._max_pooled(x)
+            return self.windows.max_pooled(x) + 0 * sum(weights.sum() for weights in self.parameters())
+        return self.windows.max_pooled(x)
 
     def _call_number(self) -> int:
-        """Activation checkpointing repeats calls in the backward pass, and each must take its own branch.
+        """Count this training call, or find the number of the one that activation checkpointing repeats.
 
-        It restores the random state first, so a draw tells which of several calls is being repeated.
+        Checkpointing restores the random state first, so a draw tells which call it is.
         """
-        with torch._C._DisableFuncTorch():  # vmap refuses random draws
+        with outside_function_transforms():  # vmap refuses random draws
             draw = int(torch.randint(2**62, (), device="cpu"))
-        if torch._C._current_graph_task_id() == -1:
+        if not ModuleTracker().is_bw:  # not in a backward pass
             self.training_calls += 1
             self._recent_calls.append((draw, int(self.training_calls)))
         for earlier, number in reversed(self._recent_calls):
@@ -134,15 +135,8 @@ class QuantumPool2d(QuantumLayer):
                 return number
         raise RuntimeError(f"{self.label} can be checkpointed only with preserve_rng_state=True, the default")
 
-    def _max_pooled(self, x: Tensor) -> Tensor:
-        if isinstance(self.padding, str):
-            return functional.max_pool2d(
-                self.windows.padded(x, value=-math.inf), self.kernel_size, self.stride
-            )
-        return functional.max_pool2d(x, self.kernel_size, self.stride, self.padding, ceil_mode=self.ceil_mode)
-
     def _some_quantum(self, x: Tensor) -> Tensor:
-        pooled = self._max_pooled(x)
+        pooled = self.windows.max_pooled(x)
         count = math.prod(pooled.shape[1:])
         if count < self.every:
             problem = f"every={self.every} leaves {self.label} no quantum window: a sample has {count}"
@@ -168,7 +162,9 @@ class QuantumPool2d(QuantumLayer):
         readout = PERFECT if backend is None else backend.direct_readout
         y = None if readout is None else fused.hqd(partial(_tensor_form, windows), windows, x, theta)
         if readout is not None and y is not None:
-            count_as_jobs(backend, "hqd", len(theta), y, y.numel(), x.requires_grad, theta.requires_grad)
+            count_as_jobs(
+                backend, y, y.numel(), len(theta) * x.requires_grad, len(theta) * theta.requires_grad
+            )
             return y if readout == PERFECT else readout.scale * y + readout.offset
         return _by_window(windows, lambda pixels: run_circuit(self, _describe, pixels, 1, theta=theta), x)
 

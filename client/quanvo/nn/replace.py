@@ -3,16 +3,17 @@
 import copy
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from quanvo.nn.compute.jobs import uncompiled
 from quanvo.nn.pooling import QuantumPool2d
+from quanvo.nn.torch_internals import hooks_of
 from quanvo.nn.windows import Size, Windows
 from quanvo_circuits.contract.specs import MAX_WINDOW_PIXELS
 
@@ -67,7 +68,7 @@ def replace_max_pool(
         if share_weights:
             pool.theta = thetas.setdefault(pool.kernel_size, pool.theta)
         if padding is not None:  # the same dictionaries, so that the hooks' handles still remove them
-            vars(pool).update(_hooks(layer))
+            vars(pool).update(hooks_of(layer))
         replacements[layer] = RedirectedPool(layer, pool) if padding is None else pool
     for name, layer in found.items():
         model.set_submodule(name, replacements[layer])
@@ -96,6 +97,10 @@ class RedirectedPool(nn.Module):
         return outputs
 
 
+class _OtherWindows(ValueError):
+    """A subclass's call of `max_pool2d` is not the one that its attributes declare."""
+
+
 class _Redirect(TorchFunctionMode):
     def __init__(self, windows: Windows, pool: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
@@ -121,7 +126,7 @@ class _Redirect(TorchFunctionMode):
     ) -> Tensor:
         windows = Windows.of(2, kernel_size, stride or kernel_size, padding, dilation, ceil_mode)
         if windows != self.windows or input.isneginf().any():
-            raise ValueError(
+            raise _OtherWindows(
                 f"A pooling subclass pads with -inf by a rule of its own, or pools {windows} where it "
                 f"declares {self.windows}. Put a QuantumPool2d in its place by hand."
             )
@@ -129,7 +134,7 @@ class _Redirect(TorchFunctionMode):
 
 
 def _max_pools(model: nn.Module) -> dict[str, nn.MaxPool2d]:
-    """By name, so a layer that stands in two places appears twice."""
+    """List the layers to replace by name. One that stands in two places appears twice."""
     done = {module.layer for module in model.modules() if isinstance(module, RedirectedPool)}
     modules = model.named_modules(remove_duplicate=False)
     return {
@@ -150,49 +155,29 @@ def _obstacle(layer: nn.MaxPool2d) -> str | None:
     return None
 
 
-def _hooks(layer: nn.Module) -> dict[str, Any]:
-    return {name: hooks for name, hooks in vars(layer).items() if "hook" in name}
-
-
-def _twin(layer: nn.Module) -> nn.Module:
-    """A copy to probe. Its hooks are not copied, since their owners may hold anything."""
-    return copy.deepcopy(layer, {id(hooks): hooks for hooks in _hooks(layer).values()})
-
-
 @torch.no_grad()
 def _equivalent_padding(layer: nn.MaxPool2d) -> Size | str | None:
-    """The padding with which plain max pooling does all that `layer` does. None if it has to keep running.
+    """Find the padding with which plain max pooling does all that `layer` does. None if it must keep running.
 
-    Probes cannot prove that of a subclass. They decide only for one whose call cannot be redirected, such
-    as timm's `MaxPool2dSame`, which pads with -inf.
+    Only a subclass whose call cannot be redirected is judged by its outputs, such as timm's
+    `MaxPool2dSame`, which pads with -inf.
     """
     if type(layer).forward is nn.MaxPool2d.forward:
         return layer.padding
     if layer.state_dict() or any(layer.children()):
         return None
-    kernel, stride = layer.kernel_size, layer.stride or layer.kernel_size
-    same = Windows.of(2, kernel, stride, "same")
-    generator = torch.Generator().manual_seed(0)
-    probes = [1000 * torch.randn(2, 3, size, size + 1, generator=generator) for size in (5, 32, 33, 34)]
+    windows = partial(Windows.of, 2, layer.kernel_size, layer.stride or layer.kernel_size)
+    declared = windows(layer.padding, ceil_mode=layer.ceil_mode)
+    images = [1000 * torch.arange(6.0 * n * (n + 1)).sin().view(2, 3, n, -1) for n in (5, 32, 33, 34)] * 2
 
-    plain = partial(nn.MaxPool2d.forward, layer)
-    declared = Windows.of(2, kernel, stride, layer.padding, ceil_mode=layer.ceil_mode)
+    def outputs() -> list[Tensor]:
+        return [copy.copy(layer).train(at < 4).forward(x.clone()) for at, x in enumerate(images)]
 
-    def redirected(x: Tensor) -> Tensor:
-        with _Redirect(declared, plain) as redirect:
-            outputs = _twin(layer).eval().forward(x)
-        return outputs if redirect.calls else torch.empty(0)
-
-    def acts_as(rule: Callable[[Tensor], Tensor]) -> bool:
-        calls = ((x, _twin(layer).train(mode)) for x in probes for mode in (False, True))
-        try:
-            return all(torch.equal(rule(x.clone()), twin.forward(x.clone())) for x, twin in calls)
-        except Exception:  # it takes or returns no batch like these
-            return False
-
-    if acts_as(redirected):
-        return None
-    if acts_as(plain):
-        return layer.padding
-    pads = acts_as(lambda x: functional.max_pool2d(same.padded(x, value=-torch.inf), kernel, stride))
-    return "same" if pads else None
+    with suppress(Exception):  # it takes or returns no batch like these
+        with suppress(_OtherWindows), _Redirect(declared, declared.max_pooled):
+            outputs()
+            return None
+        for rule in declared, windows("same"):
+            if all(map(torch.equal, outputs(), map(rule.max_pooled, images))):
+                return rule.padding
+    return None

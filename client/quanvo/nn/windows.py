@@ -46,7 +46,7 @@ class Windows(NamedTuple):
         dilation: Size = 1,
         ceil_mode: bool = False,
     ) -> "Windows":
-        """From a layer's arguments. `padding="same"` gives ceil(size / stride) windows."""
+        """Check a layer's arguments. `padding="same"` gives ceil(size / stride) windows."""
         if isinstance(padding, str) and padding not in ("same", "valid"):
             raise ValueError(f"padding: expected a number, 'same' or 'valid', got {padding!r}")
         return cls(
@@ -64,7 +64,7 @@ class Windows(NamedTuple):
         return math.prod(self.kernel_size)
 
     def batched(self, x: Tensor, channels: int | None = None) -> Tensor:
-        """`x`, checked, with a batch axis."""
+        """Check `x`, and give it a batch axis if it has none."""
         axes = len(self.kernel_size)
         if x.ndim - axes not in (1, 2) or channels not in (None, x.shape[-axes - 1]):
             expected = f"(batch, {_AXES[axes]}) or ({_AXES[axes]})"
@@ -101,6 +101,12 @@ class Windows(NamedTuple):
     def padded(self, x: Tensor, mode: str = "constant", value: float | None = None) -> Tensor:
         widths = [width for _, *both in reversed(self.fit(x.shape[2:])) for width in both]
         return functional.pad(x, widths, mode, value) if any(widths) else x
+
+    def max_pooled(self, x: Tensor) -> Tensor:
+        """Take the largest value of each window of a batch of images."""
+        if isinstance(self.padding, str):
+            return functional.max_pool2d(self.padded(x, value=-math.inf), self.kernel_size, self.stride)
+        return functional.max_pool2d(x, self.kernel_size, self.stride, self.padding, ceil_mode=self.ceil_mode)
 
     def view(self, x: Tensor) -> Tensor:
         """(batch, channels, *size) as (batch, channels, *windows, *kernel_size), padded with zeros."""

@@ -6,39 +6,29 @@ value is not finite. The layer then sends a job, whose error says which.
 """
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from quanvo.nn.compute import kernels
 from quanvo.nn.compute.tensor_forms import precise
+from quanvo.nn.torch_internals import in_function_transform
 from quanvo.nn.windows import Windows
 from quanvo_circuits.contract.specs import wires_for
-from quanvo_circuits.simulators.fast.simd import threads
-
-threads.follow(torch.get_num_threads, torch._C.__file__)
-
-
-class _NotFinite(Exception):
-    pass
 
 
 class _Call(NamedTuple):
-    sizes: list[int]  # samples, groups and a group's channels, then each axis as the kernels describe it
-    windows: list[int]
+    """All that an autograd function needs beside its tensors."""
+
     tensor_form: Callable[..., Tensor]
-    scalars: list[float]
-    outputs: int = 1
+    grid: kernels.Grid
+    out_channels: int
+    temperature: float = 1.0
 
-
-def _layout(windows: Windows, x: Tensor, *leading: int) -> tuple[list[int], list[int]]:
-    sizes, counts = [*leading, *((1, 1, 1, 1, 1, 0) if x.ndim == 3 else ())], []
-    for axis, (count, before, _) in enumerate(windows.fit(x.shape[2:])):
-        sizes += x.shape[2 + axis], count, windows.kernel_size[axis], windows.stride[axis]
-        sizes += windows.dilation[axis], before
-        counts.append(count)
-    return sizes, counts
+    def new_output(self, x: Tensor) -> Tensor:
+        windows = self.grid.rows.windows, self.grid.columns.windows
+        return x.new_empty(x.shape[0], self.out_channels, *windows[4 - x.ndim :])
 
 
 def quanv(
@@ -54,30 +44,32 @@ def quanv(
     bias: Tensor | None,
     draws: Tensor | None,
 ) -> Tensor | None:
-    """`draws` (groups, 2, wires, patches) have the variance 1 / shots, and give the moments that noise."""
+    """Compute a Quanv layer. `draws` (groups, 2, wires, patches) of variance 1 / shots imitate sampling."""
     channels = int(x.shape[1]) // groups
     wires = wires_for(channels * windows.taps)
     shape = groups * -(-(outputs // groups) // wires), windows.taps, wires
     if not theta.shape == phi.shape == lam.shape == shape or (bias is not None and bias.shape != (outputs,)):
         return None
-    call = _Call(*_layout(windows, x, x.shape[0], groups, channels), tensor_form, [temperature], outputs)
-    return _apply(_Quanv, call, x, theta, phi, lam, bias, draws)
+    grid = kernels.grid_of(windows, x.shape[2:], x.shape[0], channels, groups)
+    return _apply(_Quanv, _Call(tensor_form, grid, outputs, temperature), x, theta, phi, lam, bias, draws)
 
 
 def hqd(tensor_form: Callable[..., Tensor], windows: Windows, x: Tensor, theta: Tensor) -> Tensor | None:
+    """Send every window of each channel through HQD's circuit."""
     if theta.shape != (windows.taps,):
         return None
-    return _apply(_Hqd, _Call(*_layout(windows, x, x.shape[0] * x.shape[1], 1, 1), tensor_form, []), x, theta)
+    grid = kernels.grid_of(windows, x.shape[2:], x.shape[0] * x.shape[1], 1)
+    return _apply(_Hqd, _Call(tensor_form, grid, x.shape[1]), x, theta)
 
 
 def _apply(function: Any, call: _Call, x: Tensor, *others: Tensor | None) -> Tensor | None:
     recorded = torch.compiler.is_exporting() or torch.jit.is_tracing()
-    if recorded or torch._C._are_functorch_transforms_active() or not x.is_cpu or not x.numel():
+    if recorded or in_function_transform() or not x.is_cpu or not x.numel():
         return call.tensor_form(x, *others)
     dtype = precise(x.dtype)
     try:
         y = function.apply(call, *(t if t is None or t.dtype == dtype else t.to(dtype) for t in (x, *others)))
-    except _NotFinite:
+    except kernels.NotFinite:
         return None
     return y if dtype == x.dtype else y.to(x.dtype)
 
@@ -94,14 +86,12 @@ class _Quanv(torch.autograd.Function):
         bias: Tensor | None,
         draws: Tensor | None,
     ) -> Tensor:
-        y = x.new_empty(x.shape[0], call.outputs, *call.windows)
+        y, grid = call.new_output(x), call.grid
         parts = x.new_empty(3, theta.shape[0] * theta.shape[2])
         # The input's gradient takes the amplitudes again, and with them the moments cost no memory.
         keeps = draws is not None or (ctx.needs_input_grad[2] and not ctx.needs_input_grad[1])
-        moments = x.new_empty(
-            2 * theta.shape[2] * call.sizes[1] * (y.numel() // call.outputs) if keeps else 0
-        )
-        _run("quanv_forward", call, [x, theta, phi, lam, bias, draws], [y, parts, moments])
+        moments = x.new_empty(grid.groups * 2 * theta.shape[2] * grid.patches if keeps else 0)
+        kernels.quanv_forward(grid, [x, theta, phi, lam, bias, draws], [y, parts, moments], call.temperature)
         ctx.call = call
         ctx.save_for_backward(x, theta, phi, lam, bias, draws, parts, moments)
         return y
@@ -115,28 +105,16 @@ class _Quanv(torch.autograd.Function):
         d_x = x.new_zeros(x.shape if ctx.needs_input_grad[1] else 0)
         d_theta, d_lam = theta.new_empty(theta.shape), lam.new_empty(lam.shape)
         d_bias = x.new_empty(0 if bias is None else bias.shape)
-        _run(
-            "quanv_backward",
-            ctx.call,
-            [x, theta, phi, lam, parts, moments, d_y],
-            [d_x, d_theta, d_lam, d_bias],
-        )
-        return (
-            None,
-            d_x if d_x.numel() else None,
-            d_theta,
-            None,
-            d_lam,
-            None if bias is None else d_bias,
-            None,
-        )
+        given = [x, theta, phi, lam, parts, moments, d_y]
+        kernels.quanv_backward(ctx.call.grid, given, [d_x, d_theta, d_lam, d_bias], ctx.call.temperature)
+        return None, _if_any(d_x), d_theta, None, d_lam, _if_any(d_bias), None
 
 
 class _Hqd(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, call: _Call, x: Tensor, theta: Tensor) -> Tensor:
-        y = x.new_empty(*x.shape[:2], *call.windows)
-        _run("hqd_forward", call, [x, theta], [y])
+        y = call.new_output(x)
+        kernels.hqd_forward(call.grid, [x, theta], [y])
         ctx.call = call
         ctx.save_for_backward(x, theta)
         return y
@@ -147,8 +125,12 @@ class _Hqd(torch.autograd.Function):
         if torch.is_grad_enabled():
             return _differentiable_gradients(ctx, [x, theta], d_y)
         d_x, d_theta = x.new_zeros(x.shape if ctx.needs_input_grad[1] else 0), theta.new_empty(theta.shape)
-        _run("hqd_backward", ctx.call, [x, theta, d_y], [d_x, d_theta])
-        return None, d_x if d_x.numel() else None, d_theta
+        kernels.hqd_backward(ctx.call.grid, [x, theta, d_y], [d_x, d_theta])
+        return None, _if_any(d_x), d_theta
+
+
+def _if_any(gradient: Tensor) -> Tensor | None:
+    return gradient if gradient.numel() else None
 
 
 def _differentiable_gradients(ctx: Any, inputs: list[Tensor], d_y: Tensor) -> tuple[Tensor | None, ...]:
@@ -156,35 +138,3 @@ def _differentiable_gradients(ctx: Any, inputs: list[Tensor], d_y: Tensor) -> tu
     wanted = [tensor for tensor, need in zip(inputs, needed, strict=True) if need]
     gradients = iter(torch.autograd.grad(ctx.call.tensor_form(*inputs), wanted, d_y, create_graph=True))
     return None, *(next(gradients) if need else None for need in needed)
-
-
-def _run(name: str, call: _Call, inputs: list[Tensor | None], outputs: list[Tensor]) -> None:
-    if torch.compiler.is_compiling():
-        _operator(name, call.sizes, call.scalars, inputs, outputs)
-    elif _run_kernel(name, call.sizes, call.scalars, inputs, outputs) is False:
-        raise _NotFinite
-
-
-def _run_kernel(
-    name: str, sizes: list[int], scalars: list[float], inputs: list[Tensor | None], outputs: list[Tensor]
-) -> bool | None:
-    function, grid = _load(name)
-    filled = [tensor.numpy().ravel() for tensor in outputs]
-    given = [filled[0][:0] if tensor is None else tensor.numpy(force=True).ravel() for tensor in inputs]
-    return function(grid(*sizes), *given, *filled, *scalars)
-
-
-@cache
-def _load(name: str) -> tuple[Callable[..., bool | None], Callable[..., Any]]:
-    from quanvo_circuits.simulators.fast.closed_forms import hqd, quanv_layer, tiles
-
-    kind, direction = name.split("_")
-    return getattr(hqd if kind == "hqd" else quanv_layer, direction), tiles.Grid.of
-
-
-@torch.library.custom_op("quanvo::kernel", mutates_args=["outputs"])
-def _operator(
-    name: str, sizes: list[int], scalars: list[float], inputs: list[Tensor | None], outputs: list[Tensor]
-) -> None:
-    """A kernel as one node of a compiled graph. Outside one, an operator's dispatch would cost too much."""
-    _run_kernel(name, sizes, scalars, inputs, outputs)

@@ -13,7 +13,7 @@ from quanvo.nn.base import QuantumLayer
 from quanvo.nn.compute.tensor_forms import precise
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import InvalidRequest
-from quanvo_circuits.contract.specs import HqdSpec, Quanv1dSpec
+from quanvo_circuits.contract.specs import Quanv1dSpec
 from quanvo_circuits.programs.quanv import filters
 from quanvo_circuits.request import CircuitSpec
 
@@ -38,6 +38,7 @@ def run_circuit(
 
 
 def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep `torch.compile` out of `function`."""
     # As a decorator, `disable` would import the compiler, which takes longer than the rest of torch.
     return torch.compiler.disable(function) if torch.compiler.is_compiling() else function
 
@@ -52,35 +53,21 @@ def _send(layer: QuantumLayer, describe: Describe, patches: Tensor, weights: dic
 
 
 def count_as_jobs(
-    backend: Backend | None, kind: str, wires: int, outputs: Tensor, patches: int, inputs: bool, weights: bool
+    backend: Backend | None, outputs: Tensor, circuits: int, input_angles: int, weight_angles: int = 0
 ) -> None:
     """Add to `backend.usage` what `run_circuit` would have, now and when `outputs` get their gradient.
 
-    `inputs` and `weights` say which gradients would take circuits.
+    The backward job runs each of the `circuits` twice for each of its angles that needs a gradient.
     """
-    if backend is not None and patches:
-        uncompiled(_count)(backend, kind, wires, outputs, patches, backend.backward_targets(inputs, weights))
+    if backend is not None and circuits:
+        uncompiled(_count)(backend, outputs, circuits, {"inputs": input_angles, "weights": weight_angles})
 
 
-def _count(
-    backend: Backend, kind: str, wires: int, outputs: Tensor, patches: int, targets: tuple[str, ...]
-) -> None:
-    backend.usage.add_job(patches * _circuits_per_patch(kind, wires, ()))
-    if targets and outputs.requires_grad:
-        circuits = patches * _circuits_per_patch(kind, wires, targets)
-        outputs.register_hook(lambda _: backend.usage.add_job(circuits))
-
-
-@cache
-def _circuits_per_patch(kind: str, wires: int, targets: tuple[str, ...]) -> int:
-    if kind == "hqd":
-        circuit: CircuitSpec = HqdSpec(theta=np.zeros(wires))
-    else:
-        zeros = np.zeros((1, 1, wires))
-        circuit = Quanv1dSpec(theta=zeros, phi=zeros, lam=zeros, out_channels=1)
-    patch = np.zeros((1, wires if kind == "hqd" else 2**wires))
-    backward = {"gradients": targets, "cotangent": [[1]], "expectations": False} if targets else {}
-    return _noiseless().quote(circuit, patch, **backward).circuits
+def _count(backend: Backend, outputs: Tensor, circuits: int, angles: dict[str, int]) -> None:
+    backend.usage.add_job(circuits)
+    shifted = sum(angles[target] for target in backend.backward_targets(inputs=True, weights=True))
+    if shifted and outputs.requires_grad:
+        outputs.register_hook(lambda _: backend.usage.add_job(2 * shifted * circuits))
 
 
 def _as_array(tensor: Tensor) -> Array:

@@ -10,7 +10,7 @@ def precise(dtype: torch.dtype) -> torch.dtype:
     return dtype if dtype == torch.float64 else torch.float32
 
 
-def _turned(first: Tensor, second: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
+def _rotated(first: Tensor, second: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
     cos, sin = angle.cos(), angle.sin()
     return cos * first + sin * second, cos * second - sin * first
 
@@ -31,15 +31,15 @@ def _coefficients(theta: Tensor, phi: Tensor, lam: Tensor) -> Tensor:
     """What each filter's ⟨Z⟩ takes of the wire's ⟨X⟩ and ⟨Z⟩: shape (2, filters, wires)."""
     theta, phi, lam = theta[..., None], phi[..., None], lam[..., None]
     x, y, z = torch.eye(3, dtype=theta.dtype, device=theta.device)
-    x, y = _turned(x, y, phi)
-    z, x = _turned(z, x, torch.pi * theta)
-    x, y = _turned(x, y, lam)
+    x, y = _rotated(x, y, phi)
+    z, x = _rotated(z, x, torch.pi * theta)
+    x, y = _rotated(x, y, lam)
     # Joining the layers' matrices in pairs takes log(layers) steps. Autocast would round a matmul.
-    turns = torch.stack([x, y, z], -2)
-    while (layers := turns.shape[1]) > 1:
-        joined = (turns[:, 1::2, ..., None] * turns[:, : layers - 1 : 2, :, None]).sum(-2)
-        turns = torch.cat([joined, turns[:, -1:]], 1) if layers % 2 else joined
-    return turns[:, 0, :, ::2, 2].movedim(-1, 0)
+    matrices = torch.stack([x, y, z], -2)
+    while (layers := matrices.shape[1]) > 1:
+        joined = (matrices[:, 1::2, ..., None] * matrices[:, : layers - 1 : 2, :, None]).sum(-2)
+        matrices = torch.cat([joined, matrices[:, -1:]], 1) if layers % 2 else joined
+    return matrices[:, 0, :, ::2, 2].movedim(-1, 0)
 
 
 def filter_outputs(moments: Tensor, theta: Tensor, phi: Tensor, lam: Tensor, out_channels: int) -> Tensor:
@@ -50,10 +50,14 @@ def filter_outputs(moments: Tensor, theta: Tensor, phi: Tensor, lam: Tensor, out
     return outputs.flatten(2)[..., : out_channels // groups].flatten(1)
 
 
-def hqd(windows: Tensor, theta: Tensor) -> Tensor:
-    """Map (windows, pixels) to (windows, 1)."""
+def _hqd_factors(windows: Tensor, theta: Tensor) -> Tensor:
+    """Each wire's ⟨Z⟩ before the chain of CX."""
     values = windows.to(precise(windows.dtype))
     theta = theta.to(values.dtype)
     even = torch.arange(len(theta), device=theta.device) % 2 == 0
-    factors = torch.where(even, theta.cos(), -theta.sin()) * values.cos()
-    return factors.cumprod(1).mean(1, keepdim=True).to(windows.dtype)
+    return torch.where(even, theta.cos(), -theta.sin()) * values.cos()
+
+
+def hqd(windows: Tensor, theta: Tensor) -> Tensor:
+    """Map (windows, pixels) to (windows, 1)."""
+    return _hqd_factors(windows, theta).cumprod(1).mean(1, keepdim=True).to(windows.dtype)

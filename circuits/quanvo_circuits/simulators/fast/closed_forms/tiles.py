@@ -1,59 +1,13 @@
 """Move patches between a flat array and a tile, which holds consecutive patches, one in each lane."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.simulators.fast.closed_forms.grid import Grid
 from quanvo_circuits.simulators.fast.simd.compiler import inner
 from quanvo_circuits.simulators.fast.simd.lanes import gather, load, scatter, spread, store, width, within
-
-
-class Axis(NamedTuple):
-    size: int = 1
-    windows: int = 1
-    kernel: int = 1
-    stride: int = 1
-    dilation: int = 1
-    padding: int = 0
-
-
-class Grid(NamedTuple):
-    """One group's patches in an array (samples, groups, channels, height, width).
-
-    They are numbered by sample, row and column.
-    """
-
-    samples: int
-    channels: int
-    rows: Axis
-    columns: Axis
-    groups: int = 1
-
-    @classmethod
-    def of(cls, *sizes: int) -> "Grid":
-        return cls(sizes[0], sizes[2], Axis(*sizes[3:9]), Axis(*sizes[9:]), sizes[1])
-
-    @classmethod
-    def of_rows(cls, patches: int, length: int) -> "Grid":
-        """For an array (patches, length)."""
-        return cls(1, 1, Axis(), Axis(patches * length, patches, length, length))
-
-    @property
-    def patches(self) -> int:
-        return self.samples * self.rows.windows * self.columns.windows
-
-    @property
-    def patch_length(self) -> int:
-        return self.channels * self.rows.kernel * self.columns.kernel
-
-    def seam_before(self, patch: int) -> int:
-        """How many of the patches just before this one may share a value with it or with a later one."""
-        rows, columns = (
-            (axis.kernel - 1) * axis.dilation // axis.stride for axis in (self.rows, self.columns)
-        )
-        return min(rows * self.columns.windows + columns, patch % (self.rows.windows * self.columns.windows))
 
 
 def as_input(array: Array) -> Array:
