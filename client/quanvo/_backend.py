@@ -7,7 +7,8 @@ import sys
 import threading
 import uuid
 import warnings
-from dataclasses import dataclass, replace
+import weakref
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from quanvo._transport import InProcess, Transport, Unpickled, transport_to
@@ -20,9 +21,18 @@ from quanvo_circuits.gates.seeds import derive_seed
 from quanvo_circuits.request import CircuitSpec, Request, Target
 
 _counting = threading.Lock()
+_unseeded: "weakref.WeakSet[_Run]" = weakref.WeakSet()
+
+
+def _enter_forked_child() -> None:
+    _counting.release()
+    for run in list(_unseeded):
+        run.seed_unless_given()
+
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_counting.acquire, after_in_parent=_counting.release, after_in_child=_counting.release
+        before=_counting.acquire, after_in_parent=_counting.release, after_in_child=_enter_forked_child
     )
 
 
@@ -43,8 +53,30 @@ class TotalUsage:
             self.qpu_seconds += qpu_seconds
 
 
+@dataclass(eq=False)
+class _Run:
+    """What a backend shares with those that `with_options` makes of it."""
+
+    id: str
+    asked_seed: int | None
+    seed: int | None
+    calls: int = 0
+    usage: TotalUsage = field(default_factory=TotalUsage)
+    process: int = field(default_factory=os.getpid)
+
+    def seed_unless_given(self) -> None:
+        """Draw a seed. Each pickled or forked copy does so again, or all would repeat the same noise."""
+        if self.asked_seed is None:
+            self.seed = secrets.randbits(63)
+            _unseeded.add(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.seed_unless_given()
+
+
 class Backend:
-    """A backend with its options, in this process or behind the service at `url`.
+    """Runs circuits with these options, in this process or through the service at `url`.
 
     `name` is `fast`, `aer`, `fast:DEVICE`, `aer:DEVICE` or `ibm:DEVICE`. The usual `options`:
 
@@ -70,15 +102,10 @@ class Backend:
         run_id: str | None = None,
         **options: Any,
     ) -> None:
-        self.options = BackendOptions.parse({"name": name, **options}, within="backend")
-        self.asked_seed = self.options.seed
-        if self.options.seed is None:
-            self.options = self.options.replace(seed=secrets.randbits(63))
-        self._url = url
-        self.usage = TotalUsage()
-        self._transport = transport_to(url, api_key)
-        self._run_id = run_id or uuid.uuid4().hex
-        self._calls, self._home = 0, os.getpid()
+        self._options = BackendOptions.parse({"name": name, **options}, within="backend")
+        self._url, self._transport = url, transport_to(url, api_key)
+        self._run = _Run(run_id or uuid.uuid4().hex, self._options.seed, self._options.seed)
+        self._run.seed_unless_given()
 
     def __repr__(self) -> str:
         shown = self.options.model_dump(mode="json", exclude={"name"}, exclude_defaults=True)
@@ -89,17 +116,32 @@ class Backend:
     def url(self) -> str | None:
         return self._url
 
+    @property
+    def options(self) -> BackendOptions:
+        """The options, with the seed that was given or drawn."""
+        if self._options.seed != self._run.seed:
+            self._options = self._options.replace(seed=self._run.seed)
+        return self._options
+
+    @property
+    def asked_seed(self) -> int | None:
+        return self._run.asked_seed
+
+    @property
+    def usage(self) -> TotalUsage:
+        return self._run.usage
+
     def next_stream(self) -> int:
-        """A number for one forward job and its backward job, which keeps their noise apart from others'."""
+        """Number a forward job and its backward job, which keeps their noise apart from other jobs'."""
         with _counting:
-            self._calls = call = self._calls + 1
+            self._run.calls = call = self._run.calls + 1
         place = self._place()
         return derive_seed(*place, call) if any(place) else call
 
     def _place(self) -> tuple[int, int | str | None]:
-        """What tells this process from others that hold a copy of the backend, or one with its seed."""
+        """Tell this process from others whose backend has the same seed."""
         rank, child = 0, None
-        if os.getpid() != self._home and multiprocessing.parent_process():
+        if os.getpid() != self._run.process and multiprocessing.parent_process():
             child = multiprocessing.current_process().name
         if torch := sys.modules.get("torch"):
             if torch.distributed.is_available() and torch.distributed.is_initialized():
@@ -125,7 +167,7 @@ class Backend:
         return end_noise(options.noise) if direct else None
 
     def _request(self, circuit: CircuitSpec | dict[str, Any], patches: Array, **fields: Any) -> Request:
-        job = {"circuit": circuit, "patches": patches, "backend": self.options, "run": self._run_id}
+        job = {"circuit": circuit, "patches": patches, "backend": self.options, "run": self._run.id}
         return Request.parse(job | fields)
 
     def run(
@@ -143,10 +185,11 @@ class Backend:
         return outcome.result
 
     def price(self, request: Request) -> Quote:
+        """Work out a request's full quote, with its dollars and cheaper choices."""
         return self._transport.price(request)
 
     def quote(self, circuit: CircuitSpec | dict[str, Any], patches: Array, **fields: Any) -> Usage:
-        """What `run` would use."""
+        """Count the circuits, shots and QPU seconds that `run` would take, without running anything."""
         return self.price(self._request(circuit, patches, **fields)).usage
 
     def backward_targets(self, inputs: bool, weights: bool) -> tuple[Target, ...]:
@@ -154,10 +197,18 @@ class Backend:
         targets: tuple[Target, ...] = ("weights",) if weights else ()
         return (*targets, "inputs") if inputs and self.options.input_gradient != "ideal" else targets
 
+    def with_options(self, **changes: Any) -> "Backend":
+        """Make a backend with other options that shares this one's run: its cap, usage, seed and streams."""
+        given = {name: getattr(self._options, name) for name in self._options.model_fields_set}
+        return self._twin(_options=BackendOptions.parse(given | changes, within="backend"))
+
     def diverted(self, transport: Transport) -> "Backend":
-        """A twin whose jobs go to `transport`. This backend's streams and usage stay as they are."""
+        """Make a twin whose jobs go to `transport`. This backend's streams and usage stay as they are."""
+        return self._twin(_transport=transport, _run=replace(self._run, usage=replace(self.usage)))
+
+    def _twin(self, **attributes: Any) -> "Backend":
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _transport=transport, usage=replace(self.usage))
+        vars(twin).update(vars(self), **attributes)
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Backend":
@@ -171,18 +222,14 @@ class Backend:
         return vars(self) | ({"_url": None, "_transport": Unpickled()} if self.url else {})
 
     def state_dict(self) -> dict[str, Any]:
-        """What a resumed run needs to go on with the same noise and the same cap. No URL and no secret."""
-        return {
-            "run": self._run_id,
-            "seed": self.options.seed,
-            "calls": self._calls,
-            "usage": vars(self.usage).copy(),
-        }
+        """Save what a resumed run needs to go on with the same noise and cap. It holds no URL or secret."""
+        run = self._run
+        return {"run": run.id, "seed": run.seed, "calls": run.calls, "usage": vars(run.usage).copy()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._run_id, self._calls = state["run"], state["calls"]
-        self.options = self.options.replace(seed=state["seed"])
-        self.usage = TotalUsage(**state["usage"])
+        """Go on from where `state_dict` was called."""
+        run, usage = self._run, TotalUsage(**state["usage"])
+        run.id, run.seed, run.calls, run.usage = state["run"], state["seed"], state["calls"], usage
 
 
 def warn_if_unused(backend: Backend, used: bool, reason: str) -> None:
@@ -191,7 +238,7 @@ def warn_if_unused(backend: Backend, used: bool, reason: str) -> None:
 
 
 def as_backend(backend: Backend | str | None) -> Backend:
-    """From a backend, its name, or None for exact `fast`."""
+    """Accept a backend, its name, or None for exact `fast`."""
     if not isinstance(backend, Backend | str | None):
         raise TypeError(f"backend: expected a quanvo.Backend, its name or None, got {type(backend).__name__}")
     return backend if isinstance(backend, Backend) else Backend("fast" if backend is None else backend)

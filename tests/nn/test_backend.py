@@ -2,7 +2,9 @@
 
 import copy
 import io
+import multiprocessing
 import os
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -94,6 +96,44 @@ def test_a_copied_backend_draws_fresh_noise():
     layer = sampled_layer()
     twin = copy.copy(layer.backend)
     assert distinct([layer(SERIES), quanvo.set_backend(layer, twin)(SERIES)]) == 2
+
+
+def unseeded_layer():
+    return quanvo.set_backend(Quanv1d(2, 4, 2), quanvo.Backend(shots=100))
+
+
+def test_unseeded_pickles_are_independent_of_each_other_and_of_their_original():
+    layer = unseeded_layer()
+    copies = [pickle.loads(saved) for saved in [pickle.dumps(layer)] * 8]
+    assert distinct(one(SERIES) for one in [layer, *copies]) == 9
+
+
+def test_unseeded_forks_are_independent_even_under_one_name():
+    layer, context = unseeded_layer(), multiprocessing.get_context("fork")
+    found = context.SimpleQueue()
+    layer(SERIES)
+    for _ in range(3):
+        context.Process(target=lambda: found.put(layer(SERIES).tolist()), name="worker").start()
+    assert distinct([layer(SERIES), *(torch.tensor(found.get()) for _ in range(3))]) == 4
+
+
+def test_unseeded_estimator_clones_are_independent_here_and_in_other_processes():
+    from sklearn.base import clone
+
+    estimator = quanvo.FQNClassifier(backend=quanvo.Backend(shots=100))
+    clones = [clone(estimator) for _ in range(4)]
+    clones += [pickle.loads(pickle.dumps(one)) for one in clones]  # as joblib sends them
+    layer = unseeded_layer()
+    assert distinct(quanvo.set_backend(layer, one.backend)(SERIES) for one in clones) == 8
+
+
+def test_a_backend_with_other_options_stays_in_the_run():
+    layer = unseeded_layer()
+    first, twin = layer.backend, layer.backend.with_options(input_gradient="ideal")
+    assert distinct([layer(SERIES), quanvo.set_backend(layer, twin)(SERIES)]) == 2
+    twin.load_state_dict(twin.state_dict() | {"seed": 5})
+    assert first.state_dict() == twin.state_dict() and (first.usage.jobs, first.options.seed) == (2, 5)
+    assert (first.options.input_gradient, twin.options.input_gradient) == ("parameter-shift", "ideal")
 
 
 def test_a_url_cannot_be_set_afterwards_and_then_ignored():

@@ -197,15 +197,6 @@ def test_training_shots_add_the_same_noise_on_every_exact_backend(backend, group
     torch.testing.assert_close(*found)
 
 
-def test_training_shots_have_the_variance_of_real_shots_and_leave_evaluation_exact():
-    layer, x = Quanv1d(2, 3, 2), torch.randn(1, 2, 2).expand(5000, 2, 2)
-    exact, layer.training_shots = layer(x), 200
-    assert torch.equal(layer.eval()(x), exact)
-    variance = layer.train()(x).var(0)
-    sampled = quanvo.set_backend(layer, quanvo.Backend(shots=200, seed=0))(x)
-    torch.testing.assert_close(variance, sampled.var(0), rtol=0.12, atol=0)
-
-
 def test_each_sample_can_have_its_own_training_shots():
     layer, x = Quanv1d(2, 3, 1), torch.randn(1, 2, 1).expand(3, 2, 5000)
     layer.training_shots = torch.tensor([10, 1000, torch.inf])

@@ -2,9 +2,11 @@
 
 from typing import TYPE_CHECKING, TypeVar
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from quanvo._backend import Backend, as_backend
+from quanvo.nn.compute.tensor_forms import precise
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
@@ -13,9 +15,18 @@ Model = TypeVar("Model", bound=nn.Module)
 
 
 class QuantumLayer(nn.Module):
-    """A layer that runs a circuit on `backend`. While that is None, it runs on `fast`, exactly."""
+    """A layer that runs a circuit.
+
+    Attributes:
+        backend: where it runs. While that is None, it runs on `fast`, exactly.
+        training_shots: if set, training on a backend without shots adds Gaussian noise with the variance
+            of that many shots. A tensor of shape (batch,) gives each sample its own number.
+        generator: the source of that noise and of `reset_parameters`. None is torch's global one.
+    """
 
     backend: Backend | None = None
+    training_shots: float | Tensor | None = None
+    generator: torch.Generator | None = None
     _path = ""
 
     @property
@@ -27,6 +38,26 @@ class QuantumLayer(nn.Module):
     def circuit(self) -> "QuantumCircuit":
         """Build the layer's parameterised Qiskit circuit."""
         raise NotImplementedError
+
+    @property
+    def _imitates_shots(self) -> bool:
+        sampled = self.backend and self.backend.options.shots
+        return self.training and self.training_shots is not None and not sampled
+
+    def _shot_draws(self, like: Tensor, *shape: int) -> Tensor:
+        """Draw normal numbers of variance 1 / training_shots, with a shape (…, samples, values)."""
+        shots = torch.as_tensor(self.training_shots, dtype=precise(like.dtype), device=like.device).view(
+            -1, 1
+        )
+        if len(shots) not in (1, shape[-2]):
+            raise ValueError(f"training_shots: expected one number or {shape[-2]}, got {len(shots)}")
+        draws = shots.new_empty(shape).normal_(generator=self.generator)
+        return draws.mul_(shots.rsqrt().nan_to_num(posinf=0))  # 0 shots stand for no noise
+
+    def _with_shot_noise(self, y: Tensor, deviation: Tensor) -> Tensor:
+        """Add imitated noise to `y` (samples, …), whose values have this standard `deviation` in one shot."""
+        draws = self._shot_draws(y, len(y), y.shape[1:].numel())
+        return y + (deviation * draws.view(y.shape)).to(y.dtype)
 
 
 def set_backend(model: Model, backend: Backend | str | None) -> Model:

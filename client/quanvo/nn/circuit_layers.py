@@ -1,13 +1,14 @@
 """A user's own Qiskit circuit as a layer."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
 
 from quanvo.nn.base import QuantumLayer
-from quanvo.nn.compute.jobs import run_circuit
+from quanvo.nn.compute.jobs import run_circuit, shot_deviation, uncompiled
 from quanvo.nn.windows import Size, Windows
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class CircuitLayer(QuantumLayer):
-    """The expectations of `observables` after `circuit`: (…, inputs) → (…, observables).
+    """Runs `circuit` and gives the expectations of `observables`: (…, inputs) → (…, observables).
 
     `circuit` is a `QuantumCircuit` or OpenQASM 3 text. `inputs` and `weights` list its parameters, or their
     names, in the order of the input's last axis and of `.weight`. The default observables are Z on each
@@ -56,26 +57,30 @@ class CircuitLayer(QuantumLayer):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        nn.init.uniform_(self.weight, -1, 1)
+        nn.init.uniform_(self.weight, -1, 1, generator=self.generator)
 
     def circuit(self) -> "QuantumCircuit":
-        """The circuit that was given, without any amplitude encoding."""
+        """Copy the circuit that was given, without any amplitude encoding."""
         return self._source.copy()
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, noise_of: QuantumLayer | None = None) -> Tensor:
+        """`noise_of` is an outer layer whose `training_shots` apply in place of this one's."""
         if not x.ndim or self.in_features not in (None, x.shape[-1]):
             raise ValueError(
                 f"input: expected shape (…, {self.in_features or 'inputs'}), got {tuple(x.shape)}"
             )
         if not x.is_floating_point():
             raise TypeError(f"input: expected floating-point numbers, got {x.dtype}. Call .float() on it.")
-        if x.ndim == 2:
-            return self._expectations(x)
-        leading = x.shape[:-1]
-        return self._expectations(x.reshape(leading.numel(), x.shape[-1])).view(*leading, self.out_features)
+        patches = x if x.ndim == 2 else x.reshape(x.shape[:-1].numel(), x.shape[-1])
+        y = self._outputs(patches, len(x) if x.ndim > 1 else 1, noise_of or self)
+        return y if x.ndim == 2 else y.view(*x.shape[:-1], self.out_features)
 
-    def _expectations(self, patches: Tensor) -> Tensor:
-        return run_circuit(self, self._spec.with_weights, patches, self.out_features, weights=self.weight)
+    def _outputs(self, patches: Tensor, samples: int, noise_of: QuantumLayer) -> Tensor:
+        y = run_circuit(self, self._spec.with_weights, patches, self.out_features, weights=self.weight)
+        if not noise_of._imitates_shots or not len(y):
+            return y
+        deviation = uncompiled(shot_deviation)(self._spec.with_weights, patches, self.weight)
+        return noise_of._with_shot_noise(y.view(samples, -1), deviation.view(samples, -1)).view(y.shape)
 
     def extra_repr(self) -> str:
         sizes = f"qubits={self._spec.qubits}, weights={len(self.weight)}, out_features={self.out_features}"
@@ -104,8 +109,10 @@ class _SlidingCircuit(CircuitLayer):
                 problem = f"a window has {self.windows.taps} values in each channel"
                 raise ValueError(f"inputs: {problem}, so expected a multiple of that, got {self.in_features}")
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.windows.slide(x, self._expectations, self.in_channels)
+    def forward(self, x: Tensor, noise_of: QuantumLayer | None = None) -> Tensor:
+        samples = len(x) if x.ndim == self._axes + 2 else 1
+        outputs = partial(self._outputs, samples=samples, noise_of=noise_of or self)
+        return self.windows.slide(x, outputs, self.in_channels)
 
     def extra_repr(self) -> str:
         names = "kernel_size", "stride", "padding", "dilation"
@@ -113,7 +120,7 @@ class _SlidingCircuit(CircuitLayer):
 
 
 class CircuitConv1d(_SlidingCircuit):
-    """A `CircuitLayer` on each window of a series: (batch, channels, length) → (batch, observables, windows).
+    """Slides a `CircuitLayer` along series: (batch, channels, length) → (batch, observables, windows).
 
     A patch is channel-major, so input `channel * kernel_size + tap` is that value of the window. The
     keyword arguments are `CircuitLayer`'s.
@@ -123,6 +130,6 @@ class CircuitConv1d(_SlidingCircuit):
 
 
 class CircuitConv2d(_SlidingCircuit):
-    """`CircuitConv1d` for images. A patch is ordered by channel, then row, then column."""
+    """Slides a `CircuitLayer` over images. A patch is ordered by channel, then row, then column."""
 
     _axes = 2

@@ -32,7 +32,6 @@ class _Quanv(QuantumLayer):
     kernel_size, stride, padding, dilation = (WindowArgument() for _ in range(4))
     phi: Tensor
     bias: Tensor | None
-    training_shots: int | Tensor | None = None
 
     def __init__(
         self,
@@ -72,11 +71,12 @@ class _Quanv(QuantumLayer):
 
     def reset_parameters(self) -> None:
         bound = math.sqrt(3 / (self.windows.taps * self.wires))
-        nn.init.uniform_(self.theta, -bound, bound)
-        nn.init.uniform_(self.lam, -bound, bound)
-        nn.init.uniform_(self.phi)
+        uniform = partial(nn.init.uniform_, generator=self.generator)
+        uniform(self.theta, -bound, bound)
+        uniform(self.lam, -bound, bound)
+        uniform(self.phi)
         if self.bias is not None:
-            nn.init.uniform_(self.bias, -(self.patch_length**-0.5), self.patch_length**-0.5)
+            uniform(self.bias, -(self.patch_length**-0.5), self.patch_length**-0.5)
 
     def circuit(self) -> "QuantumCircuit":
         """Build the Qiskit circuit of the encoding and one filter."""
@@ -96,15 +96,11 @@ class _Quanv(QuantumLayer):
         return outputs if batch.ndim == x.ndim else outputs[0]
 
     def _draws(self, windows: Windows, x: Tensor) -> Tensor | None:
-        """Normal numbers of variance 1 / training_shots, with shape (groups, 2, wires, patches)."""
-        if not self.training or self.training_shots is None or (self.backend and self.backend.options.shots):
+        """Draw the imitated shot noise of the moments, with shape (groups, 2, wires, patches)."""
+        if not self._imitates_shots:
             return None
-        shots = torch.as_tensor(self.training_shots, dtype=precise(x.dtype), device=x.device).view(-1, 1)
-        if len(shots) not in (1, len(x)):
-            raise ValueError(f"training_shots: expected one number or {len(x)}, got {len(shots)}")
         places = math.prod(count for count, _, _ in windows.fit(x.shape[2:]))
-        draws = shots.new_empty(self.groups, 2, self.wires, len(x), places).normal_()
-        return draws.mul_(shots.rsqrt().nan_to_num(posinf=0)).flatten(3)  # 0 shots stand for no noise
+        return self._shot_draws(x, self.groups, 2, self.wires, len(x), places).flatten(3)
 
     def _fused(self, windows: Windows, x: Tensor, tensors: tuple[Any, ...]) -> Tensor | None:
         """The outputs straight from a kernel. None if it takes a job."""
@@ -178,10 +174,6 @@ class Quanv1d(_Quanv):
     Each patch is encoded as the amplitudes sqrt(softmax(patch / temperature)). A filter applies
     `kernel_size` layers of U(π·theta, phi, lam) to every wire, and each wire's ⟨Z⟩ is an output channel.
     The parameters `theta` and `lam` and the buffer `phi` have shape (filters, kernel_size, wires).
-
-    With the attribute `training_shots` set, training on a backend without shots adds Gaussian noise to the
-    moments, with the variance of that many shots. It is a cheap noise to train under, not a measurement.
-    A tensor of shape (batch,) gives each sample its own number.
 
     >>> Quanv1d(3, 8, kernel_size=5)(torch.randn(2, 3, 20)).shape
     torch.Size([2, 8, 16])

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.utils.module_tracker import ModuleTracker
 
 from quanvo.nn.base import QuantumLayer
+from quanvo.nn.circuit_layers import CircuitLayer
 from quanvo.nn.compute import fused, tensor_forms
 from quanvo.nn.compute.jobs import Describe, count_as_jobs, run_circuit, uncompiled
 from quanvo.nn.torch_internals import outside_function_transforms
@@ -92,7 +93,7 @@ class QuantumPool2d(QuantumLayer):
     def reset_parameters(self) -> None:
         if self.window_circuit is None:
             # Each wire's factor is largest at 0 or −π/2, where its gradient vanishes, so start beside that.
-            self.theta.uniform_(0.05, 0.2)
+            self.theta.uniform_(0.05, 0.2, generator=self.generator)
             self.theta[1::2] -= math.pi / 2
         if self.unit == "step":
             self.training_calls.zero_()
@@ -156,8 +157,19 @@ class QuantumPool2d(QuantumLayer):
 
     def _quantum(self, windows: Windows, x: Tensor) -> Tensor:
         """Send each of these windows of `x` through the circuit."""
-        if (circuit := self.window_circuit) is not None:
+        circuit = self.window_circuit
+        if isinstance(circuit, CircuitLayer):  # the batch keeps its axis, since samples may differ in shots
+            owner = self if self.training_shots is not None else circuit
+            return circuit(windows.view(x).flatten(-2), noise_of=owner).mean(-1)
+        if circuit is not None:
             return _by_window(windows, lambda pixels: circuit(pixels).mean(1), x)
+        y = self._hqd(windows, x)
+        if not self._imitates_shots:
+            return y
+        deviation = partial(tensor_forms.hqd_deviation, theta=self.theta.detach())
+        return self._with_shot_noise(y, _by_window(windows, deviation, x.detach()))
+
+    def _hqd(self, windows: Windows, x: Tensor) -> Tensor:
         theta, backend = self.theta, self.backend
         readout = PERFECT if backend is None else backend.direct_readout
         y = None if readout is None else fused.hqd(partial(_tensor_form, windows), windows, x, theta)

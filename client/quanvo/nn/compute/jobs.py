@@ -19,6 +19,7 @@ from quanvo_circuits.request import CircuitSpec
 
 Describe: TypeAlias = Callable[..., CircuitSpec | dict[str, Any]]
 
+_DEVIATION_SHOTS = 4096
 _noiseless = cache(Backend)
 
 
@@ -50,6 +51,12 @@ def _send(layer: QuantumLayer, describe: Describe, patches: Tensor, weights: dic
         if error.field == "circuit":
             error.remedy = f"{error.remedy} The layer is {layer.label}.".lstrip()
         raise
+
+
+def shot_deviation(describe: Describe, patches: Tensor, weights: Tensor) -> Tensor:
+    """Estimate each output's standard deviation in a single shot, by sampling the noiseless circuit here."""
+    result = Backend(shots=_DEVIATION_SHOTS, seed=0).run(describe(_as_array(weights)), _as_array(patches))
+    return _like(np.asarray(result.std_errors) * _DEVIATION_SHOTS**0.5, patches)
 
 
 def count_as_jobs(

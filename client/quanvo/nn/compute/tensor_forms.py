@@ -61,3 +61,13 @@ def _hqd_factors(windows: Tensor, theta: Tensor) -> Tensor:
 def hqd(windows: Tensor, theta: Tensor) -> Tensor:
     """Map (windows, pixels) to (windows, 1)."""
     return _hqd_factors(windows, theta).cumprod(1).mean(1, keepdim=True).to(windows.dtype)
+
+
+def hqd_deviation(windows: Tensor, theta: Tensor) -> Tensor:
+    """Give the standard deviation of `hqd` in a single shot, with shape (windows,)."""
+    factors = _hqd_factors(windows, theta)
+    ending_here = pairs = torch.zeros_like(factors[:, 0])
+    for factor in factors.unbind(1)[1:]:  # ⟨Z_j Z_k⟩ is the product of the factors from j + 1 to k
+        ending_here = factor * (1 + ending_here)
+        pairs = pairs + ending_here
+    return (len(theta) + 2 * pairs - factors.cumprod(1).sum(1) ** 2).clamp(min=0).sqrt() / len(theta)
