@@ -2,19 +2,18 @@
 
 import math
 import secrets
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Self, TypeAlias
 
 from pydantic import Field, StrictBool, model_validator
 
 from quanvo_circuits.contract.arrays import Array, Shape
 from quanvo_circuits.contract.custom_spec import CustomSpec
 from quanvo_circuits.contract.errors import InvalidRequest
-from quanvo_circuits.contract.options import BackendOptions
+from quanvo_circuits.contract.options import BackendOptions, Target
 from quanvo_circuits.contract.specs import HqdSpec, Quanv1dSpec
 from quanvo_circuits.contract.values import Value
 
 CircuitSpec: TypeAlias = Quanv1dSpec | HqdSpec | CustomSpec
-Target: TypeAlias = Literal["weights", "inputs"]
 
 
 class Request(Value):

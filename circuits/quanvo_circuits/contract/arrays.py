@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
+from quanvo_circuits.contract.errors import NotFinite
+
 Array: TypeAlias = NDArray[Any]
 
 
@@ -33,7 +35,8 @@ def finite_array(value: object, *axes: str) -> Array:
     finite = np.isfinite(array)
     if not finite.all():
         position = np.unravel_index(finite.argmin(), array.shape)
-        raise ValueError(f"expected finite numbers, got {array[position]} at {list(map(int, position))}")
+        problem = f"expected finite numbers, got {array[position]} at {list(map(int, position))}"
+        raise NotFinite("", problem, "Replace that value.", str(array[position]))
     return array
 
 

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from quanvo_circuits.contract import expressions
 from quanvo_circuits.contract.arrays import Array, Shape, finite_array
-from quanvo_circuits.contract.errors import InvalidRequest, shown
+from quanvo_circuits.contract.errors import InvalidRequest, NotFinite, shown
 from quanvo_circuits.contract.expressions import Expression
 from quanvo_circuits.contract.specs import MAX_ENCODED_WIRES
 from quanvo_circuits.contract.values import Value, suggestion
@@ -141,6 +141,8 @@ class CustomSpec(Value):
             values = finite_array(weights, "weights")
             if len(values) != len(self.weights):
                 raise ValueError(f"expected {len(self.weights)} values, got {len(values)}")
+        except NotFinite as error:
+            raise NotFinite("circuit.weights", error.problem, error.remedy) from None
         except ValueError as error:
             raise InvalidRequest("circuit.weights", str(error)) from None
         return self.replace(weights=values)

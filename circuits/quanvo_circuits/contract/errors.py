@@ -18,7 +18,11 @@ class InvalidRequest(QuanvoError, ValueError):
         self.value = value
 
     def __str__(self) -> str:
-        return f"{self.field}: {self.problem}. {self.remedy}".rstrip()
+        return f"{self.field}: {self.problem}. {self.remedy}".strip(": ")
+
+
+class NotFinite(InvalidRequest):
+    """A number in the request is NaN or infinite, or so large that the result would be."""
 
 
 class LimitExceeded(InvalidRequest):

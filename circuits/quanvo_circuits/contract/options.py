@@ -2,14 +2,24 @@
 
 import re
 from collections.abc import Iterable
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeAlias, cast
 
 from pydantic import BeforeValidator, Field, StrictBool, field_validator, model_validator
 
 from quanvo_circuits.contract.errors import InvalidRequest, shown
 from quanvo_circuits.contract.values import Value
 
+Provider: TypeAlias = Literal["fast", "aer", "ibm"]
+Target: TypeAlias = Literal["weights", "inputs"]  # what a gradient is taken by
+GradientMethod: TypeAlias = Literal["parameter-shift", "spsa", "ideal"]
+
 MAX_SHOTS = 10_000_000
+# What every circuit is lowered to. Both of Aer's methods run these, and the two-term shift rule holds for
+# each of their angles. Given a parameter, Aer runs crx, cry, crz and cp at angle 0.
+BASIC_GATES = (
+    *("rx", "ry", "rz", "p", "u", "rxx", "ryy", "rzz", "rzx"),
+    *("id", "x", "y", "z", "h", "s", "sdg", "t", "tdg", "sx", "sxdg", "cx", "cy", "cz", "ecr", "swap"),
+)
 _DEVICE_OPTIONS = ("qubits", "spacing", "allow_low_fidelity")
 _QPU_OPTIONS = ("dynamical_decoupling", "twirling", "resilience_level", "mode")
 _BACKEND_NAME = re.compile(r"(fast|aer)(:\w{1,64})?|ibm:\w{1,64}", re.ASCII)
@@ -44,12 +54,20 @@ class BackendOptions(Value):
         tuple[Noise, ...],
         Field(max_length=16),
         BeforeValidator(_as_list, json_schema_input_type=Noise | list[Noise] | None),
-    ] = ()
-    plan: Literal["shared", "literal"] = "shared"
-    input_gradient: Literal["parameter-shift", "spsa", "ideal"] = "parameter-shift"
-    weight_gradient: Literal["parameter-shift", "spsa"] = "parameter-shift"
-    spsa_directions: int = Field(1, ge=1, le=4096)
-    mitigation: Literal["none", "readout", "response"] = "none"
+    ] = Field((), description="Channels that a simulator adds, before measurement or after gates")
+    plan: Literal["shared", "literal"] = Field(
+        "shared", description="shared: two circuits a patch serve every filter; literal: one for each filter"
+    )
+    input_gradient: GradientMethod = Field(
+        "parameter-shift", description="How the inputs get their gradient; ideal simulates it without noise"
+    )
+    weight_gradient: Literal["parameter-shift", "spsa"] = Field(
+        "parameter-shift", description="How the weights get their gradient"
+    )
+    spsa_directions: int = Field(1, ge=1, le=4096, description="Random directions that spsa averages")
+    mitigation: Literal["none", "readout", "response"] = Field(
+        "none", description="Correct readout error, or each region's whole response"
+    )
     probes: int | None = Field(None, ge=3, le=4096, description='Patches per region for the "response" fit')
     packing: StrictBool | None = Field(None, description="null packs a device whenever there are shots")
     spacing: int = Field(0, ge=0, le=16, description="Idle qubits between packed regions")
@@ -61,8 +79,10 @@ class BackendOptions(Value):
     twirling: StrictBool = Field(False, description="Of gates and measurements; QPU only")
     resilience_level: Literal[0, 1, 2] | None = Field(None, description="Uses IBM's Estimator; QPU only")
     mode: Literal["job", "batch", "session"] = Field("job", description="IBM's execution mode; QPU only")
-    seed: int | None = Field(None, ge=0, lt=2**63)
-    max_qpu_seconds: float | None = Field(None, gt=0)
+    seed: int | None = Field(None, ge=0, lt=2**63, description="Makes the shots repeat")
+    max_qpu_seconds: float | None = Field(
+        None, gt=0, description="The most QPU time that the whole run may take"
+    )
 
     @field_validator("name")
     @classmethod
@@ -86,7 +106,7 @@ class BackendOptions(Value):
         if self.device is None:
             remedy = f"Name a device, as in '{self.name}:fake_fez'."
             self._refuse(_DEVICE_OPTIONS, f"{self.name!r} has no physical qubits", remedy)
-        if self.provider != "ibm":
+        if not self.on_qpu:
             self._refuse(_QPU_OPTIONS, "only a QPU has this option", "Remove it, or use 'ibm:DEVICE'.")
             return self
         self._refuse(["noise"], "a QPU has only its own noise", "Remove it, or use a simulator.")
@@ -122,8 +142,13 @@ class BackendOptions(Value):
                 raise InvalidRequest(field, problem, remedy)
 
     @property
-    def provider(self) -> str:
-        return self.name.partition(":")[0]
+    def provider(self) -> Provider:
+        return cast(Provider, self.name.partition(":")[0])
+
+    @property
+    def on_qpu(self) -> bool:
+        """Whether the work runs on IBM's hardware, and so costs QPU time."""
+        return self.provider == "ibm"
 
     @property
     def device(self) -> str | None:
@@ -151,3 +176,15 @@ class BackendOptions(Value):
     @property
     def has_ideal_gates(self) -> bool:
         return self.device is None and not self.gate_noise
+
+    @property
+    def is_plain_fast(self) -> bool:
+        """Whether this is `fast` with ideal gates and no mitigation, where closed forms replace circuits."""
+        return self.provider == "fast" and self.has_ideal_gates and self.mitigation == "none"
+
+    def gradient_method(self, target: Target) -> GradientMethod:
+        return self.input_gradient if target == "inputs" else self.weight_gradient
+
+    def job_gradients(self, targets: Iterable[Target]) -> tuple[Target, ...]:
+        """Select the gradients that cost circuits on this backend. The others are simulated without noise."""
+        return tuple(target for target in targets if self.gradient_method(target) != "ideal")

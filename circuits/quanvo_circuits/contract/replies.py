@@ -4,10 +4,11 @@ import inspect
 from datetime import datetime
 from typing import Any, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from quanvo_circuits.contract import errors
 from quanvo_circuits.contract.result import Result, Usage
+from quanvo_circuits.contract.values import Reply
 
 Status: TypeAlias = Literal["queued", "running", "done", "failed", "cancelled"]
 
@@ -17,12 +18,6 @@ ENDED_BEFORE_HEADER = "Quanvo-Ended-Before"
 _TYPE_PREFIX = "urn:quanvo:"
 _ERRORS: dict[str, Any] = dict(inspect.getmembers(errors, inspect.isclass))
 _BODY_LIMITS = ("max_body_bytes", "max_json_bytes")
-
-
-class Reply(BaseModel):
-    """Ignores fields that it does not know, so that a newer service can add some."""
-
-    model_config = ConfigDict(defer_build=True)
 
 
 class Problem(Reply):
@@ -37,6 +32,7 @@ class Problem(Reply):
     value: str | int | float | None = None
     remedy: str | None = None
     limit: str | None = Field(None, description="The setting that the request goes past")
+    not_finite: bool | None = Field(None, description="true if a number is NaN, infinite or far too large")
 
     @classmethod
     def of(cls, error: errors.QuanvoError) -> Self:
@@ -46,11 +42,15 @@ class Problem(Reply):
             fields = vars(error) | {"status": 413 if getattr(error, "limit", "") in _BODY_LIMITS else 422}
             if not isinstance(error.value, str | int | float | None):
                 fields["value"] = errors.shown(error.value)
+        if isinstance(error, errors.NotFinite):
+            title, fields["not_finite"] = "InvalidRequest", True
         return cls(type=_TYPE_PREFIX + title, title=title, detail=str(error), **fields)
 
     def exception(self) -> errors.QuanvoError:
         """The exception that the same fault raises without a service."""
         kind = _ERRORS.get(self.type.removeprefix(_TYPE_PREFIX), errors.ServiceError)
+        if self.not_finite:
+            kind = errors.NotFinite
         if not issubclass(kind, errors.InvalidRequest):
             return kind(self.detail)
         limit = {"limit": self.limit} if kind is errors.LimitExceeded else {}

@@ -7,11 +7,11 @@ import numpy as np
 from pydantic import Field
 
 from quanvo_circuits.contract.arrays import Array, ResultArray
-from quanvo_circuits.contract.values import Value
+from quanvo_circuits.contract.values import Reply
 
 
-class Usage(Value):
-    """What a job takes."""
+class Usage(Reply):
+    """The circuits, shots and QPU seconds that a job takes."""
 
     circuits: int = 0
     shots: int = 0
@@ -25,8 +25,8 @@ class Usage(Value):
         )
 
 
-class Result(Value):
-    """Every array has a row for each patch, except weight gradients under a cotangent."""
+class Result(Reply):
+    """A job's numbers. Every array has a row for each patch, except weight gradients under a cotangent."""
 
     expectations: ResultArray | None = Field(None, description="Shape (patches, outputs)")
     std_errors: ResultArray | None = Field(None, description="Shape (patches, outputs); zero when exact")
@@ -36,7 +36,9 @@ class Result(Value):
     provenance: dict[str, Any] | None = Field(None, description="Where a device's job ran")
 
 
-class Outcome(Value):
+class Outcome(Reply):
+    """A job's result, with what it took."""
+
     result: Result
     usage: Usage
 

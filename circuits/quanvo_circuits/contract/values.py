@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from quanvo_circuits.contract.errors import InvalidRequest, shown
+from quanvo_circuits.contract.errors import InvalidRequest, VersionMismatch, shown
 
 _GIVE_THAT = "Give a value that fits."
 # Pydantic's own words for these name Python's classes, which a REST call does not have.
@@ -31,7 +31,26 @@ class Value(BaseModel):
         return self.model_copy(update=changes)
 
 
+class Reply(Value):
+    """Frozen data that a service sends. Unknown fields are ignored, so that a newer one can add some."""
+
+    model_config = ConfigDict(extra="ignore", allow_inf_nan=True)
+
+    @classmethod
+    def read(cls, document: object) -> Self:
+        """Validate a service's reply, raising `VersionMismatch` if this release cannot understand it."""
+        try:
+            return cls.model_validate(document)
+        except ValidationError as error:
+            found = _explain(error, cls.__name__.lower())
+            raise VersionMismatch(
+                f"the service's reply cannot be read ({found.field}: {found.problem}). "
+                "Install the same release of Quanvo for the client and the service."
+            ) from error
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
+    """Name the choice that a misspelt word is closest to, or give "" if none is close."""
     close = difflib.get_close_matches(word[:100], list(choices), n=1)
     return f"Did you mean {close[0]!r}?" if close else ""
 
@@ -51,7 +70,7 @@ def _explain(error: ValidationError, within: str) -> InvalidRequest:
         del path[1:2]  # pydantic names the union's member here
     cause = first.get("ctx", {}).get("error")
     if isinstance(cause, InvalidRequest):
-        return InvalidRequest(_dotted([*path, cause.field]), cause.problem, cause.remedy, cause.value)
+        return type(cause)(_dotted([*path, cause.field]), cause.problem, cause.remedy, cause.value)
     field = _dotted(path)
     if cause is not None:
         return InvalidRequest(field, str(cause), _GIVE_THAT, shown(first["input"]))
@@ -70,4 +89,4 @@ def _explain(error: ValidationError, within: str) -> InvalidRequest:
 
 def _dotted(path: list[str | int]) -> str:
     steps = (f"[{step}]" if isinstance(step, int) else f".{step[:100]}" for step in path)
-    return "".join(steps).lstrip(".") or "request"
+    return "".join(steps).strip(".") or "request"

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from quanvo_circuits.contract.options import Noise
+from quanvo_circuits.contract.options import BackendOptions, Noise
 from quanvo_circuits.gates.circuit import Observable
 
 
@@ -47,6 +47,15 @@ def end_noise(noise: Iterable[Noise]) -> Readout:
             }
             readout = readout.then(Readout.from_flips(*flips[item.channel]))
     return readout
+
+
+def remaining_offset(options: BackendOptions) -> float:
+    """The offset that noise at the end leaves in each ⟨Z⟩ after mitigation.
+
+    The noise is defined on the literal circuit, so a filter's output holds this offset once. Whoever builds
+    outputs from measured moments takes it out of them first, and adds it after the filter.
+    """
+    return end_noise(options.unmitigated_noise).offset
 
 
 def as_read(observable: Observable, readouts: tuple[Readout, ...]) -> Observable:

@@ -52,22 +52,22 @@ class Service:
         return Quote.joined(self._in_pieces(request, ask))
 
     def job(self, job_id: str) -> Job:
-        return Job(**self._connection.call("GET", _path(job_id)).document)
+        return Job.read(self._connection.call("GET", _path(job_id)).document)
 
     def jobs(self, status: Status | None = None, limit: int = 100) -> list[Job]:
         """The key's newest jobs, without their results."""
         query = urlencode({"limit": limit} | ({"status": status} if status else {}))
-        return [Job(**job) for job in self._connection.call("GET", f"/v1/jobs?{query}").document["jobs"]]
+        return [Job.read(job) for job in self._connection.call("GET", f"/v1/jobs?{query}").document["jobs"]]
 
     def cancel(self, job_id: str) -> Job:
-        return Job(**self._connection.call("POST", f"{_path(job_id)}/cancel").document)
+        return Job.read(self._connection.call("POST", f"{_path(job_id)}/cancel").document)
 
     def delete(self, job_id: str) -> None:
         self._connection.call("DELETE", _path(job_id))
 
     def backends(self) -> list[BackendInfo]:
         return [
-            BackendInfo(**one) for one in self._connection.call("GET", "/v1/backends").document["backends"]
+            BackendInfo.read(one) for one in self._connection.call("GET", "/v1/backends").document["backends"]
         ]
 
     def _in_pieces(self, request: Request, send: Callable[[Request], T]) -> list[T]:
@@ -92,14 +92,14 @@ class Service:
         name = (
             f"{request.run}.{request.stream}.{wire.fingerprint(request)}" if request.run else uuid.uuid4().hex
         )
-        on_hardware = request.backend.provider == "ibm"
+        on_hardware = request.backend.on_qpu
         # The first wait is short, since Ctrl-C can cancel a job only once its id is known.
         body, path = wire.to_binary(request), f"/v1/jobs?wait={0 if on_hardware else 1}&release=true"
         take = 0
         while True:
             answer = self._connection.call("POST", path, body, {"Idempotency-Key": f"{name}.{take}"})
             try:
-                job = self._wait_for(Job(**answer.document))
+                job = self._wait_for(Job.read(answer.document))
             except NotFound:
                 if on_hardware:
                     raise
@@ -118,7 +118,7 @@ class Service:
         path, shown = f"{_path(job.id)}?wait={5 if job.on_hardware else 30}&release=true", ""
         try:
             while not job.has_ended:
-                job = Job(**self._connection.call("GET", path).document)
+                job = Job.read(self._connection.call("GET", path).document)
                 if job.on_hardware and not job.has_ended and _progress(job) != shown:
                     notify(shown := _progress(job))
         except KeyboardInterrupt:

@@ -4,7 +4,7 @@ import numpy as np
 
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.custom_spec import CustomSpec, Structure
-from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.errors import InvalidRequest, NotFinite
 from quanvo_circuits.contract.result import Result
 from quanvo_circuits.contract.specs import wires_for
 from quanvo_circuits.gates.circuit import Circuit
@@ -78,7 +78,7 @@ class Custom(Program):
             patch = self._first_patch + np.isfinite(values).all(axis=(1, 2)).argmin()
             problem = f"a gate's expression has no finite {what} for patch {patch} and these weights"
             remedy = "Keep them inside the domain of its divisions, powers, roots, logarithms and arcs."
-            raise InvalidRequest("patches", problem, remedy)
+            raise NotFinite("patches", problem, remedy)
         return values
 
 

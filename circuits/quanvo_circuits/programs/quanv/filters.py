@@ -16,14 +16,14 @@ def _weights(spec: Quanv1dSpec) -> list[Array]:
 
 def coefficients(spec: Quanv1dSpec) -> Array:
     """(a, b) of every filter and wire: shape (2, filters, wires)."""
-    from quanvo_circuits.simulators.fast.closed_forms import rotations
+    from quanvo_circuits.programs.quanv import rotations  # it imports numba
 
     return rotations.observables(*_weights(spec))[:2].reshape(2, -1, spec.wires)
 
 
 def _slopes(spec: Quanv1dSpec) -> Array:
     """The derivatives of (a, b) by theta and by lam: shape (2, 2, filters, layers, wires)."""
-    from quanvo_circuits.simulators.fast.closed_forms import rotations
+    from quanvo_circuits.programs.quanv import rotations  # it imports numba
 
     weights = _weights(spec)
     parts = rotations.observables(*weights)

@@ -11,7 +11,7 @@ from quanvo_circuits.contract.result import Result
 from quanvo_circuits.contract.specs import Quanv1dSpec
 from quanvo_circuits.gates.circuit import Circuit, Gate, z_on_each
 from quanvo_circuits.gates.experiment import Estimate, Experiment
-from quanvo_circuits.gates.readout import Readout, end_noise
+from quanvo_circuits.gates.readout import Readout, remaining_offset
 from quanvo_circuits.gates.seeds import derive_seed
 from quanvo_circuits.programs.base import Program
 from quanvo_circuits.programs.quanv import filters
@@ -98,8 +98,7 @@ class SharedQuanv1d(Program):
     def __init__(self, spec: Quanv1dSpec, options: BackendOptions) -> None:
         self._spec = spec
         self._encoding = encoding_for(spec.wires, options)
-        # Noise at the end is defined on the literal circuit, which adds its offset once, after the filter.
-        self._offset = end_noise(options.unmitigated_noise).offset
+        self._offset = remaining_offset(options)
         self.circuits = moment_circuits(self._encoding)
         self.slots = {"inputs": range(self._encoding.slots), "weights": ()}
         self.closed_form = _Moments(spec, self.circuits[0])

@@ -7,14 +7,14 @@ import numpy as np
 
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.simulators.fast.simd.threads import launch
-from quanvo_circuits.simulators.fast.steps import Turn
+from quanvo_circuits.simulators.fast.steps import Rotation
 from quanvo_circuits.simulators.fast.terms import LANES, Terms, terms
 
 
 class Engine(NamedTuple):
-    """One circuit's program, with the kernels that run it forward and backward."""
+    """One circuit's instructions, with the kernels that run them forward and backward."""
 
-    program: tuple[Any, ...]
+    instructions: tuple[Any, ...]
     forward: Callable[..., None]
     backward: Callable[..., None]
     outputs: int
@@ -27,7 +27,7 @@ class Engine(NamedTuple):
 
     @property
     def bytes(self) -> int:
-        fields = (field if isinstance(field, Terms) else [field] for field in self.program)
+        fields = (field if isinstance(field, Terms) else [field] for field in self.instructions)
         return sum(getattr(array, "nbytes", 0) for arrays in fields for array in arrays)
 
     def values(self, bindings: Array) -> Array:
@@ -46,8 +46,12 @@ class Engine(NamedTuple):
         blocks = -(-len(arrays[0]) // LANES)
         # numba compiles anew for every layout, dtype and read-only flag.
         plain = (np.require(array, np.float64, ["C", "W"]) for array in arrays)
-        launch(function, blocks, blocks * LANES * passes * self.seconds, *plain, self.program)
+        launch(function, blocks, blocks * LANES * passes * self.seconds, *plain, self.instructions)
 
 
-def angle_terms(turns: Sequence[Turn]) -> Terms:
-    return terms(range(len(turns)), [turn.slot for turn in turns], [turn.scale for turn in turns])
+def angle_terms(rotations: Sequence[Rotation]) -> Terms:
+    return terms(
+        range(len(rotations)),
+        [rotation.slot for rotation in rotations],
+        [rotation.scale for rotation in rotations],
+    )

@@ -3,20 +3,21 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from qiskit.circuit import Instruction, Parameter, ParameterExpression, QuantumCircuit
+from qiskit.circuit import Instruction
 from qiskit.circuit.library import RXGate, RYGate, RZGate
 from qiskit_aer.noise import QuantumError
 
 from quanvo_circuits.devices.transpiling import Compiled
+from quanvo_circuits.gates.decomposing import affine, expand, operations
 
 X, Y, Z = 1, 2, 3
 
-_ROTATIONS = {X: RXGate, Y: RYGate, Z: RZGate}
+_GATES = {X: RXGate, Y: RYGate, Z: RZGate}
 # Each gate's (axis, which of its angles), in the order in which they act.
-_TURNS = {"rx": [(X, 0)], "ry": [(Y, 0)], "rz": [(Z, 0)], "p": [(Z, 0)], "u": [(Z, 2), (Y, 0), (Z, 1)]}
+_AXES = {"rx": [(X, 0)], "ry": [(Y, 0)], "rz": [(Z, 0)], "p": [(Z, 0)], "u": [(Z, 2), (Y, 0), (Z, 1)]}
 
 
-class Turn(NamedTuple):
+class Rotation(NamedTuple):
     """A rotation of one qubit by `scale · binding[slot]`."""
 
     qubit: int
@@ -35,48 +36,25 @@ class Channel(NamedTuple):
     qubits: tuple[int, ...]
 
 
-def steps(compiled: Compiled) -> Iterator[Turn | Fixed | Channel]:
+def steps(compiled: Compiled, *, only_cx: bool = False) -> Iterator[Rotation | Fixed | Channel]:
+    """List the circuit's steps in order. With `only_cx`, no other fixed gate acts on several qubits."""
+
+    def is_step(gate: Instruction) -> bool:
+        if gate.is_parameterized():
+            return gate.name in _AXES
+        return not only_cx or gate.num_qubits == 1 or gate.name == "cx"
+
     circuit = compiled.circuit
     for gate, qubits in operations(circuit, tuple(range(circuit.num_qubits))):
-        yield from _lowered(gate, qubits)
+        for part, own in expand(gate, qubits, is_step):
+            yield from _rotations(part, own[0]) if part.is_parameterized() else [Fixed(part, own)]
         if (error := compiled.errors.get((gate.name, qubits))) is not None:
             yield Channel(error, qubits)
 
 
-def parts(gate: Instruction, qubits: tuple[int, ...]) -> Iterator[Turn | Fixed]:
-    """The steps of Qiskit's definition of a gate."""
-    for part, own in operations(gate.definition, qubits):
-        yield from _lowered(part, own)
-
-
-def operations(
-    circuit: QuantumCircuit, qubits: tuple[int, ...]
-) -> Iterator[tuple[Instruction, tuple[int, ...]]]:
-    """Each of a circuit's operations, where its qubits stand for these."""
-    place = dict(zip(circuit.qubits, qubits, strict=True))
-    for step in circuit:
-        if step.qubits and not step.is_directive():
-            yield step.operation, tuple(place[qubit] for qubit in step.qubits)
-
-
-def _lowered(gate: Instruction, qubits: tuple[int, ...]) -> Iterator[Turn | Fixed]:
-    if not gate.is_parameterized():
-        yield Fixed(gate, qubits)
-    elif gate.name not in _TURNS:
-        yield from parts(gate, qubits)
-    else:
-        for axis, position in _TURNS[gate.name]:
-            offset, scales = _affine(gate.params[position])
-            if offset:
-                yield Fixed(_ROTATIONS[axis](offset), qubits)
-            yield from (Turn(qubits[0], axis, slot, scale) for slot, scale in scales)
-
-
-def _affine(angle: ParameterExpression | float) -> tuple[float, list[tuple[int, float]]]:
-    """The constant term, and each slot's coefficient."""
-    if isinstance(angle, Parameter):
-        return 0.0, [(angle.index, 1.0)]
-    if not isinstance(angle, ParameterExpression):
-        return float(angle), []
-    scales = sorted((slot.index, float(angle.gradient(slot))) for slot in angle.parameters)
-    return float(angle.bind(dict.fromkeys(angle.parameters, 0.0))), scales
+def _rotations(gate: Instruction, qubit: int) -> Iterator[Rotation | Fixed]:
+    for axis, position in _AXES[gate.name]:
+        offset, factors = affine(gate.params[position])
+        if offset:
+            yield Fixed(_GATES[axis](offset), (qubit,))
+        yield from sorted(Rotation(qubit, axis, angle.index, factor) for angle, factor in factors.items())

@@ -8,7 +8,7 @@ import numpy as np
 
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.gates.circuit import Observable
-from quanvo_circuits.simulators.fast.simd.compiler import inner
+from quanvo_circuits.jit import inner
 from quanvo_circuits.simulators.fast.simd.lanes import BYTES
 
 LANES = BYTES // 8
@@ -37,13 +37,15 @@ def flat_terms(observables: Sequence[Observable]) -> tuple[Array, Array, Array]:
 
 
 @inner
-def read_angles(bindings: Array, block: int, turns: Terms, angles: Array) -> None:
-    """Each turn's angle, kept small so that their sums stay exact. Spare lanes repeat the last binding."""
+def read_angles(bindings: Array, block: int, rotations: Terms, angles: Array) -> None:
+    """Read each rotation's angle, reduced so that sums stay exact. Spare lanes repeat the last binding."""
     for lane in range(LANES):
         binding = bindings[min(block * LANES + lane, len(bindings) - 1)]
-        for turn in range(len(turns.places)):
-            angle = binding[turns.columns[turn]] * turns.weights[turn]
-            angles[turn, lane] = angle if abs(angle) < 1e3 else math.atan2(math.sin(angle), math.cos(angle))
+        for rotation in range(len(rotations.places)):
+            angle = binding[rotations.columns[rotation]] * rotations.weights[rotation]
+            angles[rotation, lane] = (
+                angle if abs(angle) < 1e3 else math.atan2(math.sin(angle), math.cos(angle))
+            )
 
 
 @inner

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.jit import kernel
 from quanvo_circuits.simulators.fast.closed_forms.tiles import (
     Grid,
     add_patches,
@@ -17,7 +18,6 @@ from quanvo_circuits.simulators.fast.closed_forms.tiles import (
     write_outputs,
     write_rows,
 )
-from quanvo_circuits.simulators.fast.simd.compiler import kernel
 from quanvo_circuits.simulators.fast.simd.functions import cos, sin
 from quanvo_circuits.simulators.fast.simd.lanes import load, spread, store, total, width, zeros
 from quanvo_circuits.simulators.fast.simd.threads import launch
@@ -44,7 +44,7 @@ def backward(grid: Grid, x: Array, theta: Array, d_y: Array, d_x: Array, d_theta
     c, slopes = _attenuation(theta)
     each = d_theta if len(d_theta) > len(theta) else d_theta[:0]
     arguments = x, grid, c, slopes, d_y, d_x, each
-    sums = launch(_backward, grid.patches, 2 * _seconds(grid, x), *arguments, seam=grid.seam_before)
+    sums = launch(_backward, grid.patches, 2 * _seconds(grid, x), *arguments, overlap=grid.seam_before)
     if not len(each):
         d_theta[:] = sum(sums)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.specs import wires_for
+from quanvo_circuits.jit import inner, kernel
 from quanvo_circuits.simulators.fast.closed_forms.tiles import (
     Grid,
     add_patches,
@@ -19,8 +20,7 @@ from quanvo_circuits.simulators.fast.closed_forms.tiles import (
     write_outputs,
     write_rows,
 )
-from quanvo_circuits.simulators.fast.simd.bits import lower_of_pair
-from quanvo_circuits.simulators.fast.simd.compiler import inner, kernel
+from quanvo_circuits.simulators.fast.simd.bits import walsh
 from quanvo_circuits.simulators.fast.simd.functions import exp2, sqrt
 from quanvo_circuits.simulators.fast.simd.lanes import (
     BLOCK,
@@ -71,7 +71,7 @@ def backward(
     """Add to `d_x`, and return the gradients of the X parts, the Z parts and the bias, as three rows."""
     arguments = grid.patches, x, *_shape(grid, temperature), parts, d_y, moments, d_x
     first, *others = launch(
-        _backward, grid.patches, 2 * _seconds(grid, x, parts.shape[1]), *arguments, seam=grid.seam_before
+        _backward, grid.patches, 2 * _seconds(grid, x, parts.shape[1]), *arguments, overlap=grid.seam_before
     )
     return sum(others, first)
 
@@ -328,12 +328,7 @@ def _probabilities(
         for index in range(size):
             store(squares, index, load(amplitudes, index) * load(amplitudes, index) * scale)
         write_rows(in_z, first, stop, squares)
-        for bit in range(wires):  # a Hadamard gate on every wire
-            for pair in range(size // 2):
-                index = lower_of_pair(pair, 1 << bit)
-                zero, one = load(amplitudes, index), load(amplitudes, index + (1 << bit))
-                store(amplitudes, index, zero + one)
-                store(amplitudes, index + (1 << bit), zero - one)
+        walsh(amplitudes, size)  # a Hadamard gate on every wire
         for index in range(size):
             store(squares, index, load(amplitudes, index) * load(amplitudes, index) * (scale / size))
         write_rows(in_x, first, stop, squares)

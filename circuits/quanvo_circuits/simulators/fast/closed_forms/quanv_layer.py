@@ -2,7 +2,8 @@
 
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.specs import wires_for
-from quanvo_circuits.simulators.fast.closed_forms import quanv, rotations
+from quanvo_circuits.programs.quanv import rotations
+from quanvo_circuits.simulators.fast.closed_forms import quanv
 from quanvo_circuits.simulators.fast.closed_forms.tiles import Grid
 
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.jit import inner
 from quanvo_circuits.simulators.fast.sampling.streams import next_bits
-from quanvo_circuits.simulators.fast.simd.compiler import inner
 
 CHUNK = 256  # random numbers made in one vectorised pass
 

@@ -6,8 +6,8 @@ import numba
 import numpy as np
 
 from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.jit import inner
 from quanvo_circuits.simulators.fast.sampling.streams import stream, uniform
-from quanvo_circuits.simulators.fast.simd.compiler import inner
 
 _LEAST_MEAN = 10  # for the rejection method
 _LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(128)])

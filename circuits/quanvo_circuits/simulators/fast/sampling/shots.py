@@ -9,11 +9,11 @@ from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.gates.circuit import Circuit
 from quanvo_circuits.gates.experiment import Estimate, Experiment
 from quanvo_circuits.gates.readout import Readout
+from quanvo_circuits.jit import inner, kernel
 from quanvo_circuits.simulators.fast.sampling.aliases import CHUNK, draw_counts, draw_outcomes
 from quanvo_circuits.simulators.fast.sampling.binomials import split_counts
 from quanvo_circuits.simulators.fast.sampling.streams import stream
 from quanvo_circuits.simulators.fast.simd.bits import lower_of_pair, parity
-from quanvo_circuits.simulators.fast.simd.compiler import inner, kernel
 from quanvo_circuits.simulators.fast.simd.threads import launch
 from quanvo_circuits.simulators.fast.terms import flat_terms
 

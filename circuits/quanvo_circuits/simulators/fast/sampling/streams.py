@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quanvo_circuits.simulators.fast.simd.compiler import inner
+from quanvo_circuits.jit import inner
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 

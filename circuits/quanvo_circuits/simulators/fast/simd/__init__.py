@@ -1,1 +1,1 @@
-"""What all kernels share: compiling, threads and SIMD lanes."""
+"""What all kernels share: threads, SIMD lanes and their functions."""

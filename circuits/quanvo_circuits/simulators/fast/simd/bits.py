@@ -4,7 +4,9 @@ from typing import Any
 
 from numba.extending import intrinsic
 
-from quanvo_circuits.simulators.fast.simd.compiler import inner
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.jit import inner
+from quanvo_circuits.simulators.fast.simd.lanes import load, store
 
 
 @intrinsic
@@ -19,3 +21,16 @@ def parity(_: Any, number: Any) -> Any:
 def lower_of_pair(pair: int, bit: int) -> int:
     """Count the pairs of indices that differ only in `bit`: this pair's index without it."""
     return pair + (pair & -bit)
+
+
+@inner
+def walsh(values: Array, size: int) -> None:
+    """Apply the Walsh transform, without its scaling, to the first `size` lanes of `values`."""
+    bit = 1
+    while bit < size:
+        for pair in range(size >> 1):
+            low = lower_of_pair(pair, bit)
+            left, right = load(values, low), load(values, low + bit)
+            store(values, low, left + right)
+            store(values, low + bit, left - right)
+        bit <<= 1

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
+from quanvo_circuits.jit import cgutils
 from quanvo_circuits.simulators.fast.simd.lanes import LanesType, call_llvm
 
 # The first parts of π have so few bits that their multiples are exact, for angles up to the limit.
@@ -83,10 +83,10 @@ def _wave(name: str, parity: int) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         x, lanes = values[0], signature.return_type
         on = _Arithmetic(builder, lanes)
-        turns, sign = on.rounded(builder.fmul(x, on.constant(1 / math.pi)), lanes.dtype.bitwidth - 1)
+        multiple, sign = on.rounded(builder.fmul(x, on.constant(1 / math.pi)), lanes.dtype.bitwidth - 1)
         rest = x
         for part in _PI_PARTS:
-            rest = on.fma(turns, on.constant(-part), rest)
+            rest = on.fma(multiple, on.constant(-part), rest)
         series = [(-1) ** k / math.factorial(2 * k + parity) for k in range(7 if on.single else 11)]
         value = on.polynomial(builder.fmul(rest, rest), series)
         value = on.add_bits(builder.fmul(value, rest) if parity else value, sign)

@@ -11,11 +11,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from quanvo_circuits.contract.arrays import Array
-from quanvo_circuits.simulators.fast.simd.compiler import kernel
+from quanvo_circuits.jit import cgutils, kernel
 
 Lanes: TypeAlias = Any
 BYTES = 64

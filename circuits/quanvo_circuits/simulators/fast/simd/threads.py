@@ -63,18 +63,18 @@ def launch(
     count: int,
     seconds: float,
     *arguments: Any,
-    seam: Callable[[int], int] = lambda stop: 0,
+    overlap: Callable[[int], int] = lambda stop: 0,
 ) -> list[Any]:
     """`function(start, stop, *arguments)` over even parts of range(count), with the results in order.
 
-    `seconds` is a rough time for all of it on one core. The last `seam(stop)` items of a part write where
+    `seconds` is a rough time for all of it on one core. The last `overlap(stop)` items of a part write where
     a later part does, so they run afterwards, and their results come last.
     """
     parts = min(int(seconds / _Pool.least_seconds), count, _Pool.size())
     if parts < 2:
         return [function(0, count, *arguments)]
     ends = [count * part // parts for part in range(parts + 1)]
-    cuts = [(start, max(start, stop - seam(stop)), stop) for start, stop in pairwise(ends)]
+    cuts = [(start, max(start, stop - overlap(stop)), stop) for start, stop in pairwise(ends)]
     waiting = iter(range(parts))
     results: list[Any] = [None] * parts
     errors: list[BaseException] = []

@@ -3,8 +3,8 @@
 from typing import Any, TypeAlias
 
 from quanvo_circuits.contract.arrays import Array
-from quanvo_circuits.simulators.fast.simd.bits import lower_of_pair, parity
-from quanvo_circuits.simulators.fast.simd.compiler import inner, kernel
+from quanvo_circuits.jit import inner, kernel
+from quanvo_circuits.simulators.fast.simd.bits import lower_of_pair, parity, walsh
 from quanvo_circuits.simulators.fast.simd.functions import cos, sin
 from quanvo_circuits.simulators.fast.simd.lanes import Lanes, load, spread, store, zeros
 from quanvo_circuits.simulators.fast.terms import read_angles, read_rows, write_rows
@@ -13,81 +13,83 @@ Four: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]  # a quaternion, or a pair o
 
 
 @kernel
-def forward(start: int, stop: int, bindings: Array, values: Array, program: Any) -> None:
-    size, turns = 1 << program.qubits, len(program.turns.places)
-    state, table, angles = zeros(2 * size, bindings), zeros(size, bindings), zeros(turns, bindings)
+def forward(start: int, stop: int, bindings: Array, values: Array, schedule: Any) -> None:
+    size, rotations = 1 << schedule.qubits, len(schedule.rotations.places)
+    state, table, angles = zeros(2 * size, bindings), zeros(size, bindings), zeros(rotations, bindings)
     for block in range(start, stop):
-        read_angles(bindings, block, program.turns, angles)
-        _prepare(program, angles, state, table)
+        read_angles(bindings, block, schedule.rotations, angles)
+        _prepare(schedule, angles, state, table)
         for index in range(size):
             real, imaginary = load(state, 2 * index), load(state, 2 * index + 1)
             store(table, index, real * real + imaginary * imaginary)
-        if program.of_parities:
-            _walsh(table, size)
-        write_rows(values, block, program.outputs, table)
+        if schedule.of_parities:
+            walsh(table, size)
+        write_rows(values, block, schedule.outputs, table)
 
 
 @kernel
 def backward(
-    start: int, stop: int, bindings: Array, d_values: Array, d_bindings: Array, program: Any
+    start: int, stop: int, bindings: Array, d_values: Array, d_bindings: Array, schedule: Any
 ) -> None:
     """The adjoint method: the state and its cotangent go back through the gates together."""
-    size, turns = 1 << program.qubits, len(program.turns.places)
-    state, table, angles = zeros(2 * size, bindings), zeros(size, bindings), zeros(turns, bindings)
-    adjoint, d_angles = zeros(2 * size, bindings), zeros(turns, bindings)
+    size, rotations = 1 << schedule.qubits, len(schedule.rotations.places)
+    state, table, angles = zeros(2 * size, bindings), zeros(size, bindings), zeros(rotations, bindings)
+    adjoint, d_angles = zeros(2 * size, bindings), zeros(rotations, bindings)
     final = zeros(2 * size, bindings) if len(d_values) > 1 else state
     for block in range(start, stop):
-        read_angles(bindings, block, program.turns, angles)
-        _prepare(program, angles, final, table)
+        read_angles(bindings, block, schedule.rotations, angles)
+        _prepare(schedule, angles, final, table)
         for cotangent in range(len(d_values)):
             _clear(table, size)
-            read_rows(d_values[cotangent], block, program.outputs, table)
-            if program.of_parities:
-                _walsh(table, size)
+            read_rows(d_values[cotangent], block, schedule.outputs, table)
+            if schedule.of_parities:
+                walsh(table, size)
             for part in range(2 * size):
                 store(state, part, load(final, part))
                 store(adjoint, part, load(final, part) * load(table, part >> 1))
-            for step in range(len(program.passes) - 1, -1, -1):
-                if program.passes[step].multiplexed:
-                    _undo_multiplexed(program, program.passes[step], angles, state, adjoint, d_angles, table)
+            for step in range(len(schedule.passes) - 1, -1, -1):
+                if schedule.passes[step].multiplexed:
+                    _undo_multiplexed(
+                        schedule, schedule.passes[step], angles, state, adjoint, d_angles, table
+                    )
                 else:
-                    _undo(program, program.passes[step], angles, state, adjoint, d_angles)
-            write_rows(d_bindings[cotangent], block, program.turns, d_angles)
+                    _undo(schedule, schedule.passes[step], angles, state, adjoint, d_angles)
+            write_rows(d_bindings[cotangent], block, schedule.rotations, d_angles)
 
 
 @inner
-def _prepare(program: Any, angles: Array, state: Array, table: Array) -> None:
+def _prepare(schedule: Any, angles: Array, state: Array, table: Array) -> None:
     _clear(state, len(state))
     store(state, 0, 1.0)
-    for step in program.passes:
+    for step in schedule.passes:
         flip, value = step.flip, step.value
         if step.multiplexed:
-            _tabulate(program, step, angles, table)
+            _tabulate(schedule, step, angles, table)
             for pair in range(step.size >> 1):
                 zero = _zero_of(pair, flip, value)
                 _put(state, zero, flip, _applied(_about_y(table, zero), _get(state, zero, flip)))
         else:
-            gate = _gate(program, step, angles)
+            gate = _gate(schedule, step, angles)
             for pair in range(step.size >> 1):
                 zero = _zero_of(pair, flip, value)
                 _put(state, zero, flip, _applied(gate, _get(state, zero, flip)))
 
 
 @inner
-def _undo(program: Any, step: Any, angles: Array, state: Array, adjoint: Array, d_angles: Array) -> None:
-    flip, value, inverse = step.flip, step.value, _inverse(_gate(program, step, angles))
+def _undo(schedule: Any, step: Any, angles: Array, state: Array, adjoint: Array, d_angles: Array) -> None:
+    flip, value, inverse = step.flip, step.value, _inverse(_gate(schedule, step, angles))
     x = y = z = nothing = spread(state, 0.0)
     for pair in range(step.size >> 1):
         zero = _zero_of(pair, flip, value)
         ket, bra = _get(state, zero, flip), _get(adjoint, zero, flip)
-        about_x, about_y, about_z = _torques(ket, bra)
+        about_x, about_y, about_z = _slopes(ket, bra)
         x, y, z = x + about_x, y + about_y, z + about_z
         _put(state, zero, flip, _applied(inverse, ket))
         _put(adjoint, zero, flip, _applied(inverse, bra))
     for index in range(step.end - 1, step.first - 1, -1):
-        factor = program.factors[index]
-        if factor.turn >= 0:
-            store(d_angles, factor.turn, x * factor.x + y * factor.y + z * factor.z)
+        factor = schedule.factors[index]
+        if factor.rotation >= 0:
+            store(d_angles, factor.rotation, x * factor.x + y * factor.y + z * factor.z)
         if index > step.first:
             rotation = _quaternion(factor, angles)
             _, x, y, z = _product(_inverse(rotation), _product((nothing, x, y, z), rotation))
@@ -95,10 +97,10 @@ def _undo(program: Any, step: Any, angles: Array, state: Array, adjoint: Array, 
 
 @inner
 def _undo_multiplexed(
-    program: Any, step: Any, angles: Array, state: Array, adjoint: Array, d_angles: Array, table: Array
+    schedule: Any, step: Any, angles: Array, state: Array, adjoint: Array, d_angles: Array, table: Array
 ) -> None:
     flip, value = step.flip, step.value
-    _tabulate(program, step, angles, table)
+    _tabulate(schedule, step, angles, table)
     for pair in range(step.size >> 1):
         zero = _zero_of(pair, flip, value)
         ket, bra, inverse = (
@@ -106,41 +108,29 @@ def _undo_multiplexed(
             _get(adjoint, zero, flip),
             _inverse(_about_y(table, zero)),
         )
-        store(table, zero, _torques(ket, bra)[1])
+        store(table, zero, _slopes(ket, bra)[1])
         store(table, zero ^ flip, 0.0)
         _put(state, zero, flip, _applied(inverse, ket))
         _put(adjoint, zero, flip, _applied(inverse, bra))
-    _walsh(table, step.size)
-    for factor in program.factors[step.first : step.end]:
-        store(d_angles, factor.turn, load(table, (factor.value ^ value) & step.size - 1))
+    walsh(table, step.size)
+    for factor in schedule.factors[step.first : step.end]:
+        store(d_angles, factor.rotation, load(table, (factor.value ^ value) & step.size - 1))
 
 
 @inner
-def _tabulate(program: Any, step: Any, angles: Array, table: Array) -> None:
-    """The total angle at each index: every turn counts with the sign of its own parity."""
+def _tabulate(schedule: Any, step: Any, angles: Array, table: Array) -> None:
+    """The total angle at each index: every rotation counts with the sign of its own parity."""
     _clear(table, step.size)
-    for factor in program.factors[step.first : step.end]:
+    for factor in schedule.factors[step.first : step.end]:
         place = (factor.value ^ step.value) & step.size - 1
-        store(table, place, load(table, place) + load(angles, factor.turn))
-    _walsh(table, step.size)
+        store(table, place, load(table, place) + load(angles, factor.rotation))
+    walsh(table, step.size)
 
 
 @inner
 def _clear(values: Array, size: int) -> None:
     for index in range(size):
         store(values, index, 0.0)
-
-
-@inner
-def _walsh(values: Array, size: int) -> None:
-    bit = 1
-    while bit < size:
-        for pair in range(size >> 1):
-            low = lower_of_pair(pair, bit)
-            left, right = load(values, low), load(values, low + bit)
-            store(values, low, left + right)
-            store(values, low + bit, left - right)
-        bit <<= 1
 
 
 @inner
@@ -176,26 +166,26 @@ def _applied(gate: Four, pair: Four) -> Four:
 
 
 @inner
-def _torques(ket: Four, bra: Four) -> tuple[Lanes, Lanes, Lanes]:
-    """Im⟨bra|σ|ket⟩ for X, Y and Z: the derivatives of turns about them, were they to come next."""
+def _slopes(ket: Four, bra: Four) -> tuple[Lanes, Lanes, Lanes]:
+    """Im⟨bra|σ|ket⟩ for X, Y and Z: the derivatives of rotations about them, were they to come next."""
     (a, b, c, d), (e, f, g, h) = ket, bra
     return e * d - f * c + g * b - h * a, g * a + h * b - e * c - f * d, e * b - f * a - g * d + h * c
 
 
 @inner
-def _gate(program: Any, step: Any, angles: Array) -> Four:
-    gate = _quaternion(program.factors[step.first], angles)
-    for factor in program.factors[step.first + 1 : step.end]:
+def _gate(schedule: Any, step: Any, angles: Array) -> Four:
+    gate = _quaternion(schedule.factors[step.first], angles)
+    for factor in schedule.factors[step.first + 1 : step.end]:
         gate = _product(_quaternion(factor, angles), gate)
     return gate
 
 
 @inner
 def _quaternion(factor: Any, angles: Array) -> Four:
-    if factor.turn < 0:
+    if factor.rotation < 0:
         cosine, sine = spread(angles, factor.w), spread(angles, 1.0)
     else:
-        cosine, _, sine, _ = _about_y(angles, factor.turn)
+        cosine, _, sine, _ = _about_y(angles, factor.rotation)
     return cosine, sine * factor.x, sine * factor.y, sine * factor.z
 
 

@@ -15,13 +15,15 @@ from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.devices.transpiling import Compiled
 from quanvo_circuits.simulators.fast.engine import Engine, angle_terms
 from quanvo_circuits.simulators.fast.statevector import amplitudes
-from quanvo_circuits.simulators.fast.steps import Fixed, Turn, X, Y, Z, parts, steps
+from quanvo_circuits.simulators.fast.steps import Fixed, Rotation, X, Y, Z, steps
 from quanvo_circuits.simulators.fast.terms import Terms, flat_terms, terms
 
 MAX_QUBITS = 20
 
 _PASSES_PER_MULTIPLEXED = 6  # what one costs
-_FACTOR = np.dtype([("w", float), ("x", float), ("y", float), ("z", float), ("turn", int), ("value", int)])
+_FACTOR = np.dtype(
+    [("w", float), ("x", float), ("y", float), ("z", float), ("rotation", int), ("value", int)]
+)
 
 
 class _Pass(NamedTuple):
@@ -33,20 +35,26 @@ class _Pass(NamedTuple):
     multiplexed: int = False
 
 
-class Program(NamedTuple):
+class Schedule(NamedTuple):
+    """The passes over the state that run one circuit, as the kernels read them."""
+
     passes: Array  # records with the fields of `_Pass`
-    factors: Array  # records: a turn's axis, or a fixed quaternion where `turn` is −1
-    turns: Terms
+    factors: Array  # records: a rotation's axis, or a fixed quaternion where `rotation` is −1
+    rotations: Terms
     outputs: Terms
     qubits: int
     of_parities: bool  # whether the outputs are read from the means of Z products, not from probabilities
 
 
 def state_vector(compiled: Compiled, distribution: bool) -> Engine:
-    """Its outputs are the observables' means as they are read, or each outcome's probability before that."""
+    """Build the engine for a circuit with ideal gates.
+
+    Its outputs are the observables' means as they are read, or with `distribution` the chance of each outcome
+    before readout error.
+    """
     qubits = compiled.circuit.num_qubits
     builder = _Builder(qubits)
-    for step in steps(compiled):
+    for step in steps(compiled, only_cx=True):
         builder.add(step)  # type: ignore[arg-type]
     passes = np.array(builder.finish(), [(field, int) for field in _Pass._fields])
 
@@ -64,10 +72,10 @@ def state_vector(compiled: Compiled, distribution: bool) -> Engine:
         outputs = terms(places, columns, weights)
 
     factors = np.array(builder.factors, _FACTOR)
-    program = Program(passes, factors, angle_terms(builder.turns), outputs, qubits, not distribution)
+    schedule = Schedule(passes, factors, angle_terms(builder.rotations), outputs, qubits, not distribution)
     work = passes["size"] @ np.where(passes["multiplexed"], _PASSES_PER_MULTIPLEXED, 1)
     work += qubits * 2**qubits // 2 + 16 * len(factors) + 4 * len(outputs.places)
-    return Engine(program, amplitudes.forward, amplitudes.backward, count, int(work))
+    return Engine(schedule, amplitudes.forward, amplitudes.backward, count, int(work))
 
 
 class _Builder:
@@ -75,28 +83,25 @@ class _Builder:
         self.flips = [1 << qubit for qubit in range(qubits)]
         self.values = self.flips.copy()
         self.factors: list[tuple[float, ...]] = []
-        self.turns: list[Turn] = []
+        self.rotations: list[Rotation] = []
         self._passes: list[_Pass] = []
-        self._waiting: list[list[Turn | Array]] = [[] for _ in range(qubits)]
+        self._waiting: list[list[Rotation | Array]] = [[] for _ in range(qubits)]
 
-    def add(self, step: Turn | Fixed) -> None:
-        if isinstance(step, Turn):
+    def add(self, step: Rotation | Fixed) -> None:
+        if isinstance(step, Rotation):
             self._waiting[step.qubit].append(step)
         elif len(step.qubits) == 1:
             waiting, matrix = self._waiting[step.qubits[0]], step.gate.to_matrix()
-            if waiting and not isinstance(waiting[-1], Turn):
+            if waiting and not isinstance(waiting[-1], Rotation):
                 matrix = matrix @ waiting.pop()
             if not np.allclose(matrix, matrix[0, 0] * np.eye(2), rtol=0, atol=1e-15):
                 waiting.append(matrix)
-        elif step.gate.name == "cx":
+        else:
             control, target = step.qubits
             self._flush(control)
             self._flush(target)
             self.flips[control] ^= self.flips[target]
             self.values[target] ^= self.values[control]
-        else:
-            for part in parts(*step):
-                self.add(part)
 
     def finish(self) -> list[_Pass]:
         for qubit in range(len(self.flips)):
@@ -116,13 +121,15 @@ class _Builder:
             return
         first = len(self.factors)
         for factor in waiting:
-            if isinstance(factor, Turn):
-                self.factors.append((0, *(factor.axis == axis for axis in (X, Y, Z)), len(self.turns), value))
-                self.turns.append(factor)
+            if isinstance(factor, Rotation):
+                self.factors.append(
+                    (0, *(factor.axis == axis for axis in (X, Y, Z)), len(self.rotations), value)
+                )
+                self.rotations.append(factor)
             else:
                 top, bottom = factor[:, 0] / np.sqrt(np.linalg.det(factor))
                 self.factors.append((top.real, -bottom.imag, bottom.real, -top.imag, -1, value))
         size = max(self._passes[-1].size if self._passes else 1, 1 << flip.bit_length())
-        about_y = all(isinstance(factor, Turn) and factor.axis == Y for factor in waiting)
+        about_y = all(isinstance(factor, Rotation) and factor.axis == Y for factor in waiting)
         self._passes.append(_Pass(flip, value, size, first, len(self.factors), about_y))
         waiting.clear()

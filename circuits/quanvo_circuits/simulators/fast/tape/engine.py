@@ -2,7 +2,7 @@
 
 A pass from the observables finds the terms that they depend on. A pass from the start then records the
 arithmetic of those that can be nonzero. Every instruction is `out = α·cos·left + β·sin·right`, with the cos
-and sin of its block's turn, or 1 and 1 in a fixed block.
+and sin of its block's rotation, or 1 and 1 in a fixed block.
 """
 
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ import numpy as np
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.devices.transpiling import Compiled
 from quanvo_circuits.simulators.fast.engine import Engine, angle_terms
-from quanvo_circuits.simulators.fast.steps import Turn
+from quanvo_circuits.simulators.fast.steps import Rotation
 from quanvo_circuits.simulators.fast.tape import playback
 from quanvo_circuits.simulators.fast.tape.playback import ONE, ZERO
 from quanvo_circuits.simulators.fast.tape.transfer import Block, split, transfer_blocks
@@ -25,17 +25,19 @@ _COST_OF_WIDE_STRINGS = 16  # past 31 qubits they are Python's integers
 
 
 class TooLarge(Exception):
-    """Its text says what the tape would need."""
+    """The tape would pass its limits. The text says what it would need."""
 
 
-class Program(NamedTuple):
+class Tape(NamedTuple):
+    """The instructions that run one circuit, as the kernels read them."""
+
     operands: Array  # rows of registers (out, left, right)
     weights: Array  # rows of (α, β)
-    runs: Array  # rows of (first instruction, end, turn or −1)
-    turns: Terms
+    runs: Array  # rows of (first instruction, end, rotation or −1)
+    rotations: Terms
     outputs: Terms
     registers: int
-    turned: int  # instructions that belong to turns
+    rotating: int  # instructions that belong to rotations
 
 
 class _Entries(NamedTuple):
@@ -49,7 +51,7 @@ class _Entries(NamedTuple):
     @classmethod
     def of(cls, block: Block) -> "_Entries":
         rows, columns = np.nonzero(block.matrix)
-        if block.turn:  # cos before sin
+        if block.rotation:  # cos before sin
             columns = columns[np.lexsort((rows != columns, rows))]
         counts = np.bincount(rows, minlength=len(block.matrix))
         return cls(counts, np.cumsum(counts) - counts, columns, block.matrix[rows, columns])
@@ -69,7 +71,7 @@ class _Link(NamedTuple):
 
 
 def pauli_tape(compiled: Compiled, distribution: bool, limit: int) -> Engine:
-    """Its outputs are the observables' means as they are read, or each outcome's probability before that.
+    """Record the engine for a circuit with or without noise. Its outputs are those of `state_vector`.
 
     Raises `TooLarge` as soon as the first pass meets more than `limit` multiply-adds or `MAX_TERMS` terms.
     """
@@ -97,21 +99,21 @@ def pauli_tape(compiled: Compiled, distribution: bool, limit: int) -> Engine:
     operands = np.concatenate(recorder.operands)
     registers = playback.allocate(operands, results)
     runs = np.array(recorder.runs, np.int64).reshape(-1, 3)
-    program = Program(
+    tape = Tape(
         operands,
         np.concatenate(recorder.weights),
         runs,
-        angle_terms(recorder.turns),
+        angle_terms(recorder.rotations),
         terms(results, columns, weights * recorder.scales[positions]),
         registers,
         int((runs[:, 1] - runs[:, 0]) @ (runs[:, 2] >= 0)),
     )
     work = len(operands) + 16 * len(runs) + 4 * len(results)
-    return Engine(program, playback.forward, playback.backward, count, work)
+    return Engine(tape, playback.forward, playback.backward, count, work)
 
 
 def _reach_back(blocks: list[Block], strings: Array, limit: int) -> list[_Link]:
-    """The last block first."""
+    """Find the terms that each block must compute, from the last block to the first."""
     links: list[_Link] = []
     left = limit
     for block in reversed(blocks):
@@ -136,14 +138,14 @@ class _Recorder:
         self.values, self.scales = np.array([ONE]), np.ones(1)
         self.operands, self.weights = [np.empty((0, 3), np.uint32)], [np.empty((0, 2))]
         self.runs: list[tuple[int, int, int]] = []
-        self.turns: list[Turn] = []
+        self.rotations: list[Rotation] = []
         self._length = 0
 
     def add(self, link: _Link) -> None:
         owners, entry = link.entries.expand(link.rows)
         values, scales = self.values[link.sources], self.scales[link.sources] * link.entries.values[entry]
         live = values != ZERO
-        if link.block.turn:  # a row keeps both its entries, which tells cos from sin, unless both are 0
+        if link.block.rotation:  # a row keeps both its entries, which tells cos from sin, unless both are 0
             live = np.bincount(owners, live, len(link.rows))[owners] > 0
         owners, values, scales = owners[live], values[live], scales[live]
 
@@ -158,9 +160,11 @@ class _Recorder:
         self.values, self.scales = np.full(len(link.rows), ZERO), np.zeros(len(link.rows))
         self.values[owners], self.scales[owners] = values, scales  # a row's last entry wins
         if len(right):
-            turn = link.block.turn
-            self.runs.append((self._length, self._length + len(right), len(self.turns) if turn else -1))
-            self.turns += [turn] if turn else []
+            rotation = link.block.rotation
+            self.runs.append(
+                (self._length, self._length + len(right), len(self.rotations) if rotation else -1)
+            )
+            self.rotations += [rotation] if rotation else []
             self.operands.append(operands)
             self.weights.append(weights)
             self._length += len(right)

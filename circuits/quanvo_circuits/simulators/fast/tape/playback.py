@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from quanvo_circuits.contract.arrays import Array
-from quanvo_circuits.simulators.fast.simd.compiler import inner, kernel
+from quanvo_circuits.jit import inner, kernel
 from quanvo_circuits.simulators.fast.simd.functions import cos, sin
 from quanvo_circuits.simulators.fast.simd.lanes import Lanes, load, spread, store, zeros
 from quanvo_circuits.simulators.fast.terms import read_angles, read_rows, write_rows
@@ -42,39 +42,37 @@ def allocate(operands: Array, results: Array) -> int:
 
 
 @kernel
-def forward(start: int, stop: int, bindings: Array, values: Array, program: Any) -> None:
-    registers, angles = zeros(program.registers, bindings), zeros(len(program.turns.places), bindings)
+def forward(start: int, stop: int, bindings: Array, values: Array, tape: Any) -> None:
+    registers, angles = zeros(tape.registers, bindings), zeros(len(tape.rotations.places), bindings)
     for block in range(start, stop):
-        read_angles(bindings, block, program.turns, angles)
-        _play(program, angles, registers, registers[:0])
-        write_rows(values, block, program.outputs, registers)
+        read_angles(bindings, block, tape.rotations, angles)
+        _play(tape, angles, registers, registers[:0])
+        write_rows(values, block, tape.outputs, registers)
 
 
 @kernel
-def backward(
-    start: int, stop: int, bindings: Array, d_values: Array, d_bindings: Array, program: Any
-) -> None:
-    """Noise cannot be undone, so the way forward keeps each result's slope in its own turn's angle."""
-    registers, angles = zeros(program.registers, bindings), zeros(len(program.turns.places), bindings)
+def backward(start: int, stop: int, bindings: Array, d_values: Array, d_bindings: Array, tape: Any) -> None:
+    """Noise cannot be undone, so the way forward keeps each result's slope in its own rotation's angle."""
+    registers, angles = zeros(tape.registers, bindings), zeros(len(tape.rotations.places), bindings)
     adjoints, d_angles = zeros(len(registers), bindings), zeros(len(angles), bindings)
-    slopes = zeros(program.turned, bindings)
+    slopes = zeros(tape.rotating, bindings)
     for block in range(start, stop):
-        read_angles(bindings, block, program.turns, angles)
-        _play(program, angles, registers, slopes)
+        read_angles(bindings, block, tape.rotations, angles)
+        _play(tape, angles, registers, slopes)
         for cotangent in range(len(d_values)):
-            read_rows(d_values[cotangent], block, program.outputs, adjoints)
-            _rewind(program, angles, adjoints, slopes, d_angles)
-            write_rows(d_bindings[cotangent], block, program.turns, d_angles)
+            read_rows(d_values[cotangent], block, tape.outputs, adjoints)
+            _rewind(tape, angles, adjoints, slopes, d_angles)
+            write_rows(d_bindings[cotangent], block, tape.rotations, d_angles)
 
 
 @inner
-def _play(program: Any, angles: Array, registers: Array, slopes: Array) -> None:
-    operands, weights, kept = program.operands, program.weights, 0
+def _play(tape: Any, angles: Array, registers: Array, slopes: Array) -> None:
+    operands, weights, kept = tape.operands, tape.weights, 0
     store(registers, ONE, 1.0)
-    for run in range(len(program.runs)):
-        first, end, turn = program.runs[run, 0], program.runs[run, 1], program.runs[run, 2]
-        cosine, sine = _factors(angles, turn)
-        keep = turn >= 0 and len(slopes) > 0
+    for run in range(len(tape.runs)):
+        first, end, rotation = tape.runs[run, 0], tape.runs[run, 1], tape.runs[run, 2]
+        cosine, sine = _factors(angles, rotation)
+        keep = rotation >= 0 and len(slopes) > 0
         for index in range(np.uint64(first), np.uint64(end)):
             left = load(registers, operands[index, 1]) * weights[index, 0]
             right = load(registers, operands[index, 2]) * weights[index, 1]
@@ -85,12 +83,12 @@ def _play(program: Any, angles: Array, registers: Array, slopes: Array) -> None:
 
 
 @inner
-def _rewind(program: Any, angles: Array, adjoints: Array, slopes: Array, d_angles: Array) -> None:
+def _rewind(tape: Any, angles: Array, adjoints: Array, slopes: Array, d_angles: Array) -> None:
     """Leaves every adjoint that is ever read at 0, ready for the next cotangent."""
-    operands, weights, kept = program.operands, program.weights, len(slopes)
-    for run in range(len(program.runs) - 1, -1, -1):
-        first, end, turn = program.runs[run, 0], program.runs[run, 1], program.runs[run, 2]
-        (cosine, sine), d_angle = _factors(angles, turn), spread(angles, 0.0)
+    operands, weights, kept = tape.operands, tape.weights, len(slopes)
+    for run in range(len(tape.runs) - 1, -1, -1):
+        first, end, rotation = tape.runs[run, 0], tape.runs[run, 1], tape.runs[run, 2]
+        (cosine, sine), d_angle = _factors(angles, rotation), spread(angles, 0.0)
         for back in range(end - first):
             index = np.uint64(end - 1 - back)
             out, left, right = operands[index, 0], operands[index, 1], operands[index, 2]
@@ -98,15 +96,15 @@ def _rewind(program: Any, angles: Array, adjoints: Array, slopes: Array, d_angle
             store(adjoints, out, 0.0)
             store(adjoints, left, load(adjoints, left) + adjoint * weights[index, 0] * cosine)
             store(adjoints, right, load(adjoints, right) + adjoint * weights[index, 1] * sine)
-            if turn >= 0:
+            if rotation >= 0:
                 kept -= 1
                 d_angle += adjoint * load(slopes, kept)
-        if turn >= 0:
-            store(d_angles, turn, d_angle)
+        if rotation >= 0:
+            store(d_angles, rotation, d_angle)
 
 
 @inner
-def _factors(angles: Array, turn: int) -> tuple[Lanes, Lanes]:
-    if turn < 0:
+def _factors(angles: Array, rotation: int) -> tuple[Lanes, Lanes]:
+    if rotation < 0:
         return spread(angles, 1.0), spread(angles, 1.0)
-    return cos(load(angles, turn)), sin(load(angles, turn))
+    return cos(load(angles, rotation)), sin(load(angles, rotation))

@@ -14,46 +14,47 @@ from qiskit_aer.noise import QuantumError
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.caching import remembered
 from quanvo_circuits.devices.transpiling import Compiled
-from quanvo_circuits.simulators.fast.steps import Channel, Fixed, Turn, X, Y, Z, operations, steps
+from quanvo_circuits.gates.decomposing import operations
+from quanvo_circuits.simulators.fast.steps import Channel, Fixed, Rotation, X, Y, Z, steps
 
 _ROUNDING = 1e-14  # what floats leave of a zero such as cos(π/2)
 
 # |0⟩ arises from the identity, so a qubit adds no term before its first gate.
-_BIRTH = np.array([[1.0, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0], [1, 0, 0, 0]])
+_PREPARATION = np.array([[1.0, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0], [1, 0, 0, 0]])
 # The chances of 0 and 1 take the places of I and Z.
 _MEASUREMENT = np.array([[0.5, 0, 0, 0.5], [0, 0, 0, 0], [0, 0, 0, 0], [0.5, 0, 0, -0.5]])
 
 
 class Block(NamedTuple):
-    """Fixed gates with their noise, or one turn.
+    """Fixed gates with their noise, or one rotation.
 
-    A turn's matrix leaves out cos and sin. In a row with two entries, cos multiplies the diagonal one.
+    A rotation's matrix leaves out cos and sin. In a row with two entries, cos multiplies the diagonal one.
     """
 
     qubits: tuple[int, ...]
     matrix: Array
-    turn: Turn | None = None
+    rotation: Rotation | None = None
 
 
 def transfer_blocks(compiled: Compiled, distribution: bool) -> list[Block]:
     """From the empty Pauli string to the final state, or to the chances of its outcomes."""
     qubits = compiled.circuit.num_qubits
-    blocks = [Block((qubit,), _BIRTH) for qubit in range(qubits)]
+    blocks = [Block((qubit,), _PREPARATION) for qubit in range(qubits)]
     blocks += map(_block, steps(compiled))
     blocks += [Block((qubit,), _MEASUREMENT) for qubit in compiled.measured if distribution]
     return _narrowest_order(_fused(blocks))
 
 
-def _block(step: Turn | Fixed | Channel) -> Block:
-    if isinstance(step, Turn):
-        return Block((step.qubit,), _turn_matrix(step.axis), step)
+def _block(step: Rotation | Fixed | Channel) -> Block:
+    if isinstance(step, Rotation):
+        return Block((step.qubit,), _rotation_matrix(step.axis), step)
     if isinstance(step, Channel):
         return Block(step.qubits, _from_error(step.error))
     return Block(step.qubits, _from_operation(step.gate))
 
 
 @cache
-def _turn_matrix(axis: int) -> Array:
+def _rotation_matrix(axis: int) -> Array:
     first, second = {X: (Y, Z), Y: (Z, X), Z: (X, Y)}[axis]
     matrix = np.eye(4)
     matrix[second, first], matrix[first, second] = 1, -1
@@ -115,7 +116,7 @@ def _fused(blocks: list[Block]) -> list[Block]:
 
 
 def _product(later: Block, earlier: Block, qubits: tuple[int, ...]) -> Block | None:
-    if later.turn or earlier.turn:
+    if later.rotation or earlier.rotation:
         return None
     matrix = _cleaned(_widened(later, qubits) @ _widened(earlier, qubits))
     return Block(qubits, matrix) if _cost(matrix) <= _cost(later.matrix) + _cost(earlier.matrix) else None

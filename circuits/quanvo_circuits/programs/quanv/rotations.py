@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from quanvo_circuits.contract.arrays import Array
-from quanvo_circuits.simulators.fast.simd.compiler import inner, kernel
+from quanvo_circuits.jit import inner, kernel
 
 
 @inner
-def _turned(first: float, second: float, angle: float) -> tuple[float, float]:
+def _rotated(first: float, second: float, angle: float) -> tuple[float, float]:
     cos, sin = math.cos(angle), math.sin(angle)
     return cos * first + sin * second, cos * second - sin * first
 
@@ -23,9 +23,9 @@ def observables(theta: Array, phi: Array, lam: Array) -> Array:
         row, wire = divmod(output, wires)
         x, y, z = 0.0, 0.0, 1.0
         for layer in range(layers):
-            x, y = _turned(x, y, np.float64(phi[row, layer, wire]))
-            z, x = _turned(z, x, math.pi * theta[row, layer, wire])
-            x, y = _turned(x, y, np.float64(lam[row, layer, wire]))
+            x, y = _rotated(x, y, np.float64(phi[row, layer, wire]))
+            z, x = _rotated(z, x, math.pi * theta[row, layer, wire])
+            x, y = _rotated(x, y, np.float64(lam[row, layer, wire]))
         parts[0, output], parts[1, output], parts[2, output] = x, z, y
     return parts
 
@@ -34,7 +34,7 @@ def observables(theta: Array, phi: Array, lam: Array) -> Array:
 def pullback(theta: Array, phi: Array, lam: Array, parts: Array, d_parts: Array) -> Array:
     """The gradients of theta and lam, stacked, from those of the X and Z parts.
 
-    An angle's gradient is the part along its axis of (gradient × observable), which turns back like a vector.
+    An angle's gradient is the part along its axis of (gradient × observable), which rotates back likewise.
     """
     filters, layers, wires = theta.shape
     gradients = np.empty((2, filters, layers, wires), theta.dtype)
@@ -48,8 +48,8 @@ def pullback(theta: Array, phi: Array, lam: Array, parts: Array, d_parts: Array)
         )
         for layer in range(layers - 1, -1, -1):
             gradients[1, row, layer, wire] = z
-            y, x = _turned(y, x, np.float64(lam[row, layer, wire]))
+            y, x = _rotated(y, x, np.float64(lam[row, layer, wire]))
             gradients[0, row, layer, wire] = math.pi * y
-            x, z = _turned(x, z, math.pi * theta[row, layer, wire])
-            y, x = _turned(y, x, np.float64(phi[row, layer, wire]))
+            x, z = _rotated(x, z, math.pi * theta[row, layer, wire])
+            y, x = _rotated(y, x, np.float64(phi[row, layer, wire]))
     return gradients
