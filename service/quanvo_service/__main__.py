@@ -5,8 +5,9 @@ import sys
 
 from quanvo_circuits.contract.errors import QuanvoError
 from quanvo_service.launch import key_commands, supervisor
+from quanvo_service.launch.redis_server import running_redis_url
 from quanvo_service.logs import configure_logs
-from quanvo_service.settings import Settings
+from quanvo_service.settings import ServiceSettings
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -38,7 +39,9 @@ def _parser() -> argparse.ArgumentParser:
 def main() -> None:
     arguments = _parser().parse_args()
     try:
-        settings = Settings.load(**{k: v for k, v in vars(arguments).items() if k in Settings.model_fields})
+        settings = ServiceSettings.load(
+            **{k: v for k, v in vars(arguments).items() if k in ServiceSettings.model_fields}
+        )
         configure_logs(settings.log_level, arguments.command)
         if arguments.command == "serve":
             supervisor.serve(settings, for_one_run=arguments.for_one_run)
@@ -51,6 +54,7 @@ def main() -> None:
         else:
             from quanvo_service.workers.worker import run_worker
 
+            settings = settings.model_copy(update={"redis_url": running_redis_url(settings)})
             run_worker(settings, on_hardware=arguments.hardware, check=arguments.check)
     except QuanvoError as error:
         print(f"Error: {error}", file=sys.stderr)

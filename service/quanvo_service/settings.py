@@ -1,5 +1,6 @@
 """The service's settings. Each is also the environment variable QUANVO_<NAME>."""
 
+import ipaddress
 import os
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -18,9 +19,30 @@ def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class Settings(BaseSettings):
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+class FromEnvironment(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="QUANVO_", env_ignore_empty=True, frozen=True)
 
+    @classmethod
+    def load(cls, **given: Any) -> Self:
+        """Read the environment's settings, overridden by those given that are not None."""
+        try:
+            return cls(**{name: value for name, value in given.items() if value is not None})
+        except ValidationError as error:
+            first = error.errors()[0]  # without its value, which may be a secret
+            variable = f"{cls.model_config['env_prefix']}{first['loc'][0]}".upper()
+            raise QuanvoError(
+                f"the setting {first['loc'][0]} is wrong ({variable}): {first['msg']}"
+            ) from None
+
+
+class ServiceSettings(FromEnvironment):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     state_dir: Path = Path("~/.local/state/quanvo")
@@ -59,15 +81,6 @@ class Settings(BaseSettings):
     history_jobs: PositiveInt = 1000
     history_bytes: PositiveInt = 64 * MIB
 
-    @classmethod
-    def load(cls, **given: Any) -> Self:
-        """The environment's settings, overridden by those given that are not None."""
-        try:
-            return cls(**{name: value for name, value in given.items() if value is not None})
-        except ValidationError as error:
-            first = error.errors()[0]  # without its value, which may be a secret
-            raise QuanvoError(f"the setting {first['loc'][0]} is wrong: {first['msg']}") from None
-
     def environment(self) -> dict[str, str]:
-        """The environment that gives a child process these settings."""
+        """Return the environment that gives a child process these settings."""
         return {**os.environ, **{f"QUANVO_{k.upper()}": "" if v is None else str(v) for k, v in self}}

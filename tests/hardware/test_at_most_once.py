@@ -14,8 +14,7 @@ from quanvo_circuits.contract.errors import BudgetExceeded, JobFailed, JobInDoub
 from quanvo_service import hardware
 from quanvo_service.context import open_context
 from quanvo_service.hardware.record import Record
-from quanvo_service.hardware.sending import take_turn
-from quanvo_service.settings import Settings
+from quanvo_service.settings import ServiceSettings
 from quanvo_service.stand_in import TOKEN, Fault
 
 
@@ -139,7 +138,7 @@ def test_a_waiting_client_rides_out_a_restart_of_the_whole_service(lab, ibm):
 
 def test_of_two_workers_with_the_same_job_only_one_submits(lab, ibm, account):
     async def as_a_second_worker():
-        async with open_context(Settings(redis_url=lab.redis_url)) as context:
+        async with open_context(ServiceSettings(redis_url=lab.redis_url)) as context:
             await context.store.redis.delete("quanvo:qpu:submissions")  # this process has the default rate
             (job,) = await context.jobs.active("hardware")
             await hardware.advance(context, job.id)
@@ -153,9 +152,9 @@ def test_of_two_workers_with_the_same_job_only_one_submits(lab, ibm, account):
 
 def test_all_workers_together_keep_to_the_submission_rate(lab, account):
     async def turns():
-        async with open_context(Settings(redis_url=lab.redis_url)) as context:
+        async with open_context(ServiceSettings(redis_url=lab.redis_url)) as context:
             await context.store.redis.delete("quanvo:qpu:submissions")
-            return await asyncio.gather(*(take_turn(context.store) for _ in range(8)))
+            return await asyncio.gather(*(context.ledger.claim_submission(5) for _ in range(8)))
 
     assert sum(asyncio.run(turns())) == 5
 

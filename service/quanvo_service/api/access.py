@@ -6,7 +6,7 @@ from fastapi import Request
 
 from quanvo_circuits import wire
 from quanvo_circuits.contract.errors import AccessDenied, shown
-from quanvo_service.launch.supervisor import is_loopback
+from quanvo_service.settings import is_loopback
 from quanvo_service.storage.keys import LOCAL, Key, Keys
 
 

@@ -5,8 +5,8 @@ import math
 from quanvo_circuits.contract.errors import LimitExceeded
 from quanvo_circuits.request import Request
 from quanvo_circuits.running.sizing import Sizing
-from quanvo_service.settings import Settings
-from quanvo_service.storage.admitted import Admitted
+from quanvo_service.settings import ServiceSettings
+from quanvo_service.storage.new_job import NewJob
 
 # A job spreads over this many workers as soon as each part is worth its overhead.
 _SPREAD = 8
@@ -14,15 +14,17 @@ _SMALLEST_PART_SECONDS = 0.04
 _SPLIT = "Send fewer patches in each job."
 
 
-def require_within(settings: Settings, limit: str, field: str, size: float, remedy: str = _SPLIT) -> None:
+def require_within(
+    settings: ServiceSettings, limit: str, field: str, size: float, remedy: str = _SPLIT
+) -> None:
     maximum, unit = getattr(settings, limit), limit.rpartition("_")[2]
     if size > maximum:
         problem = f"{round(size, 3):,} {unit} are more than this service's {limit} of {maximum:,}"
         raise LimitExceeded(field, problem, remedy, size, limit)
 
 
-def check_sizes(request: Request, settings: Settings) -> None:
-    """The limits that need no plan."""
+def check_sizes(request: Request, settings: ServiceSettings) -> None:
+    """Check the limits that need no plan."""
     circuit, smaller = request.circuit, "Use a smaller circuit."
     require_within(settings, "max_patches", "patches", len(request.patches))
     require_within(settings, "max_qubits", "circuit", circuit.wires, smaller)
@@ -34,7 +36,7 @@ def check_sizes(request: Request, settings: Settings) -> None:
     require_within(settings, "max_result_bytes", "patches", 8 * request.result_values, remedy)
 
 
-def admit(request: Request, settings: Settings, calibration: bytes | None = None) -> Admitted:
+def admit(request: Request, settings: ServiceSettings, calibration: bytes | None = None) -> NewJob:
     """Check and cut a simulator job. For a device this transpiles, and so may take seconds."""
     request = request.seeded()
     sizing = Sizing(request)
@@ -44,11 +46,11 @@ def admit(request: Request, settings: Settings, calibration: bytes | None = None
     require_within(settings, "max_work_seconds", "patches", seconds)
     rows = math.ceil(patches / _part_count(seconds, settings.part_seconds))
     parts = sizing.split((rows + 0.5) * seconds / patches) if rows < patches else [request]
-    return Admitted(request, sizing.usage, parts=parts, seconds=seconds, calibration=calibration)
+    return NewJob(request, sizing.usage, parts=parts, seconds=seconds, calibration=calibration)
 
 
 def _part_count(seconds: float, part_seconds: float) -> int:
-    """It ignores the number of workers, since the cuts decide how summed gradients are rounded."""
+    """Count a job's parts. The workers are ignored, since the cuts decide how summed gradients round."""
     count = 1
     while count < _SPREAD and seconds / count >= 2 * _SMALLEST_PART_SECONDS:
         count *= 2

@@ -14,7 +14,7 @@ from quanvo_circuits.contract.replies import Problem
 from quanvo_circuits.request import Request
 from quanvo_service.api.admission import check_sizes, require_within
 from quanvo_service.api.overview import PROBLEMS
-from quanvo_service.settings import Settings
+from quanvo_service.settings import ServiceSettings
 
 # Below this size, work takes less time than handing it to a thread.
 SMALL_BYTES = 16 * 1024
@@ -27,13 +27,13 @@ _VERSION = {wire.VERSION_HEADER: str(wire.VERSION)}
 class Uploads:
     """Reads bodies, and bounds the memory that each key's bodies take at once."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ServiceSettings) -> None:
         self._settings = settings
         self._held: Counter[str] = Counter()
 
     @asynccontextmanager
     async def read(self, http: HttpRequest, owner: str) -> AsyncIterator[tuple[bytearray, str]]:
-        """The body and its type. One that is too long is refused before it is read."""
+        """Yield the body and its type. One that is too long is refused before it is read."""
         media_type = http.headers.get("content-type", "").partition(";")[0].strip().lower()
         if media_type not in (wire.JSON, wire.BINARY):
             raise UnsupportedMediaType(
@@ -62,7 +62,7 @@ class Uploads:
             )
 
 
-def parse_request(body: bytearray, media_type: str, settings: Settings) -> Request:
+def parse_request(body: bytearray, media_type: str, settings: ServiceSettings) -> Request:
     text = body if media_type == wire.JSON else wire.header_of(body)
     require_within(settings, "max_json_bytes", "body", len(text), _USE_BINARY)
     require_within(settings, "max_json_lists", "body", text.count(b"[") + text.count(b"{"), _USE_BINARY)
@@ -74,8 +74,8 @@ def parse_request(body: bytearray, media_type: str, settings: Settings) -> Reque
     return request
 
 
-def _check_expansion(document: object, settings: Settings) -> None:
-    """Validation widens integers to float64, and spends a kilobyte on each wrong value outside an array."""
+def _check_expansion(document: object, settings: ServiceSettings) -> None:
+    """Refuse a body that validation would blow up: integers become float64, and a wrong value takes 1 kB."""
     pending, values, array_bytes = [document], 0, 0
     while pending:
         holder = pending.pop()

@@ -45,7 +45,7 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
 
     @asynccontextmanager
     async def received(http: HttpRequest, caller: Key) -> AsyncIterator[tuple[Request, bool]]:
-        """The request, and whether it is quick to plan."""
+        """Yield the request, and whether it is quick enough to plan without a thread."""
         async with uploads.read(http, caller.name) as (body, media_type):
             small = len(body) <= SMALL_BYTES
             request = await work(caller, parse_request, body, media_type, settings, quick=small)
@@ -64,12 +64,12 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
             if request.backend.provider != "ibm":
                 calibration = await hardware.calibration(context, request)
                 with hardware.calibrated(calibration):
-                    admitted = await work(caller, admit, request, settings, calibration, quick=quick)
+                    job = await work(caller, admit, request, settings, calibration, quick=quick)
             elif earlier := key and await jobs.earlier(caller.name, key, fingerprint):
                 return earlier  # found even if its device or its budget is gone by now
             else:
-                admitted = await hardware.admit(context, request.seeded(), caller, job_id)
-            return await jobs.create(job_id, admitted, caller.name, key, fingerprint)
+                job = await hardware.admit(context, request.seeded(), caller, job_id)
+            return await jobs.create(job_id, job, caller.name, key, fingerprint)
 
     async def answer(http: HttpRequest, job_id: str, caller: Key, deadline: float, release: bool) -> Response:
         with waiting.watch(job_id) as woken:
@@ -81,7 +81,7 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
         return await work(caller, lambda: reply(http, fetched.with_result(), status), quick=small)
 
     async def woken_before(woken: asyncio.Event, deadline: float) -> bool:
-        """False if there was no time left to wait."""
+        """Wait for the event or the deadline. False if no time was left to wait."""
         if time.monotonic() >= deadline or waiting.draining:
             return False
         with suppress(TimeoutError):

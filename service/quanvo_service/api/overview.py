@@ -37,7 +37,7 @@ class Overview(Reply):
 
 
 async def overview(context: Context, caller: Key, waiting_calls: int) -> Overview:
-    """Totals are the whole service's. Budgets are the caller's own, or all for an admin."""
+    """Gather the whole service's totals, and the caller's budget or, for an admin, all budgets."""
     counts = await context.jobs.statistics()
     own = [] if caller is LOCAL else [await context.keys.get(caller.name)]
     return Overview(
@@ -71,7 +71,7 @@ class _Metrics:
         slots = GaugeMetricFamily("quanvo_worker_slots", "Tasks that can run at once", labels=["queue"])
         for name, queue in state.queues.items():
             active.add_metric([name], queue.active)
-            slots.add_metric([name], sum(one["slots"] for one in state.workers if one["queue"] == name))
+            slots.add_metric([name], sum(one.slots for one in state.workers if one.queue == name))
             for status in _ENDINGS:
                 ended.add_metric([name, status], getattr(queue, status))
         qpu = GaugeMetricFamily("quanvo_qpu_seconds", "QPU budgets", labels=["key", "state"])

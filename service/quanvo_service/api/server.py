@@ -15,7 +15,7 @@ from redis.exceptions import RedisError
 from quanvo_service.api.app import create_app
 from quanvo_service.api.waiting import Waiting
 from quanvo_service.context import Context, open_context
-from quanvo_service.settings import Settings
+from quanvo_service.settings import ServiceSettings
 from quanvo_service.storage.store import patiently
 from quanvo_service.workers.worker import work_on_simulators
 
@@ -37,16 +37,16 @@ class _Server(uvicorn.Server):
         self.should_exit = True  # uvicorn's own handler would raise the signal again, before our cleanup
 
 
-def run_api(settings: Settings, listener: int) -> None:
+def run_api(settings: ServiceSettings, listener: int) -> None:
     sys.setswitchinterval(0.0005)  # a planning thread would else delay each step of each call by 5 ms
     uvloop.run(_serve(settings, socket.socket(fileno=listener)))
 
 
-async def _serve(settings: Settings, listener: socket.socket) -> None:
+async def _serve(settings: ServiceSettings, listener: socket.socket) -> None:
     async with open_context(settings) as context, AsyncExitStack() as stack:
         if secret := settings.admin_key:
             await patiently(lambda: context.keys.install_admin(secret))
-        waiting = Waiting(context.store)
+        waiting = Waiting(context.jobs)
         config = uvicorn.Config(
             create_app(context, waiting),
             log_config=None,
@@ -68,13 +68,13 @@ async def _serve(settings: Settings, listener: socket.socket) -> None:
             stack.callback(task.cancel)
 
         in_background(waiting.listen())
-        in_background(_keep_house(context))
+        in_background(_sweep_regularly(context))
         if context.store.in_memory and settings.workers:
             in_background(work_on_simulators(context))
         await server.serve([listener])
 
 
-async def _keep_house(context: Context) -> None:
+async def _sweep_regularly(context: Context) -> None:
     while True:
         try:
             if not context.store.in_memory:

@@ -93,10 +93,10 @@ def status_routes(context: Context, waiting: Waiting) -> APIRouter:
         try:
             async with asyncio.timeout(5):
                 await context.store.claim_room(0)
-                workers = await context.queues.workers()
+                has_worker = await context.queues.has_worker("simulator")
         except TimeoutError:
             raise RedisTimeout from None
-        if not any(worker["queue"] == "simulator" for worker in workers):
+        if not has_worker:
             raise ServiceUnavailable("no simulator worker is running. `quanvo worker` starts one.")
         return {"status": "ok"}
 

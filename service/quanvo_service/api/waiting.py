@@ -3,18 +3,18 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import aclosing, contextmanager
+from contextlib import contextmanager
 
-from quanvo_service.storage.jobs import ENDED_CHANNEL
-from quanvo_service.storage.store import Store, patiently
+from quanvo_service.storage.jobs import Jobs
+from quanvo_service.storage.store import patiently
 
 
 class Waiting:
-    """A wake-up is only a hint to read the job again, so a spare one does no harm."""
+    """The calls that wait. A wake-up only tells one to read its job again, so a spare one is harmless."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, jobs: Jobs) -> None:
         self.draining = False
-        self._redis = store.redis
+        self._jobs = jobs
         self._watchers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
 
     def __len__(self) -> int:
@@ -39,14 +39,8 @@ class Waiting:
         await patiently(self._listen)
 
     async def _listen(self) -> None:
-        async with aclosing(self._redis.pubsub()) as subscription:
-            await subscription.subscribe(ENDED_CHANNEL)
-            while True:
-                message = await subscription.get_message(timeout=10)
-                if message and message["type"] == "message":
-                    self._wake(message["data"].decode())
-                else:  # newly subscribed, or quiet for long: a message may have been missed
-                    self._wake(*self._watchers)
+        async for job_id in self._jobs.endings():
+            self._wake(*([job_id] if job_id else self._watchers))
 
     def _wake(self, *job_ids: str) -> None:
         for job_id in job_ids:

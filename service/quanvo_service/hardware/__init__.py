@@ -15,7 +15,7 @@ __all__ = ["admit", "advance", "backends", "calibrated", "calibration", "device_
 
 
 async def advance(context: Context, task: str) -> float | None:
-    """One step of a task on the hardware queue. Returns the seconds until its next, if it has one."""
+    """Take one step of a task on the hardware queue. Returns the seconds until its next, if it has one."""
     if task.startswith(catalog.TASK_PREFIX):
         await catalog.answer(context, task.removeprefix(catalog.TASK_PREFIX))
         return None
@@ -23,30 +23,26 @@ async def advance(context: Context, task: str) -> float | None:
 
 
 async def backends(context: Context) -> list[BackendInfo]:
-    """The account's devices, if it can be reached."""
+    """List the account's devices, if it can be reached."""
     devices = []
     with suppress(ServiceError):
-        devices = await catalog.devices(context) if await catalog.has_worker(context) else []
-    found = []
+        devices = await catalog.devices(context) if await context.queues.has_worker("hardware") else []
+    about = "the shortest queue, kept for a run"
+    found = [BackendInfo(name="ibm:least_busy", kind="qpu", description=about)] if devices else []
     for device in devices:
-        name, qubits, state = device["name"], device["qubits"], "online" if device["online"] else "offline"
-        queue = device["queue_length"]
+        name, qubits, queue = device.name, device.qubits, device.queue_length
+        state = "online" if device.online else "offline"
         found.append(
             BackendInfo(name=f"ibm:{name}", kind="qpu", qubits=qubits, queue_length=queue, description=state)
         )
         found += [
             BackendInfo(name=f"{on}:{name}", kind="simulated device", qubits=qubits) for on in ("fast", "aer")
         ]
-    if found:
-        found.insert(
-            0,
-            BackendInfo(name="ibm:least_busy", kind="qpu", description="the shortest queue, kept for a run"),
-        )
     return found
 
 
 async def calibration(context: Context, request: Request) -> bytes | None:
-    """The current calibration, where a simulator is to imitate one of the account's devices."""
+    """Fetch the current calibration, if a simulator is to imitate one of the account's devices."""
     name = request.backend.device
     return await catalog.snapshot(context, name) if name and name.startswith("ibm_") else None
 

@@ -5,12 +5,23 @@ import threading
 from functools import cache
 from typing import TYPE_CHECKING
 
+from pydantic import BaseModel
+
 from quanvo_service.hardware.settings import ibm_settings
 
 if TYPE_CHECKING:
     from quanvo_service.hardware.provider import Provider
 
 _loading = threading.Lock()
+
+
+class QpuStatus(BaseModel):
+    """One of the account's devices."""
+
+    name: str
+    qubits: int
+    queue_length: int
+    online: bool
 
 
 @cache

@@ -9,19 +9,15 @@ from quanvo_circuits.contract.result import Usage
 from quanvo_circuits.devices import Device
 from quanvo_circuits.request import Request
 from quanvo_service.context import Context
-from quanvo_service.hardware import catalog, salvage
-from quanvo_service.hardware.budgets import reservation, run_account, run_key
+from quanvo_service.hardware import catalog
 from quanvo_service.hardware.record import Record
 from quanvo_service.hardware.settings import ibm_settings
-from quanvo_service.storage.admitted import Admitted
-from quanvo_service.storage.jobs import data_key
 from quanvo_service.storage.keys import LOCAL, Key
-
-_FORWARD_SECONDS = 7 * 24 * 3600
+from quanvo_service.storage.new_job import NewJob, Reservation
 
 
 async def quote(context: Context, request: Request, caller: Key) -> Quote:
-    """Without an account, it uses the calibration that Qiskit ships for that device."""
+    """Price a QPU job. Without an account, this uses the calibration that Qiskit ships for the device."""
     name, settings = str(request.backend.device), ibm_settings()
     try:
         calibration = None if name.startswith("fake_") else await _current(context, request, name)
@@ -35,11 +31,13 @@ async def quote(context: Context, request: Request, caller: Key) -> Quote:
     )
     if caller == LOCAL:
         return found
-    left = caller.qpu_seconds - caller.qpu_spent - caller.qpu_reserved
-    return found.replace(budget_left=left, **await run_account(context.store, caller.name, request.run))
+    if request.run:
+        seconds, lost = await context.ledger.run_seconds(caller.name, request.run)
+        found = found.replace(run_seconds=seconds, run_lost_seconds=lost)
+    return found.replace(budget_left=caller.qpu_left)
 
 
-async def admit(context: Context, request: Request, caller: Key, job_id: str) -> Admitted:
+async def admit(context: Context, request: Request, caller: Key, job_id: str) -> NewJob:
     if caller == LOCAL:
         raise AccessDenied(
             "QPU work needs a service with Redis, and a key with a budget: "
@@ -51,14 +49,16 @@ async def admit(context: Context, request: Request, caller: Key, job_id: str) ->
     await context.store.make_durable()  # refuses a Redis that could forget a submission
 
     fingerprint = await asyncio.to_thread(wire.fingerprint, request)
-    calibration, earlier = await salvage.find(context, caller.name, fingerprint)
+    calibration, salvaged = await context.ledger.salvage(caller.name, fingerprint)
     calibration = calibration or await _calibration(context, request, caller.name, job_id)
     record, usage = await asyncio.to_thread(_planned, request, calibration, fingerprint)
-    if earlier and earlier.layout == record.layout:
+    if salvaged and (earlier := Record.model_validate_json(salvaged)).layout == record.layout:
         record = earlier
-    return Admitted(
-        request, usage, reservation(job_id, caller.name, request, record), calibration=calibration
+    least, most = sum(part.least for part in record.parts), sum(part.most for part in record.parts)
+    reservation = Reservation(
+        request.backend.max_qpu_seconds, least, most, record.device, record.model_dump_json()
     )
+    return NewJob(request, usage, reservation, calibration=calibration)
 
 
 def _planned(request: Request, calibration: bytes, fingerprint: str) -> tuple[Record, Usage]:
@@ -74,21 +74,16 @@ async def _current(context: Context, request: Request, name: str) -> bytes:
 
 
 async def _calibration(context: Context, request: Request, owner: str, job_id: str) -> bytes:
-    """A run stays on one device, and a backward job keeps its forward job's calibration and regions."""
-    redis, name = context.store.redis, str(request.backend.device)
-    if request.run is None:
+    """Choose a job's calibration. A run stays on one device, and a backward job keeps its forward job's."""
+    ledger, name, run = context.ledger, str(request.backend.device), request.run
+    if run is None:
         return await _current(context, request, name)
-    run = run_key(owner, request.run)
-    if name == "least_busy" and (chosen := await redis.hget(run, "device")):
-        name = chosen.decode()
-    forward = f"{run}:forward:{name}:{request.stream}"
-    if not request.expectations and (calibration := await _stored(context, await redis.get(forward))):
-        return calibration
+    if name == "least_busy":
+        name = await ledger.run_device(owner, run) or name
+    if not request.expectations and (
+        kept := await ledger.forward_calibration(owner, run, name, request.stream)
+    ):
+        return kept
     calibration = await _current(context, request, name)
-    name = Device.from_snapshot(calibration).name
-    await redis.set(f"{run}:forward:{name}:{request.stream}", job_id, ex=_FORWARD_SECONDS)
+    await ledger.note_forward_job(owner, run, Device.from_snapshot(calibration).name, request.stream, job_id)
     return calibration
-
-
-async def _stored(context: Context, job_id: bytes | None) -> bytes | None:
-    return job_id and await context.store.redis.hget(data_key(job_id.decode()), "calibration")

@@ -61,8 +61,8 @@ class _Adapter(HTTPAdapter):
         return response
 
 
-class Connection(QiskitRuntimeService):
-    """Bound to one instance: the account's own, or else a free one."""
+class SafeRuntimeService(QiskitRuntimeService):
+    """Sends each request once, and keeps to one instance: the account's own, or else a free one."""
 
     def __init__(self, account: Account, api_url: str | None, read_seconds: float) -> None:
         self._read_seconds = read_seconds
@@ -83,7 +83,7 @@ class Connection(QiskitRuntimeService):
 
 
 def _free_instance(account: Account) -> str:
-    """Left to itself the library would go on to a paid instance."""
+    """Find a free instance. Left to itself, the library would go on to a paid one."""
     instances = account.list_instances()
     if free := sorted(instance["crn"] for instance in instances if instance["pricing_type"] == "free"):
         return free[0]

@@ -14,13 +14,11 @@ from quanvo_circuits.contract.result import Outcome, Usage
 from quanvo_circuits.devices import Device
 from quanvo_circuits.request import Request
 from quanvo_service.context import Context
-from quanvo_service.hardware import salvage, sending
+from quanvo_service.hardware import sending
 from quanvo_service.hardware.account import provider
-from quanvo_service.hardware.budgets import Entry, Stale
 from quanvo_service.hardware.failures import ProviderError, Rejected, UnknownJob
-from quanvo_service.hardware.record import Part, Record
+from quanvo_service.hardware.record import Entry, ProviderJob, Record, Stale
 from quanvo_service.hardware.settings import ibm_settings
-from quanvo_service.storage.jobs import data_key
 
 if TYPE_CHECKING:
     from quanvo_service.hardware.planning import Planned
@@ -34,10 +32,10 @@ log = structlog.get_logger()
 
 
 async def advance(context: Context, job_id: str) -> float | None:
-    """Seconds until the next step, or None if there is none."""
+    """Take a job's next step. Returns the seconds until the one after it, if there is one."""
     try:
         job = await context.jobs.get(job_id)
-        driver = _Driver(context, await provider(), job, await Entry.load(context.store, job_id))
+        driver = _Driver(context, await provider(), job, await Entry.load(context.ledger, job_id))
         if await driver.step():
             return None
     except NotFound:
@@ -52,8 +50,8 @@ async def advance(context: Context, job_id: str) -> float | None:
 
 
 async def device_of(context: Context, job_id: str) -> Device:
-    """The device of a hardware job, at the calibration that placed its circuits."""
-    return Device.from_snapshot(await context.store.redis.hget(data_key(job_id), "calibration"))
+    """Return the device of a hardware job, at the calibration that placed its circuits."""
+    return Device.from_snapshot(await context.ledger.calibration(job_id))
 
 
 class _Driver:
@@ -73,7 +71,7 @@ class _Driver:
         return self.job.cancel_requested or self.record.error is not None or doubted
 
     async def step(self) -> bool:
-        """True when nothing is left to do."""
+        """Follow and submit parts, and end the job when it is time. True when nothing is left to do."""
         if self.job.has_ended:
             return await self._collect_usage(_LATE_USAGE_SECONDS)
         for index, part in enumerate(self.parts):
@@ -93,7 +91,7 @@ class _Driver:
         await self._end()
         return not self.record.awaits_usage
 
-    async def _follow(self, part: Part) -> None:
+    async def _follow(self, part: ProviderJob) -> None:
         # After a failure a running part goes on, since it is being paid for and can be salvaged.
         if self.job.cancel_requested or (self._stopping and part.stage == "queued"):
             await asyncio.to_thread(self.ibm.cancel, str(part.provider_id))
@@ -119,8 +117,8 @@ class _Driver:
         try:
             if (await self.context.keys.get(self.job.owner)).revoked:
                 raise Rejected(f"The key {self.job.owner} was revoked")
-            has_turn = await sending.take_turn(self.context.store)
-            if not has_turn or await sending.found(self.ibm, self.entry, index):
+            may_submit = await self.context.ledger.claim_submission(ibm_settings().submissions_per_minute)
+            if not may_submit or await sending.found(self.ibm, self.entry, index):
                 return
             plan = await self._plan()
             options = plan.options
@@ -156,7 +154,7 @@ class _Driver:
         elif "queued" in stages or "running" in stages:
             detail = f"{stages.count('done')} of {len(stages)} jobs done on {self.record.device}"
         else:
-            detail = f"waiting for a turn among {ibm_settings().submissions_per_minute} submissions a minute"
+            detail = f"waiting, since IBM takes {ibm_settings().submissions_per_minute} submissions a minute"
         if "queued" in stages and "running" not in stages:
             with suppress(ProviderError):
                 position = await asyncio.to_thread(self.ibm.queue_length, self.record.device)
@@ -164,7 +162,7 @@ class _Driver:
         await self.context.jobs.update(self.job.id, status, queue_position=position, detail=detail)
 
     async def _close_session(self) -> None:
-        """IBM closes an idle one itself, so a failure here must not hold up the result."""
+        """Close the session if IBM answers. It closes idle ones itself, so the result need not wait."""
         if self.record.session_id and not self.record.session_closed:
             with suppress(ProviderError):
                 await asyncio.to_thread(self.ibm.close_session, self.record.session_id)
@@ -172,7 +170,7 @@ class _Driver:
                 await self.entry.save()
 
     async def _collect_usage(self, patience: float) -> bool:
-        """Whether IBM has reported all usage, or has had `patience` seconds for it."""
+        """Ask IBM for the usage. True once it has reported all, or has had `patience` seconds for it."""
         record, before = self.record, self.record.model_copy(deep=True)
         record.stopped_at = record.stopped_at or time.time()
         with suppress(ProviderError):
@@ -185,7 +183,7 @@ class _Driver:
         return not record.awaits_usage or time.time() > record.stopped_at + patience
 
     async def _end(self) -> None:
-        job, record, jobs = self.job, self.record, self.context.jobs
+        job, record, jobs, ledger = self.job, self.record, self.context.jobs, self.context.ledger
         record.settled = True
         await self.entry.save()
         seconds, error = record.charge(self.entry.granted), self._failure()
@@ -199,8 +197,11 @@ class _Driver:
                     raise
             else:
                 await jobs.end(job.id, "done", outcome=outcome)
-                return await salvage.discard(self.context, job.owner, record.fingerprint)
-        await salvage.keep(self.context, job.owner, job.id, record)
+                return await ledger.discard_salvage(job.owner, record.fingerprint)
+        if any(part.stage == "done" for part in self.parts):  # the same request takes them over for free
+            await ledger.keep_salvage(
+                job.owner, record.fingerprint, job.id, record.salvaged().model_dump_json()
+            )
         await jobs.update(job.id, provenance=self._provenance(job.provenance))
         await jobs.end(
             job.id, "failed" if error else "cancelled", error=error, usage=Usage(qpu_seconds=seconds)
@@ -227,7 +228,7 @@ class _Driver:
 
 
 async def _computed(function: Callable[..., T], *args: Any) -> T:
-    """Work that would fail in the same way at every step, and so must fail the job."""
+    """Compute in a thread. An error there would come again at every step, so it fails the job."""
     try:
         return await asyncio.to_thread(function, *args)
     except Exception as error:

@@ -15,7 +15,8 @@ from qiskit_ibm_runtime.utils.utils import is_isa_circuit
 
 from quanvo_circuits.contract.options import BackendOptions
 from quanvo_circuits.devices import Device
-from quanvo_service.hardware.connection import Connection, Submission, submission
+from quanvo_service.hardware.account import QpuStatus
+from quanvo_service.hardware.connection import SafeRuntimeService, Submission, submission
 from quanvo_service.hardware.failures import MaybeAccepted, ProviderError, Rejected, UnknownJob
 
 Status = Literal["queued", "running", "done", "failed"]
@@ -46,7 +47,7 @@ class Provider:
         self._token = ""
 
     @cached_property
-    def _service(self) -> Connection:
+    def _service(self) -> SafeRuntimeService:
         try:
             account = AccountManager.get()
         except AccountNotFoundError:
@@ -55,11 +56,11 @@ class Provider:
                 "where its hardware worker runs."
             ) from None
         self._token = account.token
-        return Connection(account, self._api_url, self._read_seconds)
+        return SafeRuntimeService(account, self._api_url, self._read_seconds)
 
     @property
     def _client(self) -> RuntimeClient:
-        """The library's REST layer. Its job objects download a device's configuration for each look."""
+        """The library's REST layer, since its job objects download a device's configuration each time."""
         return self._service._get_api_client()
 
     def _backend(self, name: str) -> IBMBackend:
@@ -73,7 +74,7 @@ class Provider:
 
     @contextmanager
     def _calling(self, action: str) -> Iterator[None]:
-        """The cause is dropped, because its text and its frames can hold the token."""
+        """Turn any error into a `ProviderError`, without its cause, which can hold the token."""
         try:
             yield
         except ProviderError:
@@ -82,21 +83,16 @@ class Provider:
             kind = UnknownJob if getattr(error, "status_code", None) == 404 else ProviderError
             raise kind(f"Could not {action}: {self._cleaned(str(error))}") from None
 
-    def devices(self) -> list[dict[str, Any]]:
+    def devices(self) -> list[QpuStatus]:
         with self._calling("list IBM's devices"):
             return [
-                {
-                    "name": device["name"],
-                    "qubits": device["qubits"],
-                    "queue_length": device["queue_length"],
-                    "online": device["status"]["name"] == "online",
-                }
+                QpuStatus(**device, online=device["status"]["name"] == "online")
                 for device in self._client.list_backends()
                 if device.get("class") != "mock"
             ]
 
     def calibrated(self, name: str) -> Device:
-        """The device at its current calibration."""
+        """Return the device at its current calibration."""
         with self._calling(f"read the calibration of {name}"):
             self._backends.pop(name, None)  # its target is out of date
             configuration = self._client.backend_configuration(name, refresh=True)
@@ -174,24 +170,24 @@ class Provider:
         return result
 
     def usage(self, job_id: str) -> float | None:
-        """QPU seconds, or None while they are pending. The library's own method says 0 then."""
+        """Return a job's QPU seconds, or None while they are pending, where the library's method says 0."""
         with self._calling(f"read the usage of IBM's job {job_id}"):
             usage = self._client.job_metadata(job_id).get("usage", {})
             return None if usage.get("status", "pending") == "pending" else usage["qpu_charge_time_seconds"]
 
     def cancel(self, job_id: str) -> None:
-        """Ask for it. A job that has just ended refuses, so `state` says what happened."""
+        """Ask IBM to cancel a job. One that has just ended refuses, so `state` says what happened."""
         with suppress(ProviderError), self._calling("cancel"):
             self._client.job_cancel(job_id)
 
     def open_session(self, device: str, mode: str, max_seconds: int) -> str:
-        """A session bills its wall time, so that is capped. A batch bills only its jobs."""
+        """Open a session, whose billed wall time is capped, or a batch, which bills only its jobs."""
         with self._calling(f"open a {mode}"):
             backend = self._backend(device)
             return (Session(backend, max_seconds) if mode == "session" else Batch(backend)).session_id
 
     def close_session(self, session_id: str) -> None:
-        """Its jobs still run."""
+        """Close a session or batch. The jobs in it still run."""
         with self._calling("close the session"):
             self._client.close_session(session_id)
 

@@ -6,7 +6,6 @@
 """
 
 import asyncio
-import secrets
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -14,20 +13,12 @@ from typing import TYPE_CHECKING, Any
 import structlog
 
 from quanvo_circuits.contract.options import BackendOptions
-from quanvo_service.hardware.budgets import Entry
 from quanvo_service.hardware.failures import MaybeAccepted, ProviderError
+from quanvo_service.hardware.record import Entry
 from quanvo_service.hardware.settings import ibm_settings
-from quanvo_service.storage.store import Store
 
 if TYPE_CHECKING:
     from quanvo_service.hardware.provider import Provider
-
-_TAKE_TURN = """
-local now = tonumber(redis.call('TIME')[1])
-redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now - 61)
-if redis.call('ZCARD', KEYS[1]) >= tonumber(ARGV[1]) then return 0 end
-return redis.call('ZADD', KEYS[1], now, ARGV[2])
-"""
 
 # Attempts that this process knows to have started no job, until Redis has been told so.
 _harmless: set[tuple[str, float]] = set()
@@ -37,12 +28,6 @@ log = structlog.get_logger()
 
 def tag_of(job_id: str, index: int) -> str:
     return f"quanvo-{job_id}-{index}"
-
-
-async def take_turn(store: Store) -> bool:
-    """Whether one more submission keeps all workers together within IBM's rate."""
-    args = [ibm_settings().submissions_per_minute, secrets.token_hex(8)]
-    return bool(await store.script(_TAKE_TURN)(keys=["quanvo:qpu:submissions"], args=args))
 
 
 async def found(ibm: "Provider", entry: Entry, index: int) -> bool:

@@ -2,15 +2,15 @@
 
 from functools import cache
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic_settings import SettingsConfigDict
 
-from quanvo_circuits.contract.errors import QuanvoError
 from quanvo_circuits.contract.quotes import DOLLARS_PER_MINUTE
+from quanvo_service.settings import FromEnvironment
 
 
-class IbmSettings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="QUANVO_IBM_", env_ignore_empty=True, frozen=True)
+class IbmSettings(FromEnvironment):
+    model_config = SettingsConfigDict(env_prefix="QUANVO_IBM_")
 
     api_url: str | None = Field(None, pattern=r"^https?://")
     dollars_per_minute: NonNegativeFloat = DOLLARS_PER_MINUTE
@@ -23,10 +23,4 @@ class IbmSettings(BaseSettings):
     calibration_seconds: PositiveFloat = 600
 
 
-@cache
-def ibm_settings() -> IbmSettings:
-    try:
-        return IbmSettings()
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise QuanvoError(f"QUANVO_IBM_{str(first['loc'][0]).upper()} is wrong: {first['msg']}") from None
+ibm_settings = cache(IbmSettings.load)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from quanvo_circuits import wire
 from quanvo_circuits.contract.errors import AccessDenied
 from quanvo_service.launch.redis_server import private_redis, running_redis_url
-from quanvo_service.settings import Settings
+from quanvo_service.settings import ServiceSettings
 
 if TYPE_CHECKING:
     from quanvo_service.storage.keys import Key, Keys
@@ -36,7 +36,7 @@ def seconds(text: str) -> float:
     return float(text)
 
 
-def run(arguments: argparse.Namespace, settings: Settings) -> None:
+def run(arguments: argparse.Namespace, settings: ServiceSettings) -> None:
     with ExitStack() as stack:
         url = running_redis_url(settings)
         if url is None:  # no service runs in the state folder, so its Redis is started for this command
@@ -81,9 +81,9 @@ def _table(keys: list["Key"]) -> str:
 
     table, console = Table("name", "state", "budget (s)", "spent", "reserved", "left", box=None), Console()
     for key in keys:
-        amounts = (key.qpu_seconds, key.qpu_spent, key.qpu_reserved)
+        amounts = (key.qpu_seconds, key.qpu_spent, key.qpu_reserved, key.qpu_left)
         state = "revoked" if key.revoked else "admin" if key.admin else "active"
-        table.add_row(key.name, state, *(f"{n:.1f}" for n in (*amounts, amounts[0] - sum(amounts[1:]))))
+        table.add_row(key.name, state, *(f"{n:.1f}" for n in amounts))
     with console.capture() as text:
         console.print(table)
     return text.get().rstrip()

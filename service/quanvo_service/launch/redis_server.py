@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from quanvo_circuits.contract.errors import Conflict, QuanvoError
 from quanvo_service.processes import Child
-from quanvo_service.settings import Settings
+from quanvo_service.settings import ServiceSettings
 
 _MAX_SOCKET_PATH = 100
 _NO_REDIS = (
@@ -40,7 +40,7 @@ class PrivateRedis:
         return _url(self.socket_path)
 
     def start(self) -> Child:
-        """Returns once it answers, which is after it has loaded its data."""
+        """Start it, and return once it has loaded its data and answers."""
         child = Child(self.command)
         while child.process.poll() is None:
             if _answers(self.socket_path):
@@ -51,7 +51,7 @@ class PrivateRedis:
 
 
 @contextmanager
-def private_redis(settings: Settings, *, persistent: bool = True) -> Iterator[PrivateRedis]:
+def private_redis(settings: ServiceSettings, *, persistent: bool = True) -> Iterator[PrivateRedis]:
     """Hold the state folder, and describe the Redis that belongs in it."""
     program = redis_program()
     if program is None:
@@ -90,8 +90,8 @@ def private_redis(settings: Settings, *, persistent: bool = True) -> Iterator[Pr
         yield PrivateRedis([program, *flags], socket_path, link.with_name("redis.log"))
 
 
-def running_redis_url(settings: Settings) -> str | None:
-    """--redis-url, or the address of the Redis that runs in the state folder."""
+def running_redis_url(settings: ServiceSettings) -> str | None:
+    """Return --redis-url, or the address of the Redis that runs in the state folder."""
     path = _socket_link(settings).resolve()
     return settings.redis_url or (_url(path) if _answers(path) else None)
 
@@ -100,7 +100,7 @@ def _url(socket_path: Path) -> str:
     return f"unix://{quote(str(socket_path))}"
 
 
-def _socket_link(settings: Settings) -> Path:
+def _socket_link(settings: ServiceSettings) -> Path:
     return settings.state_dir.expanduser().resolve() / "redis" / "redis.sock"
 
 

@@ -1,7 +1,6 @@
 """`quanvo serve`: starts Redis, the API and the workers, restarts any that dies, and stops them all."""
 
 import asyncio
-import ipaddress
 import os
 import shutil
 import signal
@@ -18,7 +17,7 @@ import structlog
 from quanvo_circuits.contract.errors import QuanvoError
 from quanvo_service.launch.redis_server import private_redis, redis_program
 from quanvo_service.processes import Child, python_module
-from quanvo_service.settings import MEMORY_URL, Settings
+from quanvo_service.settings import MEMORY_URL, ServiceSettings, is_loopback
 
 # A child that exits with this code has said what is wrong, and would only say it again.
 REFUSED_TO_START = 3
@@ -28,8 +27,8 @@ _MAX_ERRORS = 5
 log = structlog.get_logger()
 
 
-def serve(settings: Settings, *, for_one_run: bool = False) -> None:
-    """A service for one run keeps nothing, does no QPU work, and ends when its standard input closes."""
+def serve(settings: ServiceSettings, *, for_one_run: bool = False) -> None:
+    """Serve until a signal. A service `for_one_run` keeps nothing, and ends when its input closes."""
     stopping = threading.Event()
     for name in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(name, lambda *_: stopping.set())
@@ -70,19 +69,12 @@ def serve(settings: Settings, *, for_one_run: bool = False) -> None:
         _keep_running(children, starters, stopping)
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
-
-
 def _set_at_end_of_input(event: threading.Event) -> None:
     os.read(0, 1)
     event.set()
 
 
-async def _check_store(settings: Settings) -> None:
+async def _check_store(settings: ServiceSettings) -> None:
     from quanvo_service.storage.keys import Keys
     from quanvo_service.storage.store import visit
 
@@ -97,7 +89,7 @@ async def _check_store(settings: Settings) -> None:
         )
 
 
-def _listen(settings: Settings) -> socket.socket:
+def _listen(settings: ServiceSettings) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         return socket.create_server((settings.host, settings.port), family=family, backlog=2048)
@@ -129,7 +121,7 @@ def _keep_running(
 
 
 def _stop(children: dict[str, Child], patience: float) -> None:
-    """Redis goes last, so that the others can drain into it."""
+    """Stop all children. Redis goes last, so that the others can still store their work."""
     for last in (False, True):
         group = [child for name, child in children.items() if (name == "redis") == last]
         deadline = time.monotonic() + patience

@@ -1,13 +1,12 @@
-"""Jobs in Redis. jobs.lua holds the layout and makes every change."""
+"""Jobs in Redis. lua/jobs.lua lists the keys and makes every change."""
 
 import hashlib
 import secrets
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
 from typing import Any
 
 import orjson
@@ -18,20 +17,17 @@ from quanvo_circuits.contract.errors import Conflict, JobCancelled, NotFound, Qu
 from quanvo_circuits.contract.replies import Job, Problem, Status
 from quanvo_circuits.contract.result import Outcome, Usage, merge
 from quanvo_circuits.request import Request
-from quanvo_service.settings import Settings
-from quanvo_service.storage.admitted import Admitted
+from quanvo_service.settings import ServiceSettings
 from quanvo_service.storage.keys import Key
+from quanvo_service.storage.new_job import NewJob
 from quanvo_service.storage.parts import Part, joined_request
 from quanvo_service.storage.queues import QUEUES, Queues
-from quanvo_service.storage.store import Store
+from quanvo_service.storage.store import Store, decoded
 
-ENDED_CHANNEL = "quanvo:ended"
-
-_SCRIPT = files(__package__).joinpath("jobs.lua").read_text(encoding="utf-8")
 _JSON_FIELDS = ("usage", "error", "provenance", "queue_position", "detail")
 # A job starts with this many tickets at most. Whoever takes a part adds the ticket for a later one.
-_LANES = 64
-# A training run's next job follows at once. A ticket that waits for it spares it the way through docket.
+_MAX_TICKETS = 64
+# A training run's next job follows at once, so a worker waits this long for it before it returns to docket.
 _LINGER_SECONDS = 0.1
 
 log = structlog.get_logger()
@@ -54,19 +50,15 @@ def new_job_id() -> str:
     return secrets.token_hex(12)
 
 
-def data_key(job_id: str) -> str:
-    return f"quanvo:data:{job_id}"
-
-
 class Jobs:
-    def __init__(self, store: Store, queues: Queues, settings: Settings) -> None:
+    def __init__(self, store: Store, queues: Queues, settings: ServiceSettings) -> None:
         self._store, self._redis, self._queues, self._settings = store, store.redis, queues, settings
 
     async def create(
-        self, job_id: str, admitted: Admitted, owner: str, idempotency_key: str | None, fingerprint: str
+        self, job_id: str, job: NewJob, owner: str, idempotency_key: str | None, fingerprint: str
     ) -> tuple[str, str]:
-        """Queue a job. Returns its id and status, or those of the earlier job with this key."""
-        record, data, size = admitted.stored()
+        """Queue a job. Returns its id and status, or those of the earlier job with this idempotency key."""
+        record, data, size = job.stored()
         record |= {"id": job_id, "owner": owner, "fingerprint": fingerprint}
         record["idempotency"] = idempotency_key and _idempotency_record(owner, idempotency_key)
         await self._store.claim_room(size)
@@ -74,21 +66,20 @@ class Jobs:
             await self._store.make_durable()  # refuses now if it could not do so afterwards
         reply = await self._run(
             "create",
-            admitted.guard.lua,
             bytes=min(size, self._settings.max_queued_bytes),
             max_jobs=self._settings.max_queued_jobs,
             max_bytes=self._settings.max_queued_bytes,
-            **_prefixed("job.", record),
-            **_prefixed("data.", data),
-            **{f"guard{n}": value for n, value in enumerate(admitted.guard.args, 1)},
+            **{f"job.{name}": value for name, value in record.items()},
+            **{f"data.{name}": value for name, value in data.items()},
+            **(job.reservation._asdict() if job.reservation else {}),
         )
         match [word.decode() for word in reply]:
             case ["repeated", earlier, status]:
                 return earlier, status
             case ["conflict", earlier, _]:
                 raise _reused_key(earlier)
-            case ["refused", reason]:
-                raise admitted.guard.refuse(reason)
+            case ["over budget", limit, left] if job.reservation:
+                raise job.reservation.refusal(owner, limit, float(left))
             case ["full", limit]:
                 raise QueueFull(
                     f"this key has reached {limit}, which is {getattr(self._settings, limit)}. "
@@ -98,13 +89,14 @@ class Jobs:
             await self._store.make_durable()
             await self._queues.add_hardware_jobs([job_id])
         else:
-            unmet = range(int(reply[1]), min(record["parts"], _LANES))  # lingering tickets met the others
-            await self._queues.add_tickets([f"{job_id}:{part}" for part in unmet])
+            woken = int(reply[1])  # workers that were waiting with a ticket of their own
+            parts = range(woken, min(record["parts"], _MAX_TICKETS))
+            await self._queues.add_tickets([f"{job_id}:{part}" for part in parts])
         log.info("job accepted", job=job_id, owner=owner, backend=record["backend"], parts=record["parts"])
         return job_id, "queued"
 
     async def earlier(self, owner: str, idempotency_key: str, fingerprint: str) -> tuple[str, str] | None:
-        """The id and status of the hardware job that this key already made."""
+        """Return the id and status of the hardware job that this idempotency key already made."""
         job_id = await self._redis.get(_idempotency_record(owner, idempotency_key))
         record = await self._redis.hgetall(_record_key(job_id.decode())) if job_id else {}
         if not record:
@@ -115,7 +107,7 @@ class Jobs:
         return job_id.decode(), record[b"status"].decode()
 
     async def get(self, job_id: str, caller: Key | None = None) -> Job:
-        """The record, without the result. Another key's job looks like none at all."""
+        """Return a job without its result. Another key's job looks like none at all."""
         record = await self._redis.hgetall(_record_key(job_id))
         if not record or (caller and not caller.sees(record[b"owner"].decode())):
             raise _no_such_job(job_id)
@@ -133,8 +125,7 @@ class Jobs:
         )
         if not found:
             raise _no_such_job(job_id)
-        record = dict(zip(found[0][::2], found[0][1::2], strict=True))
-        return Fetched(_job(record), found[1:], summed=record[b"summed"] == b"1")
+        return Fetched(_job(found[0]), found[1:], summed=decoded(found[0])["summed"] == "1")
 
     async def newest(
         self, caller: Key, limit: int, offset: int = 0, status: Status | None = None
@@ -152,8 +143,16 @@ class Jobs:
             del ids[-200:]
         return found[offset : offset + limit]
 
+    async def endings(self) -> AsyncIterator[str | None]:
+        """Yield the id of each job as it ends, and None whenever one may have been missed."""
+        async with aclosing(self._redis.pubsub()) as subscription:
+            await subscription.subscribe("quanvo:ended")
+            while True:
+                message = await subscription.get_message(timeout=10)
+                yield message["data"].decode() if message and message["type"] == "message" else None
+
     async def active(self, queue: str) -> list[Job]:
-        return await self._records(await self._active_ids(queue))
+        return await self._records(await self._redis.zrange(f"quanvo:active:{queue}", 0, -1))
 
     async def statistics(self) -> Counter[str]:
         """Counts of ended jobs as "QUEUE:STATUS", and of "QUEUE:active", "held", "retries" and "spent_ms"."""
@@ -165,13 +164,13 @@ class Jobs:
         return counts
 
     async def request(self, job_id: str) -> Request:
-        """The request of a hardware job."""
-        return joined_request(*await self._redis.hmget(data_key(job_id), "head", "rows:0"))
+        """Return the request of a hardware job."""
+        return joined_request(*await self._redis.hmget(f"quanvo:data:{job_id}", "head", "rows:0"))
 
     async def update(self, job_id: str, status: Status | None = None, **fields: object) -> bool:
         """Set a live job's `usage`, `provenance`, `queue_position` or `detail`. False if it has ended."""
-        encoded = {name: wire.to_json(value) for name, value in fields.items()}
-        return bool(await self._run("update", id=job_id, status=status, **_prefixed("job.", encoded)))
+        encoded = {f"job.{name}": wire.to_json(value) for name, value in fields.items()}
+        return bool(await self._run("update", id=job_id, status=status, **encoded))
 
     async def end(
         self,
@@ -201,7 +200,7 @@ class Jobs:
         return bool(ended)
 
     async def cancel(self, job: Job) -> None:
-        """A hardware job ends once its worker has stopped it at the provider."""
+        """Cancel a job. One on hardware ends only when its worker has stopped it at IBM."""
         if not job.on_hardware:
             await self.end(job.id, "cancelled")
         elif await self.update(job.id, cancel_requested=True):
@@ -217,17 +216,17 @@ class Jobs:
         if not found:
             return None
         part = Part(found[0].decode(), *found[1:])
-        if part.index + _LANES < part.of:
-            await self._queues.add_tickets([f"{part.job_id}:{part.index + _LANES}"])
+        if part.index + _MAX_TICKETS < part.of:
+            await self._queues.add_tickets([f"{part.job_id}:{part.index + _MAX_TICKETS}"])
         return part
 
     async def is_wanted(self, part: Part) -> bool:
-        return bool(await self._redis.hexists(data_key(part.job_id), f"rows:{part.index}"))
+        return bool(await self._redis.hexists(f"quanvo:data:{part.job_id}", f"rows:{part.index}"))
 
     async def deliver(
         self, ticket: str, part: Part, outcome: bytes, seconds: float, may_linger: bool
     ) -> bool:
-        """Store an outcome. True if the ticket then lingered for a new job, and should take again."""
+        """Store an outcome. True if the worker then waited for a new job, and should take again."""
         done, lingers = await self._run(
             "deliver",
             ticket=ticket,
@@ -248,12 +247,9 @@ class Jobs:
         while await self._run("expire"):
             pass
         held = [ticket.decode() for ticket in await self._redis.hgetall("quanvo:held")]
-        spares = min(await self._redis.zcard("quanvo:ready"), _LANES)
+        spares = min(await self._redis.zcard("quanvo:ready"), _MAX_TICKETS)
         await self._queues.add_tickets([*held, *(f"spare:{n}" for n in range(spares))])
-        await self._queues.add_hardware_jobs([id.decode() for id in await self._active_ids("hardware")])
-
-    async def _active_ids(self, queue: str) -> list[bytes]:
-        return await self._redis.zrange(f"quanvo:active:{queue}", 0, -1)
+        await self._queues.add_hardware_jobs([job.id for job in await self.active("hardware")])
 
     async def _records(self, ids: Sequence[bytes]) -> list[Job]:
         async with self._redis.pipeline() as pipeline:
@@ -261,16 +257,11 @@ class Jobs:
                 pipeline.hgetall(_record_key(job_id.decode()))
             return [_job(record) for record in await pipeline.execute() if record]
 
-    async def _run(self, operation: str, guard: str = "", /, **given: Any) -> Any:
+    async def _run(self, operation: str, /, **given: Any) -> Any:
         now = time.time()
-        given |= {"now": now, "expires": now + self._settings.result_ttl_seconds}
-        args = [item for pair in given.items() if pair[1] is not None for item in pair]
-        return await self._store.script(_source(guard))(keys=[], args=[operation, *args])
-
-
-@cache
-def _source(guard: str) -> str:
-    return f"local function guard(id, owner, args) {guard}\nend {_SCRIPT}"
+        return await self._store.run(
+            operation, now=now, expires=now + self._settings.result_ttl_seconds, **given
+        )
 
 
 def _record_key(job_id: str) -> str:
@@ -281,12 +272,8 @@ def _idempotency_record(owner: str, key: str) -> str:
     return f"quanvo:idempotency:{owner}:{hashlib.sha256(key.encode()).hexdigest()[:32]}"
 
 
-def _prefixed(prefix: str, fields: dict[str, Any]) -> dict[str, Any]:
-    return {prefix + name: value for name, value in fields.items()}
-
-
-def _job(record: dict[bytes, bytes]) -> Job:
-    fields = {name.decode(): value.decode() for name, value in record.items()}
+def _job(record: dict[bytes, bytes] | list[bytes]) -> Job:
+    fields = decoded(record)
     return Job.model_validate(fields | {k: orjson.loads(fields[k]) for k in _JSON_FIELDS if k in fields})
 
 

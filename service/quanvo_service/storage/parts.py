@@ -10,7 +10,7 @@ _ROW_FIELDS = ("patches", "cotangent", "first_patch")
 
 @dataclass(frozen=True)
 class Part:
-    """What a worker took."""
+    """Some of a simulator job's patches, as a worker takes them from the queue."""
 
     job_id: str
     index: int

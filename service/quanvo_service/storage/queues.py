@@ -14,7 +14,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from docket import Docket, Perpetual, Worker
-from typing_extensions import TypedDict
+
+from quanvo_circuits.contract.replies import Reply
 
 QUEUES = ("simulator", "hardware")
 
@@ -22,15 +23,11 @@ _HARDWARE_CONCURRENCY = 32
 _RETRY = Perpetual(every=timedelta(seconds=5))
 
 
-async def run_ticket(ticket: str) -> None:
-    """Stands for the task where it is only scheduled."""
+async def _run_elsewhere(key: str) -> None:
+    """Stand in for a task in a process that only schedules it."""
 
 
-async def advance_job(job_id: str) -> None:
-    """Stands for the task where it is only scheduled."""
-
-
-class WorkerState(TypedDict):
+class WorkerState(Reply):
     name: str
     queue: str
     slots: int
@@ -41,14 +38,14 @@ class Queues:
         self._dockets = {"simulator": simulator, "hardware": hardware}
         self._lease = timedelta(seconds=lease_seconds)
         self._connections = asyncio.Semaphore(32)  # docket's pool raises past 100
-        simulator.register(run_ticket)
-        hardware.register(advance_job)
+        simulator.register(_run_elsewhere, names=["run_ticket"])
+        hardware.register(_run_elsewhere, names=["advance_job"])
 
     def redis(self) -> AbstractAsyncContextManager[Any]:
         return self._dockets["simulator"].redis()
 
     async def add_tickets(self, tickets: Sequence[str]) -> None:
-        """A ticket that is already queued or running is left alone."""
+        """Queue tickets, except those that are already queued or running."""
         await self._add("simulator", "run_ticket", tickets)
 
     async def add_hardware_jobs(self, job_ids: Sequence[str]) -> None:
@@ -66,12 +63,12 @@ class Queues:
             for name, _, slots in [worker.name.rpartition("/")]
         ]
 
-    async def has_local_worker(self, queue: str) -> bool:
-        mine = f"{socket.gethostname()}#"
-        return any(one["queue"] == queue and one["name"].startswith(mine) for one in await self.workers())
+    async def has_worker(self, queue: str, *, local: bool = False) -> bool:
+        prefix = f"{socket.gethostname()}#" if local else ""
+        return any(one.queue == queue and one.name.startswith(prefix) for one in await self.workers())
 
     async def serve_tickets(self, handler: Callable[[str], Awaitable[None]], slots: int) -> None:
-        """Runs until it is cancelled, and then finishes the tickets that it holds."""
+        """Handle tickets until this is cancelled, and then finish those in hand."""
         self._dockets["simulator"].register(handler, names=["run_ticket"])
         await self._serve("simulator", slots)
 

@@ -1,9 +1,9 @@
-"""The connection to Redis: its stored format, its durability and its room."""
+"""The connection to Redis: its script, its stored format, its durability and its free memory."""
 
 import asyncio
-import functools
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from importlib.resources import files
 from typing import Any, TypeVar
 
 import structlog
@@ -19,6 +19,8 @@ _MANAGED_KEY = "quanvo:fsync:managed"
 _HOLD_KEY = "quanvo:fsync:hold"
 # Workers need room to finish the queued jobs, or a full Redis would never empty.
 _FULL_AT = 0.8
+# A full Redis lets a script go on once it has written, and only new jobs should be refused.
+_DISPATCH = "if ARGV[1] ~= 'create' then call('DEL', 'quanvo:nothing') end return ops[ARGV[1]]()"
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -28,9 +30,16 @@ class Store:
     def __init__(self, redis: Any, *, in_memory: bool = False) -> None:
         self.redis = redis
         self.in_memory = in_memory
-        self.script = functools.cache(redis.register_script)
+        names = ("shared", "keys", "budgets", "jobs")
+        lua = [files(__package__).joinpath(f"lua/{name}.lua").read_text(encoding="utf-8") for name in names]
+        self._script = redis.register_script("".join(lua) + _DISPATCH)
         self.used_bytes: int | None = None
         self._free_bytes = float("inf")
+
+    async def run(self, operation: str, /, **given: Any) -> Any:
+        """Run one operation of the script in lua/. Arguments that are None are left out."""
+        args = [item for pair in given.items() if pair[1] is not None for item in pair]
+        return await self._script(keys=[], args=[operation, *args])
 
     async def check_format(self) -> None:
         stored = await self.redis.get(_FORMAT_KEY)
@@ -59,7 +68,7 @@ class Store:
             )
 
     async def relax_fsync(self) -> None:
-        """Stop paying for fsync, unless paid work has just asked for it.
+        """Stop waiting for the disk on each write, unless paid work has just asked for that.
 
         With `no`, Redis still writes before each reply, so only a crash of the machine can lose a
         simulator job. `everysec` postpones writes, and can lose them to `kill -9`.
@@ -96,13 +105,19 @@ async def connect(url: str) -> AsyncIterator[Store]:
 
 @asynccontextmanager
 async def visit(url: str) -> AsyncIterator[Store]:
-    """A connection for a command, which says so at once if Redis is away."""
+    """Connect for one command, which fails at once if Redis is away."""
     try:
         async with connect(url) as store:
             await store.check_format()
             yield store
     except (RedisError, ValueError) as error:
         raise ServiceUnavailable(f"cannot use Redis: {error}") from error
+
+
+def decoded(fields: dict[bytes, bytes] | list[bytes]) -> dict[str, str]:
+    """Decode a hash, which a script returns as a flat list."""
+    pairs = fields.items() if isinstance(fields, dict) else zip(fields[::2], fields[1::2], strict=True)
+    return {name.decode(): value.decode() for name, value in pairs}
 
 
 async def patiently(call: Callable[[], Awaitable[T]]) -> T:

@@ -22,8 +22,8 @@ class ComputeCrashed(Exception):
     pass
 
 
-class Computer:
-    """The worker's end. It starts a new process whenever a call does not run to its end."""
+class ComputeProcess:
+    """The worker's handle on such a process. It starts a new one whenever a call is cut short."""
 
     _child: Child
     _streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None
@@ -32,7 +32,7 @@ class Computer:
         self._start()
 
     async def run(self, part: Part) -> bytes:
-        """The part's outcome in the binary format."""
+        """Compute a part, and return its outcome in the binary format."""
         if self._child.process.poll() is not None:
             self._restart()
         try:

@@ -14,22 +14,20 @@ from redis.exceptions import RedisError
 from quanvo_circuits.contract.errors import JobFailed, QuanvoError
 from quanvo_service import hardware
 from quanvo_service.context import Context, open_context
-from quanvo_service.launch.redis_server import running_redis_url
-from quanvo_service.settings import Settings
+from quanvo_service.settings import ServiceSettings
 from quanvo_service.storage.parts import Part
 from quanvo_service.storage.queues import QUEUES
 from quanvo_service.storage.store import patiently
-from quanvo_service.workers.compute import ComputeCrashed, Computer
+from quanvo_service.workers.compute import ComputeCrashed, ComputeProcess
 
 _CHECK_SECONDS = 0.25
-# Only between tickets does docket drain, or look for those of a dead worker.
+# A ticket is given back after this long. Only between tickets can docket stop, or rescue a dead worker's.
 _TICKET_SECONDS = 1
 
 log = structlog.get_logger()
 
 
-def run_worker(settings: Settings, *, on_hardware: bool, check: bool) -> None:
-    settings = settings.model_copy(update={"redis_url": running_redis_url(settings)})
+def run_worker(settings: ServiceSettings, *, on_hardware: bool, check: bool) -> None:
     if settings.redis_url is None:
         raise QuanvoError(f"no service runs in {settings.state_dir}. Start one, or give --redis-url.")
     if not on_hardware and not settings.workers:
@@ -37,13 +35,13 @@ def run_worker(settings: Settings, *, on_hardware: bool, check: bool) -> None:
     uvloop.run((_check if check else _work_until_signalled)(settings, on_hardware))
 
 
-async def _check(settings: Settings, on_hardware: bool) -> None:
+async def _check(settings: ServiceSettings, on_hardware: bool) -> None:
     async with open_context(settings) as context:
-        if not await context.queues.has_local_worker(QUEUES[on_hardware]):
+        if not await context.queues.has_worker(QUEUES[on_hardware], local=True):
             raise QuanvoError(f"no {QUEUES[on_hardware]} worker of this machine has a heartbeat")
 
 
-async def _work_until_signalled(settings: Settings, on_hardware: bool) -> None:
+async def _work_until_signalled(settings: ServiceSettings, on_hardware: bool) -> None:
     async with open_context(settings) as context:
         working = asyncio.create_task((work_on_hardware if on_hardware else work_on_simulators)(context))
         loop = asyncio.get_running_loop()
@@ -62,20 +60,20 @@ async def _work_until_signalled(settings: Settings, on_hardware: bool) -> None:
 
 
 async def work_on_simulators(context: Context) -> None:
-    """Runs until it is cancelled, and then finishes the parts that it holds."""
+    """Compute parts until this is cancelled, and then finish those in hand."""
     # Last in, first out, so that a lone client keeps meeting the same warm caches.
-    idle: asyncio.LifoQueue[Computer] = asyncio.LifoQueue()
+    idle: asyncio.LifoQueue[ComputeProcess] = asyncio.LifoQueue()
 
     async def run_ticket(ticket: str) -> None:
-        computer = await idle.get()
+        process = await idle.get()
         try:
-            await _redeem(context, ticket, computer)
+            await _use_ticket(context, ticket, process)
         finally:
-            idle.put_nowait(computer)
+            idle.put_nowait(process)
 
-    with ExitStack() as computers:
+    with ExitStack() as stack:
         for _ in range(context.settings.workers):
-            idle.put_nowait(computers.enter_context(closing(Computer())))
+            idle.put_nowait(stack.enter_context(closing(ComputeProcess())))
         await context.queues.serve_tickets(run_ticket, context.settings.workers)
 
 
@@ -90,18 +88,18 @@ async def work_on_hardware(context: Context) -> None:
     await context.queues.serve_hardware(advance)
 
 
-async def _redeem(context: Context, ticket: str, computer: Computer) -> None:
-    """Taking again retries a part that crashed, and lets go of one whose job has ended."""
+async def _use_ticket(context: Context, ticket: str, process: ComputeProcess) -> None:
+    """Take parts and compute them. Taking again retries a part that crashed, unless its job has ended."""
     linger_until = time.monotonic() + _TICKET_SECONDS
     while part := await patiently(lambda: context.jobs.take(ticket)):
-        if not await _attempt(context, ticket, part, computer, linger_until):
+        if not await _attempt(context, ticket, part, process, linger_until):
             return
 
 
 async def _attempt(
-    context: Context, ticket: str, part: Part, computer: Computer, linger_until: float
+    context: Context, ticket: str, part: Part, process: ComputeProcess, linger_until: float
 ) -> bool:
-    """Whether the ticket should take again."""
+    """Compute a part and store its outcome. Returns whether the ticket should take again."""
     jobs, started = context.jobs, time.monotonic()
     try:
         if part.attempt > context.settings.max_attempts:
@@ -109,7 +107,7 @@ async def _attempt(
                 f"part {part.index + 1} of {part.of} crashed its worker {part.attempt - 1} times. "
                 "It may need more memory than the worker has."
             )
-        outcome = await _compute_while_wanted(context, part, computer)
+        outcome = await _compute_while_wanted(context, part, process)
     except ComputeCrashed as crash:
         log.warning("part crashed", job=part.job_id, part=part.index, attempt=part.attempt, cause=str(crash))
         return True
@@ -121,11 +119,11 @@ async def _attempt(
     return await patiently(lambda: jobs.deliver(ticket, part, outcome, now - started, now < linger_until))
 
 
-async def _compute_while_wanted(context: Context, part: Part, computer: Computer) -> bytes:
-    """Gives nothing if the job ended meanwhile, or another worker delivered this part."""
+async def _compute_while_wanted(context: Context, part: Part, process: ComputeProcess) -> bytes:
+    """Return the outcome, or nothing if the job ends or another worker delivers this part first."""
     limit = context.settings.time_limit_seconds
     deadline = time.monotonic() + limit - part.spent_ms / 1000
-    computing = asyncio.create_task(computer.run(part))
+    computing = asyncio.create_task(process.run(part))
     try:
         while time.monotonic() < deadline:
             await asyncio.wait([computing], timeout=_CHECK_SECONDS)

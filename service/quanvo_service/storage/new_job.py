@@ -1,44 +1,54 @@
-"""A job between its admission and its record."""
+"""A job that has passed its checks, and the form in which it is stored."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from quanvo_circuits import wire
-from quanvo_circuits.contract.errors import QuanvoError
+from quanvo_circuits.contract.errors import BudgetExceeded
 from quanvo_circuits.contract.result import Usage
 from quanvo_circuits.request import Request
 from quanvo_service.storage.parts import head_of, rows_of
 from quanvo_service.storage.store import FORMAT
 
-# What even the smallest part costs, without which a flood of them would never yield a turn.
+# The least that a part costs in the fair order. Without it, a flood of tiny parts would starve other keys.
 _PART_OVERHEAD_SECONDS = 0.002
 _RECORD_BYTES = 1024
 
 
-class Guard(NamedTuple):
-    """Lua that runs as part of a job's creation, seeing `id`, `owner` and `args`.
+class Reservation(NamedTuple):
+    """The QPU seconds that a hardware job sets aside, in the same step that creates it."""
 
-    It refuses the job by returning a string, which `refuse` turns into the exception.
-    """
+    cap: float  # of the whole run
+    least: int
+    most: int
+    device: str
+    record: str  # as JSON
 
-    lua: str = ""
-    args: Sequence[str | float] = ()
-    refuse: Callable[[str], QuanvoError] = QuanvoError
+    def refusal(self, owner: str, limit: str, left: float) -> BudgetExceeded:
+        whose, remedy = (
+            (f"the key {owner}", f"`quanvo keys top-up {owner} --qpu-seconds S` adds more.")
+            if limit == "key"
+            else (f"this run's max_qpu_seconds of {self.cap:g}", "Raise it to go on.")
+        )
+        return BudgetExceeded(
+            f"the job needs {self.least} QPU seconds, and {whose} has {left:.1f} left that are "
+            f"neither spent nor reserved. This job was not sent. {remedy}"
+        )
 
 
-class Admitted(NamedTuple):
+class NewJob(NamedTuple):
     """A seeded request that may be queued."""
 
     request: Request
     usage: Usage
-    guard: Guard = Guard()
+    reservation: Reservation | None = None
     parts: Sequence[Request] = ()  # none: the request is one part
     seconds: float = 0
     calibration: bytes | None = None
 
     def stored(self) -> tuple[dict[str, Any], dict[str, bytes], int]:
-        """Its record, its data, and the bytes that they and the result will take."""
+        """Return its record, its data, and the bytes that they and the result will take."""
         request, parts = self.request, self.parts or [self.request]
         record = {
             "format": FORMAT,
@@ -56,8 +66,5 @@ class Admitted(NamedTuple):
         }
         data = {"head": head_of(request), "calibration": self.calibration or b""}
         data |= {f"rows:{index}": rows_of(part) for index, part in enumerate(parts)}
-        return (
-            record,
-            data,
-            _RECORD_BYTES + sum(map(len, data.values())) + 8 * len(parts) * parts[0].result_values,
-        )
+        result_bytes = 8 * len(parts) * parts[0].result_values
+        return record, data, _RECORD_BYTES + sum(map(len, data.values())) + result_bytes

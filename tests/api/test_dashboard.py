@@ -6,10 +6,17 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from harness.jobs import endless_job
+from harness.stored import restored_service
 
 pytestmark = pytest.mark.needs_redis
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
+
+
+@pytest.fixture(scope="module")
+def restored(tmp_path_factory):
+    with restored_service(tmp_path_factory.mktemp("restored")) as running:
+        yield running
 
 
 @pytest.fixture

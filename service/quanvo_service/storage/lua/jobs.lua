@@ -1,5 +1,4 @@
--- Every change to a job, each one atomic. ARGV is an operation's name, then pairs of name and value.
--- It keeps to the commands that docket's in-memory Redis also has.
+-- Every change to a job.
 --
 -- quanvo:job:ID            the record
 -- quanvo:data:ID           the request ("head", "rows:PART") and the outcomes ("outcome:PART")
@@ -7,21 +6,15 @@
 -- quanvo:active:QUEUE      ids that have not ended
 -- quanvo:ready             ids with a part to hand out, in fair order
 -- quanvo:held              for each ticket, "ID:PART:ATTEMPT"
--- quanvo:lingering         tickets whose workers wait at quanvo:bell:TICKET for one more part
+-- quanvo:lingering         tickets whose workers wait on the list quanvo:bell:TICKET for one more part
 -- quanvo:expiry            ended simulator jobs, by the time of their removal
 -- quanvo:fetched:OWNER     those that their owner has seen
 -- quanvo:use:OWNER         what counts against an owner's limits
 
-local given, ops = {}, {}
-for i = 2, #ARGV, 2 do given[ARGV[i]] = ARGV[i + 1] end
-local call = redis.call
 local READY, HELD, EXPIRY, STATS = 'quanvo:ready', 'quanvo:held', 'quanvo:expiry', 'quanvo:stats'
 local LINGERING = 'quanvo:lingering'
 
-local function record(id) return 'quanvo:job:' .. id end
-local function data(id) return 'quanvo:data:' .. id end
 local function use(owner) return 'quanvo:use:' .. owner end
-local function number(key, field) return tonumber(call('HGET', key, field) or 0) end
 local function is_active(job) return job.status == 'queued' or job.status == 'running' end
 
 local function load(id)
@@ -38,7 +31,7 @@ local function save(id)
   end
 end
 
--- Self-clocked fair queueing: a part's turn comes after its own cost, times its owner's count of jobs.
+-- Self-clocked fair queueing: a part is due after its own cost, times its owner's count of jobs.
 -- So owners get equal shares, and a small job goes ahead of a large one's next part.
 local function line_up(job)
   local cost = tonumber(job.part_seconds) * number(use(job.owner), 'jobs')
@@ -99,10 +92,11 @@ function ops.create()
   if number(use(owner), 'bytes') + tonumber(given.bytes) > tonumber(given.max_bytes) then
     return {'full', 'max_queued_bytes'}
   end
-  local args = {}
-  while given['guard' .. (#args + 1)] do args[#args + 1] = given['guard' .. (#args + 1)] end
-  local refusal = guard(id, owner, args)
-  if refusal then return {'refused', refusal} end
+  if given.cap then
+    local run = 'quanvo:qpu:run:' .. owner .. ':' .. (given['job.run'] or id)  -- without a run it is its own
+    local limit, left = reserve(id, 'quanvo:key:' .. owner, run)
+    if limit then return {'over budget', limit, left} end
+  end
 
   save(id)
   if idempotency then call('SET', idempotency, id) end
@@ -114,12 +108,12 @@ function ops.create()
   end
   if job.queue == 'hardware' then return {'created', '0'} end
   line_up(job)
-  local rung = 0
-  while rung < tonumber(job.parts) and call('LLEN', LINGERING) > 0 do
+  local woken = 0
+  while woken < tonumber(job.parts) and call('LLEN', LINGERING) > 0 do
     call('RPUSH', 'quanvo:bell:' .. call('LPOP', LINGERING), 1)
-    rung = rung + 1
+    woken = woken + 1
   end
-  return {'created', tostring(rung)}
+  return {'created', tostring(woken)}
 end
 
 -- A ticket that comes again gets the part that it held, as a further attempt.
@@ -210,7 +204,3 @@ function ops.expire()
   for i = 1, math.min(#due, 500) do remove(load(due[i])) end
   return #due
 end
-
--- A full Redis lets a script go on once it has written, and only new jobs should be refused.
-if ARGV[1] ~= 'create' then call('DEL', 'quanvo:nothing') end
-return ops[ARGV[1]]()

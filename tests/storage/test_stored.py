@@ -5,8 +5,15 @@ import pytest
 
 from harness.jobs import expected, job
 from harness.services import COMMAND, eventually
+from harness.stored import restored_service
 
 pytestmark = pytest.mark.needs_redis
+
+
+@pytest.fixture(scope="module")
+def restored(tmp_path_factory):
+    with restored_service(tmp_path_factory.mktemp("restored")) as running:
+        yield running
 
 
 def test_a_stored_paid_job_is_found_again_under_a_higher_cap_and_never_released(restored):
