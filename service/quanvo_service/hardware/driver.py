@@ -1,7 +1,6 @@
 """A hardware job, one short step at a time. A step can be cut off, repeated, or run twice at once."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -45,8 +44,8 @@ async def advance(context: Context, job_id: str) -> float | None:
     except ProviderError as error:
         log.warning("IBM call failed", job=job_id, error=str(error))
         await context.jobs.update(job_id, detail=str(error))
-        return max(driver.pause, min(2, ibm_settings().poll_seconds))
-    return driver.pause
+        return max(await driver.pause(), min(2, ibm_settings().poll_seconds))
+    return await driver.pause()
 
 
 async def device_of(context: Context, job_id: str) -> Device:
@@ -59,11 +58,11 @@ class _Driver:
         self.context, self.ibm, self.job, self.entry = context, ibm, job, entry
         self.record, self.parts = entry.record, entry.record.parts
 
-    @property
-    def pause(self) -> float:
-        """A tenth of the time waited so far, so that a short job is not slowed nor IBM pestered."""
+    async def pause(self) -> float:
+        """Return a tenth of the time waited so far, so that a short job is not slowed nor IBM pestered."""
         since = max([self.job.created.timestamp(), *(part.sent_at for part in self.parts)])
-        return min(max(_SHORTEST_PAUSE, (time.time() - since) / 10), ibm_settings().poll_seconds)
+        waited = await self.context.store.now() - since
+        return min(max(_SHORTEST_PAUSE, waited / 10), ibm_settings().poll_seconds)
 
     @property
     def _stopping(self) -> bool:
@@ -172,7 +171,8 @@ class _Driver:
     async def _collect_usage(self, patience: float) -> bool:
         """Ask IBM for the usage. True once it has reported all, or has had `patience` seconds for it."""
         record, before = self.record, self.record.model_copy(deep=True)
-        record.stopped_at = record.stopped_at or time.time()
+        now = await self.context.store.now()
+        record.stopped_at = record.stopped_at or now
         with suppress(ProviderError):
             for part in record.unreported:
                 part.used = await asyncio.to_thread(self.ibm.usage, str(part.provider_id))
@@ -180,7 +180,7 @@ class _Driver:
                 record.session_used = await asyncio.to_thread(self.ibm.session_usage, str(record.session_id))
         if record != before:
             await self.entry.save()
-        return not record.awaits_usage or time.time() > record.stopped_at + patience
+        return not record.awaits_usage or now > record.stopped_at + patience
 
     async def _end(self) -> None:
         job, record, jobs, ledger = self.job, self.record, self.context.jobs, self.context.ledger

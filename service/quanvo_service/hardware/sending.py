@@ -6,7 +6,6 @@
 """
 
 import asyncio
-import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -43,9 +42,9 @@ async def send(
 ) -> None:
     part, loop = entry.record.parts[index], asyncio.get_running_loop()
 
-    def record_intent() -> None:
-        part.stage, part.sent_at = "sending", time.time()
-        asyncio.run_coroutine_threadsafe(entry.save(), loop).result()
+    async def record_intent() -> None:
+        part.stage, part.sent_at = "sending", await entry.ledger.now()
+        await entry.save()
 
     try:
         provider_id = await asyncio.to_thread(
@@ -56,7 +55,7 @@ async def send(
             tag=tag_of(entry.job_id, index),
             max_seconds=entry.record.caps(entry.granted)[index],
             session_id=entry.record.session_id,
-            before_sending=record_intent,
+            before_sending=lambda: asyncio.run_coroutine_threadsafe(record_intent(), loop).result(),
         )
     except MaybeAccepted:
         raise
@@ -71,7 +70,7 @@ async def send(
 async def resolve(ibm: "Provider", entry: Entry, index: int) -> None:
     """Find out what became of a part that is "sending". Only a search that worked can give it up."""
     part, settings = entry.record.parts[index], ibm_settings()
-    overdue = time.time() > part.sent_at + settings.read_seconds + settings.doubt_seconds
+    overdue = await entry.ledger.now() > part.sent_at + settings.read_seconds + settings.doubt_seconds
     attempt = tag_of(entry.job_id, index), part.sent_at
     if attempt in _harmless:
         part.stage = "planned"

@@ -2,7 +2,6 @@
 
 import hashlib
 import secrets
-import time
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
@@ -258,10 +257,7 @@ class Jobs:
             return [_job(record) for record in await pipeline.execute() if record]
 
     async def _run(self, operation: str, /, **given: Any) -> Any:
-        now = time.time()
-        return await self._store.run(
-            operation, now=now, expires=now + self._settings.result_ttl_seconds, **given
-        )
+        return await self._store.run(operation, ttl=self._settings.result_ttl_seconds, **given)
 
 
 def _record_key(job_id: str) -> str:

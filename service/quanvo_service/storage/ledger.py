@@ -11,6 +11,7 @@ _HAD_ACCOUNT = "quanvo:qpu:had-account"
 class Ledger:
     def __init__(self, store: Store) -> None:
         self._store, self._redis = store, store.redis
+        self.now = store.now
 
     async def load_record(self, job_id: str) -> tuple[bytes, int, int] | None:
         """Return a job's record as JSON, the seconds reserved for it, and the record's revision."""

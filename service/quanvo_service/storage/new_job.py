@@ -1,6 +1,5 @@
 """A job that has passed its checks, and the form in which it is stored."""
 
-import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -61,7 +60,6 @@ class NewJob(NamedTuple):
             "parts": len(parts),
             "part_seconds": self.seconds / len(parts) + _PART_OVERHEAD_SECONDS,
             "summed": int(request.cotangent is not None),
-            "created": time.time(),
             "usage": wire.to_json(self.usage),
         }
         data = {"head": head_of(request), "calibration": self.calibration or b""}

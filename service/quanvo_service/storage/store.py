@@ -1,6 +1,7 @@
 """The connection to Redis: its script, its stored format, its durability and its free memory."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from importlib.resources import files
@@ -38,8 +39,13 @@ class Store:
 
     async def run(self, operation: str, /, **given: Any) -> Any:
         """Run one operation of the script in lua/. Arguments that are None are left out."""
+        given["now"] = time.time() if self.in_memory else None  # which has no TIME command
         args = [item for pair in given.items() if pair[1] is not None for item in pair]
         return await self._script(keys=[], args=[operation, *args])
+
+    async def now(self) -> float:
+        """Return Redis's time. Every stored time comes from it, since the hosts' own clocks can disagree."""
+        return float(await self.run("now"))
 
     async def check_format(self) -> None:
         stored = await self.redis.get(_FORMAT_KEY)

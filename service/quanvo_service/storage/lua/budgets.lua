@@ -30,7 +30,7 @@ function ops.save_record()
 end
 
 function ops.claim_submission()
-  local recent, now = 'quanvo:qpu:submissions', tonumber(call('TIME')[1])
-  call('ZREMRANGEBYSCORE', recent, '-inf', now - 61)
+  local recent = 'quanvo:qpu:submissions'
+  call('ZREMRANGEBYSCORE', recent, '-inf', tostring(now - 61))
   return call('ZCARD', recent) < tonumber(given.per_minute) and call('ZADD', recent, now, given.token) or 0
 end

@@ -63,14 +63,14 @@ end
 local function finish(job, status)
   call('ZREM', 'quanvo:active:' .. job.queue, job.id)
   call('ZREM', READY, job.id)
-  call('HSET', record(job.id), 'status', status, 'ended', given.now)
+  call('HSET', record(job.id), 'status', status, 'ended', now)
   call('HDEL', record(job.id), 'queue_position', 'detail')
   call('HINCRBY', use(job.owner), 'jobs', -1)
   call('HINCRBY', STATS, job.queue .. ':' .. status, 1)
   if job.queue == 'hardware' then
     charge(job, 'bytes', '0')
   else
-    call('ZADD', EXPIRY, given.expires, job.id)
+    call('ZADD', EXPIRY, tostring(now + given.ttl), job.id)
     if status == 'done' then
       call('HDEL', data(job.id), 'head', 'calibration')
     else
@@ -99,6 +99,7 @@ function ops.create()
   end
 
   save(id)
+  call('HSET', record(id), 'created', now)
   if idempotency then call('SET', idempotency, id) end
   local job = load(id)
   charge(job, 'bytes', given.bytes)
@@ -131,7 +132,7 @@ function ops.take()
     part = call('HINCRBY', record(id), 'parts_taken', 1) - 1
     call('HSET', STATS, 'clock', first[2])
     if part + 1 < tonumber(job.parts) then line_up(job) else call('ZREM', READY, id) end
-    if part == 0 then call('HSET', record(id), 'status', 'running', 'started', given.now) end
+    if part == 0 then call('HSET', record(id), 'status', 'running', 'started', now) end
   end
   attempt = tonumber(attempt) + 1
   call('HSET', HELD, given.ticket, id .. ':' .. part .. ':' .. attempt)
@@ -163,7 +164,7 @@ function ops.update()
   local job = load(given.id)
   if not is_active(job) then return 0 end
   save(job.id)
-  if given.status == 'running' and not job.started then call('HSET', record(job.id), 'started', given.now) end
+  if given.status == 'running' and not job.started then call('HSET', record(job.id), 'started', now) end
   if is_active(given) then
     call('HSET', record(job.id), 'status', given.status)
   elseif given.status then
@@ -184,7 +185,7 @@ function ops.fetch()
 
   if given.release then release(job) else charge(job, 'history', job.bytes) end
   local fetched = 'quanvo:fetched:' .. job.owner
-  call('ZADD', fetched, given.now, job.id)
+  call('ZADD', fetched, now, job.id)
   while call('ZCARD', fetched) > tonumber(given.history_jobs)
     or call('ZCARD', fetched) > 1 and number(use(job.owner), 'history') > tonumber(given.history_bytes) do
     remove(load(call('ZRANGE', fetched, 0, 0)[1]))
@@ -200,7 +201,7 @@ function ops.delete()
 end
 
 function ops.expire()
-  local due = call('ZRANGEBYSCORE', EXPIRY, '-inf', given.now, 'LIMIT', 0, 500)
+  local due = call('ZRANGEBYSCORE', EXPIRY, '-inf', now, 'LIMIT', 0, 500)
   for i = 1, math.min(#due, 500) do remove(load(due[i])) end
   return #due
 end

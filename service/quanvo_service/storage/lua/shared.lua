@@ -4,6 +4,10 @@
 local given, ops, call = {}, {}, redis.call
 for i = 2, #ARGV, 2 do given[ARGV[i]] = ARGV[i + 1] end
 
+-- Seconds by Redis's clock, as text that keeps the microseconds.
+local now = given.now or string.format('%d.%06d', unpack(call('TIME')))
+function ops.now() return now end
+
 local function record(id) return 'quanvo:job:' .. id end
 local function data(id) return 'quanvo:data:' .. id end
 local function number(key, field) return tonumber(call('HGET', key, field) or 0) end
