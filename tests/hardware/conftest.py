@@ -14,7 +14,7 @@ def _stay_on_this_machine():
 
 @pytest.fixture(scope="package")
 def _stand_in():
-    with StandIn(["ibm_fez", "ibm_manila", "ibm_quito"]) as stand_in:
+    with StandIn(["ibm_fez", "ibm_manila", "ibm_quito"], extra_noise=0) as stand_in:
         yield stand_in
 
 

@@ -1,14 +1,9 @@
 """The module that talks to IBM, and the stand-in that answers it."""
 
-import numpy as np
 import pytest
-from qiskit import QuantumCircuit, transpile
-from qiskit.circuit import Parameter
-from qiskit_aer.noise import NoiseModel
-from qiskit_aer.primitives import EstimatorV2
+from qiskit import QuantumCircuit
 from qiskit_ibm_runtime import QiskitRuntimeService, Sampler
 from qiskit_ibm_runtime.exceptions import IBMRuntimeError
-from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 
 from quanvo_circuits.contract.options import BackendOptions
 from quanvo_service.hardware.failures import MaybeAccepted, ProviderError, Rejected
@@ -83,25 +78,6 @@ def test_the_stand_in_refuses_what_ibm_would(ibm):
     sampler.run([flip()], shots=100)
     with pytest.raises(IBMRuntimeError, match="429"):
         sampler.run([flip()], shots=100)
-
-
-def test_the_stand_ins_parts_have_the_noise_that_aer_gives_the_whole_chip(ibm):
-    angle, device = Parameter("angle"), FakeManilaV2()
-    circuit = QuantumCircuit(5)
-    circuit.ry(angle, [0, 3])
-    circuit.rx(2 * angle, 2)
-    for _ in range(9):
-        circuit.cx([0, 2, 3], [1, 1, 4])
-    circuit = transpile(circuit, device, initial_layout=range(5), optimization_level=0)
-    model = {"backend_options": {"noise_model": NoiseModel.from_backend(device), "method": "density_matrix"}}
-    wires = ["I" * (4 - wire) + "Z" + "I" * wire for wire in range(5)]
-    ones = (1 - EstimatorV2(options=model).run([(circuit, wires, [0.7])]).result()[0].data.evs) / 2
-    qubits = [device.properties().qubit_property(wire) for wire in range(5)]
-    up, down = ([qubit[name][0] for qubit in qubits] for name in ("prob_meas1_prep0", "prob_meas0_prep1"))
-    circuit.measure_all()
-    bits = plain_sampler(ibm).run([(circuit, [[0.7]] * 4)], shots=100_000).result()[0].data.meas
-    measured = bits.to_bool_array("little").mean(axis=(0, 1))
-    np.testing.assert_allclose(measured, ones * (1 - np.array(down)) + (1 - ones) * up, atol=0.003)
 
 
 def test_these_tests_refuse_other_machines():

@@ -107,7 +107,7 @@ def test_a_backward_job_keeps_its_forward_jobs_calibration(lab, ibm, monkeypatch
         return lab.run(body)["provenance"]["calibrated_at"]
 
     before = calibrated_at(stream=1)
-    monkeypatch.setitem(ibm.chips["ibm_quito"].properties, "last_update_date", "2031-01-01T00:00:00Z")
+    monkeypatch.setitem(ibm.chips["ibm_quito"].properties(), "last_update_date", "2031-01-01T00:00:00Z")
     lab.redis().delete("quanvo:qpu:answer:ibm_quito")
     assert calibrated_at(stream=2).startswith("2031")
     assert calibrated_at(stream=1, gradients=["weights"], expectations=False) == before

@@ -1,6 +1,7 @@
 """The commands that run a service, and those that look at one."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -14,11 +15,11 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a ta
 _DEFAULT_URL = "http://127.0.0.1:8000"
 
 
-def _handing_over(name: str, about: str) -> tuple[Callable[..., None], dict[str, Any]]:
+def _handing_over(
+    name: str, about: str, module: str, *arguments: str
+) -> tuple[Callable[..., None], dict[str, Any]]:
     def command(context: typer.Context) -> None:
-        from quanvo.remote._private import SERVICE_COMMAND
-
-        os.execv(SERVICE_COMMAND[0], [*SERVICE_COMMAND, name, *context.args])
+        os.execv(sys.executable, [sys.executable, "-P", "-m", module, *arguments, *context.args])
 
     everything = {"allow_extra_args": True, "ignore_unknown_options": True}
     return command, {"name": name, "help": about, "add_help_option": False, "context_settings": everything}
@@ -93,9 +94,10 @@ def _print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> N
 
 
 COMMANDS: list[tuple[Any, dict[str, Any]]] = [
-    _handing_over("serve", "Run Redis, the REST API and the workers."),
-    _handing_over("worker", "Add workers to a running service."),
-    _handing_over("keys", "Manage API keys and their QPU budgets."),
+    _handing_over("serve", "Run Redis, the REST API and the workers.", "quanvo_service", "serve"),
+    _handing_over("worker", "Add workers to a running service.", "quanvo_service", "worker"),
+    _handing_over("keys", "Manage API keys and their QPU budgets.", "quanvo_service", "keys"),
+    _handing_over("stand-in", "Try QPU work without an IBM account.", "quanvo_service.stand_in"),
     (backends, {}),
     (jobs, {}),
 ]

@@ -19,5 +19,7 @@ def published(name: str, kind: Literal["conf", "props"]) -> dict[str, Any]:
     """A device's configuration or properties, in IBM's JSON."""
     city = stored_name(name)
     path = files("qiskit_ibm_runtime.fake_provider") / "backends" / city / f"{kind}_{city}.json"
+    if not (name.startswith("ibm_") and path.is_file()):
+        raise ValueError(f"the stand-in has no device {name!r}. Try ibm_fez, ibm_boston or {PHOENIX}.")
     own = _LIKE_PHOENIX if (name, kind) == (PHOENIX, "conf") else {}
     return json.loads(path.read_text()) | own | {"backend_name": name}

@@ -13,7 +13,7 @@ import numpy as np
 
 from quanvo_service.stand_in import billing, calibrations
 from quanvo_service.stand_in.billing import Instance
-from quanvo_service.stand_in.chip import Chip
+from quanvo_service.stand_in.chip import Chip, NoiseScale
 from quanvo_service.stand_in.jobs import Job
 
 TOKEN = "stand-in-token-that-must-stay-secret"
@@ -66,13 +66,16 @@ def error(status: int, message: str, code: int | None = None) -> Answer:
 class Cloud:
     """One IBM account. Its behaviour is set by the attributes that `reset` lists."""
 
-    def __init__(self, devices: Iterable[str]) -> None:
-        self.chips = {name: Chip(name) for name in devices}
+    def __init__(self, devices: Iterable[str], extra_noise: NoiseScale, seed: int) -> None:
+        self.chips = {name: Chip(name, extra_noise, seed) for name in devices}
+        self._seed = seed
         self.access_token = jwt.encode({"iat": int(time.time()), "exp": int(time.time()) + 10**6}, "k" * 32)
         self.reset()
 
     def reset(self) -> None:
         """Forget all jobs, and put the settings below back."""
+        for chip in self.chips.values():
+            chip.reset()
         self.jobs: dict[str, Job] = {}
         self.dry_runs: dict[str, Job] = {}
         self.sessions: dict[str, dict[str, Any]] = {}
@@ -85,7 +88,7 @@ class Cloud:
         self.queue_seconds = 0.0  # math.inf holds jobs until `release`
         self.listing_lag = 0.0  # seconds before a search by tag shows a new job
         self.usage_lag = 0.0  # seconds for which a finished job's usage is pending
-        self.billing_seed = 0
+        self.billing_seed = self._seed
         self.scatter = 1.0  # of the bills, as a multiple of the reported one
         self.row_seconds: float | None = None  # replaces the fitted cost of a row; see WORST_ROW_SECONDS
         self.slowness = 1.0  # multiplies each bill
@@ -169,7 +172,8 @@ class Cloud:
         return 200, configuration
 
     def properties(self, call: Call, name: str) -> Answer:
-        return 200, self._chip(call, name).properties
+        at = next(map(datetime.fromisoformat, call.query.get("updated_before", [])), None)
+        return 200, self._chip(call, name).properties(at)
 
     def backend_status(self, call: Call, name: str) -> Answer:
         waiting = self.queue_lengths[self._chip(call, name).name]
@@ -247,12 +251,13 @@ class Cloud:
 
     def usage(self, call: Call, job_id: str) -> Answer:
         job = self._job(call, job_id)
+        times = {"timestamps": {"running": job.ran_at.isoformat()} if job.ran_at else {}}
         if not job.cancelled and time.monotonic() < job.starts + self.usage_lag:
-            return 200, {"usage": {"status": "pending"}}
+            return 200, times | {"usage": {"status": "pending"}}
         units = {"value": job.charged_seconds * _UNITS_PER_SECOND, "unit": "resource_units"}
         details = [units | {"metric": {"id": "qpu", "value": job.charged_seconds}}]
         retiring = {"qpu_charge_time_seconds": job.charged_seconds} if self.has_retiring_fields else {}
-        return 200, {"usage": {"status": "complete", **units, "details": details, **retiring}}
+        return 200, times | {"usage": {"status": "complete", **units, "details": details, **retiring}}
 
     def open_session(self, call: Call) -> Answer:
         asked, session_id = call.body, uuid.uuid4().hex

@@ -3,16 +3,16 @@
 import math
 import time
 import uuid
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 from ibm_quantum_schemas.common import CompressedTensorModel
 from ibm_quantum_schemas.executor.version_2_0 import ParamsModel
 from qiskit_ibm_runtime.fake_provider.executor.broadcast_sample import broadcast_sample
 from qiskit_ibm_runtime.quantum_program.params_converters import QUANTUM_PROGRAM_PARAMS_CONVERTERS
 
-from quanvo_service.stand_in.chip import Chip
+from quanvo_service.stand_in.chip import Chip, ChipDuringJob
 
 RAN_TOO_LONG = 1305
 _FAILED_JOB_SECONDS = 2
@@ -82,6 +82,12 @@ class Job:
             return 0
         return _FAILED_JOB_SECONDS if self.failure else min(self.needed_seconds, self._cap)
 
+    @property
+    def ran_at(self) -> datetime | None:
+        """When it left the queue, if it has."""
+        ago = time.monotonic() - self.starts
+        return None if self.cancelled or ago < 0 else datetime.now(UTC) - timedelta(seconds=ago)
+
     def summary(self) -> dict[str, Any]:
         return {
             "id": self.id,
@@ -94,21 +100,21 @@ class Job:
 
     @cached_property
     def results(self) -> dict[str, Any]:
-        rng = np.random.default_rng(self._seed)
+        chip = self.chip.during_job(self._seed, self.ran_at)
         sent = self._params.quantum_program.model_dump(
             mode="json", include={"passthrough_data", "semantic_role"}
         )
-        data = [{"results": self._run(item, rng), "metadata": {}} for item in self.program.items]
+        data = [{"results": self._run(item, chip), "metadata": {}} for item in self.program.items]
         return {"schema_version": "v2.0", "data": data, "metadata": {"chunk_timing": []}, **sent}
 
-    def _run(self, item: Any, rng: np.random.Generator) -> dict[str, Any]:
+    def _run(self, item: Any, chip: ChipDuringJob) -> dict[str, Any]:
         if hasattr(item, "samplex"):
             item.samplex.finalize()
-            arrays = broadcast_sample(item.samplex, item.samplex_arguments, item.shape, rng)
+            arrays = broadcast_sample(item.samplex, item.samplex_arguments, item.shape, chip.rng)
             values = arrays.pop("parameter_values")
         else:
             arrays, values = {}, item.circuit_arguments
-        rows = values.reshape(item.size(), item.circuit.num_parameters).astype(float)
-        for name, bits in self.chip.sample(item.circuit, rows, self.program.shots, rng).items():
+        rows = values.reshape(item.size(), item.circuit.num_parameters)
+        for name, bits in chip.sample(item.circuit, rows, self.program.shots).items():
             arrays[name] = bits.reshape(*item.shape, *bits.shape[1:])
         return {name: CompressedTensorModel.from_numpy(array).model_dump() for name, array in arrays.items()}

@@ -13,6 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 from urllib.parse import parse_qs, urlsplit
 
+from quanvo_service.stand_in.chip import NoiseScale
 from quanvo_service.stand_in.cloud import ROUTES, TOKEN, Answer, Call, Cloud, Missing, error
 
 _UPLOAD = "upload"  # a submission before its body is read
@@ -33,10 +34,17 @@ class StandIn(Cloud):
     """IBM Quantum's API on loopback, while this context manager is open.
 
     A Quanvo service that is given `environment` talks to this object. `Cloud.reset` lists its settings.
+
+    Args:
+        devices: "ibm_phoenix", or any device of which Qiskit ships a calibration: "ibm_fez" for FakeFez.
+        extra_noise: how much worse the chips are than their calibrations. 1 is as reported, and 0 no worse.
+        seed: decides that noise, the shots and the scatter of the bills.
     """
 
-    def __init__(self, devices: Iterable[str] = ("ibm_fez",)) -> None:
-        super().__init__(devices)
+    def __init__(
+        self, devices: Iterable[str] = ("ibm_fez",), extra_noise: NoiseScale = 1, seed: int = 0
+    ) -> None:
+        super().__init__(devices, extra_noise, seed)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), partial(_Handler, self))
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         self.environment = {
