@@ -16,9 +16,9 @@ import numpy as np
 import quanvo
 from benchmarks.timing import print_table
 from quanvo.models import FCN, FQN
-from quanvo.training.preparing.study import LoadedData, Study
+from quanvo.training.preparing.study import prepare_run
 from quanvo.training.records.files import write_atomically
-from quanvo.training.records.settings import FQN_FIELDS
+from quanvo.training.records.settings import FQN_FIELDS, Settings
 from quanvo.training.records.splits import take
 
 HERE = Path(__file__).parent
@@ -38,7 +38,7 @@ VARIANTS = {
 
 
 def prepared(dataset, settings):
-    return Study.prepare(LoadedData.of(dataset), settings, quanvo.Backend().options)
+    return prepare_run(dataset, Settings(**settings), quanvo.Backend())
 
 
 def matched_dim(dataset):

@@ -44,11 +44,9 @@ class Step:
 
     def __init__(self, setting, swap=None, batch=None, length=None):
         preset, (channels, own_length, classes) = FQN_PRESETS[setting], SHAPES[setting]
-        sizes = {
-            name: preset[name] for name in ("dim", "depth", "embed_kernel", "embed_stride", "kernel_size")
-        }
+        sizes = preset.model_dump(include={"dim", "depth", "embed_kernel", "embed_stride", "kernel_size"})
         torch.manual_seed(0)
-        self.x = torch.randn(batch or preset["batch_size"], channels, length or own_length)
+        self.x = torch.randn(batch or preset.batch_size, channels, length or own_length)
         self.y = torch.randint(classes, (len(self.x),))
         self.model = quanvo.models.FQN(channels, classes, **sizes, recipe="paper")
         for name, layer in list(self.model.named_modules()):

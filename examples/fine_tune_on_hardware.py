@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import quanvo
-from quanvo.training.evaluation import rehearsal_of_evaluation
+from quanvo.training.evaluation import evaluation_work
 from quanvo_service.stand_in import StandIn, TrialService
 
 DATA, TEST_CASES, SEED = "ItalyPowerDemand", 200, 0
@@ -37,12 +37,11 @@ def run(out, access, input_gradient, ask):
 
     quotes = []
 
-    def approve(backend, rehearse):
+    def approve(backend, tuning):
         """Fine-tuning keeps the model's shape, so its evaluation can be quoted beforehand too."""
-        evaluation = rehearsal_of_evaluation(simulated, cases=TEST_CASES, seed=SEED)
-        for title, work in (("Fine-tuning", rehearse), ("Evaluation", evaluation)):
-            quotes.append(quanvo.quote_work(work, backend))
-            print(f"\n{title}\n{quotes[-1]}")
+        evaluation = evaluation_work(simulated, backend, cases=TEST_CASES, seed=SEED)
+        quotes.extend([tuning.quote, evaluation.quote])
+        print(f"\nEvaluation\n{evaluation}")
         total = quotes[0].total + quotes[1].total
         print(f"\nTotal quote: {total.usage.qpu_seconds:.1f} QPU seconds, ${total.dollars:.2f}")
         confirm("Spend this?")

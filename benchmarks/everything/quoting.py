@@ -46,7 +46,7 @@ def cases(folder):
             partial(quanvo.quote, model, x, backend, training=True),
             "running it",
             lambda x=x: model(x).sum().backward(),
-            "rehearsal",
+            "dry run",
         )
     rng = np.random.default_rng(0)
     for name, backend in ("gate noise", quanvo.Backend(**ON_GATES)), ("Fez", quanvo.Backend("fast:fake_fez")):

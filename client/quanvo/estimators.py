@@ -12,7 +12,8 @@ from quanvo._backend import Backend, as_backend
 from quanvo.data import Dataset, as_cases
 from quanvo.nn import set_backend
 from quanvo.training.fitting.model import TrainedModel
-from quanvo.training.preparing.study import LoadedData, Study
+from quanvo.training.preparing.study import prepare_run
+from quanvo.training.records.settings import Settings
 from quanvo_circuits.contract.arrays import Array
 
 _TAGS = {
@@ -55,12 +56,11 @@ class _FQNEstimator:
         super().__init__()
 
     def _train(self, dataset: Dataset) -> None:
-        given = {name: value for name, value in self.get_params().items() if value is not None}  # type: ignore[attr-defined]
-        backend = as_backend(given.pop("backend", None))
-        seed = check_random_state(given.pop("random_state", None)).randint(2**31)
-        given |= {"seed": int(seed), "test_share": 0, "validation": 0}
-        trainer = Study.prepare(LoadedData.of(dataset), given, backend.options).trainer(backend)
-        model = trainer.finish()
+        given = self.get_params()  # type: ignore[attr-defined]
+        backend = as_backend(given.pop("backend"))
+        seed = int(check_random_state(given.pop("random_state")).randint(2**31))
+        asked = Settings.given(**given, seed=seed, test_share=0, validation=0)
+        model = prepare_run(dataset, asked, backend).trainer().finish()
         self.settings_, self.preparation_ = model.settings, model.preparation
         self.weights_ = {name: tensor.numpy() for name, tensor in model.network.state_dict().items()}
 

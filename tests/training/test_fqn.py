@@ -5,6 +5,7 @@ import quanvo
 from quanvo.models import FCN, FQN
 from quanvo.training.preparing.defaults import choose_settings
 from quanvo.training.preparing.presets import FQN_PRESETS
+from quanvo.training.records.settings import Settings
 
 # Channels, classes and the paper's count of parameters. It prints other counts for PowerCons and Earthquakes,
 # which do not fit their own rows.
@@ -34,7 +35,8 @@ PRINTED = {
 def test_the_presets_have_the_papers_parameters(name):
     channels, classes, parameters = PRINTED[name]
     shape = {
-        key: FQN_PRESETS[name][key] for key in ("dim", "depth", "embed_kernel", "embed_stride", "kernel_size")
+        key: getattr(FQN_PRESETS[name], key)
+        for key in ("dim", "depth", "embed_kernel", "embed_stride", "kernel_size")
     }
     model = FQN(channels, classes, **shape, recipe="paper")
     assert sum(weight.numel() for weight in model.parameters()) == parameters
@@ -65,7 +67,7 @@ def test_a_network_too_deep_for_the_series_says_what_fits():
     [({}, 4), ({"dim": 9}, 1), ({"dim": 12}, 2), ({"recipe": "paper"}, 1), ({"groups": 8}, 8)],
 )
 def test_the_groups_suit_the_width_and_the_recipe(data, given, groups):
-    settings = choose_settings(given, quanvo.data.load(data), quanvo.Backend().options)
+    settings = choose_settings(Settings(**given), quanvo.data.load(data), quanvo.Backend().options)
     assert settings.groups == groups
 
 

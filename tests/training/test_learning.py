@@ -73,7 +73,7 @@ def test_the_papers_recipe_follows_its_appendices(write_data, tmp_path):
     kept = history[run.metrics["kept_epoch"] - 1]
     assert kept["validation_accuracy"] == max(epoch["validation_accuracy"] for epoch in history)
     validation = take(quanvo.data.load(data).train, split.validation)
-    assert run.model.score(validation)["loss"] == pytest.approx(kept["validation_loss"])
+    assert run.model.score(validation)["test_loss"] == pytest.approx(kept["validation_loss"])
 
 
 def test_aer_through_the_service_trains_the_same_model_as_fast(data, tmp_path, quick, service_url):
@@ -173,9 +173,9 @@ def test_a_saved_model_takes_named_steps_in_any_order(tmp_path, quick):
     )
 
 
-def test_a_rehearsal_does_exactly_the_work_of_the_run(data, tmp_path, quick):
-    stand_in, backend = quanvo.Backend(shots=10), quanvo.Backend(shots=10)
-    approve = lambda _, rehearse: rehearse(stand_in)  # noqa: E731
+def test_a_dry_run_does_exactly_the_work_of_the_run(data, tmp_path, quick):
+    stand_in, backend = quanvo.Backend(shots=10, input_gradient="ideal"), quanvo.Backend(shots=10)
+    approve = lambda _, work: work(stand_in)  # noqa: E731
     quanvo.train(data, tmp_path / "run", backend=backend, approve=approve, validation=0.2, **quick)
     assert stand_in.usage == backend.usage
 

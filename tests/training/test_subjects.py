@@ -2,9 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from quanvo import Backend
 from quanvo.data import ReadOptions
-from quanvo.training.preparing.study import LoadedData, Study
-from quanvo_circuits.contract.options import BackendOptions
+from quanvo.training.preparing.study import prepare_run
+from quanvo.training.records.settings import Settings
 
 
 def wide(subjects, labels):
@@ -21,8 +22,9 @@ def long(subjects, labels):
 def record(tmp_path):
     def prepare(table, **read):
         table.to_csv(tmp_path / "table.csv", index=False)
-        data = LoadedData.of(tmp_path / "table.csv", ReadOptions(**read))
-        return Study.prepare(data, {"validation": 0.2}, BackendOptions()).record
+        return prepare_run(
+            tmp_path / "table.csv", Settings(validation=0.2), Backend(), read=ReadOptions(**read)
+        ).record
 
     return prepare
 

@@ -4,22 +4,45 @@ import contextlib
 import dataclasses
 import functools
 import inspect
+import types
 import typing
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal
 
 import typer
+from pydantic import BaseModel
 
 from quanvo.data import ReadOptions
 from quanvo.training.records.settings import Settings
 from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.options import BackendOptions
 
 Group = dict[str, tuple[Any, str]]  # each option's type and help
 
-SETTINGS: Group = {
-    name: (list[int] if name == "milestones" else field.annotation, field.description or "")
-    for name, field in Settings.model_fields.items()
-}
+
+def _flag_type(annotation: Any) -> Any:
+    """The type of a field's option. What the command line has no type for stays text, for pydantic to read."""
+    origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin in (Annotated, typing.Union, types.UnionType):
+        kinds = {
+            _flag_type(part)
+            for part in (parts[:1] if origin is Annotated else parts)
+            if part is not types.NoneType
+        }
+        return kinds.pop() if len(kinds) == 1 else str
+    if origin is Literal:
+        return annotation if isinstance(parts[0], str) else type(parts[0])
+    return list[str] if origin is tuple else annotation if annotation in (bool, int, float) else str
+
+
+def _flags(value: type[BaseModel], *left_out: str) -> Group:
+    fields = value.model_fields.items()
+    return {
+        name: (_flag_type(f.annotation), f.description or "") for name, f in fields if name not in left_out
+    }
+
+
+SETTINGS = _flags(Settings)
 _READ_TYPES = {"ignore": list[str]} | dict.fromkeys(
     ("label", "id_column", "time_column", "channel_column"), str
 )
@@ -30,22 +53,8 @@ READ: Group = {
 }
 BACKEND: Group = {
     "backend": (str, "fast (default), aer, fast:DEVICE, aer:DEVICE or ibm:DEVICE"),
-    "shots": (int, "Per circuit; exact without it"),
+    **_flags(BackendOptions, "name", "seed"),  # a command's --seed also decides the noise
     "noise": (list[str], "CHANNEL:P or CHANNEL:P:gates, as in depolarizing:0.05; repeatable"),
-    "plan": (Literal["shared", "literal"], "How Quanv1d is measured"),
-    "input_gradient": (Literal["parameter-shift", "spsa", "ideal"], "How gradients pass through a layer"),
-    "spsa_directions": (int, "Random directions in each SPSA gradient"),
-    "mitigation": (Literal["none", "readout", "response"], "Error mitigation"),
-    "packing": (bool, "Run many patches side by side on a device"),
-    "qubits": (str, "The device's qubits to use, as in 3,4,5"),
-    "probes": (int, 'Patches per region for "response" mitigation'),
-    "spacing": (int, "Idle qubits between packed regions"),
-    "allow_low_fidelity": (bool, "Run a circuit that the device would drown"),
-    "dynamical_decoupling": (Literal["XX", "XpXm", "XY4"], "On a QPU: the sequence for idle qubits"),
-    "twirling": (bool, "On a QPU: twirl gates and measurements"),
-    "resilience_level": (int, "On a QPU: use IBM's Estimator at level 0, 1 or 2"),
-    "mode": (Literal["job", "batch", "session"], "On a QPU: IBM's execution mode; a session bills wall time"),
-    "max_qpu_seconds": (float, "The most QPU time for the whole run"),
     "url": (str, "The service; without it, aer starts one for this command"),
     "api_key": (str, "The service's key"),
 }
@@ -95,29 +104,20 @@ def read_options(given: dict[str, Any]) -> ReadOptions:
     return dataclasses.replace(ReadOptions(**given), ignore=tuple(given.get("ignore", ())) or None)
 
 
+def without_commas(given: dict[str, Any]) -> dict[str, Any]:
+    """Split the values of repeatable options, so that `--qubits 3,4` is `--qubits 3 --qubits 4`."""
+    return {name: ",".join(v).split(",") if isinstance(v, list) else v for name, v in given.items()}
+
+
 def backend_arguments(given: dict[str, Any]) -> dict[str, Any]:
     """The `BACKEND` options as arguments of `quanvo.Backend`."""
-    arguments = dict(given)
+    arguments = without_commas(given)
     arguments["name"] = arguments.pop("backend", "fast")
     if "noise" in given:
         arguments["noise"] = [
-            dict(zip(("channel", "p", "at"), text.split(":", 2), strict=False)) for text in given["noise"]
+            dict(zip(("channel", "p", "at"), text.split(":", 2), strict=False)) for text in arguments["noise"]
         ]
-    if "qubits" in given:
-        arguments["qubits"] = listed("--qubits", given["qubits"], int)
     return arguments
-
-
-def for_training(arguments: dict[str, Any]) -> dict[str, Any]:
-    """On plain `fast`, sampled shift gradients would cost a hundred times more."""
-    if arguments["name"] != "fast" or "shots" not in arguments or "input_gradient" in arguments:
-        return arguments
-    typer.echo(
-        "Sampling the forward pass only; --input-gradient parameter-shift samples both. Without --shots, "
-        "training only imitates them and is much quicker; `quanvo evaluate --shots` then samples.",
-        err=True,
-    )
-    return arguments | {"input_gradient": "ideal"}
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """quanvo train, evaluate and predict."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,12 +11,14 @@ from quanvo.cli.options import (
     BACKEND,
     READ,
     SETTINGS,
-    for_training,
     listed,
     read_options,
     served,
     with_options,
+    without_commas,
 )
+from quanvo.cli.quote import asking
+from quanvo.training.records.metrics import Metrics
 
 DataArgument = Annotated[str, typer.Argument(help="A UCR/UEA or image set's name, a file, or a folder")]
 RunArgument = Annotated[Path, typer.Argument(help="The --out of quanvo train")]
@@ -25,24 +28,14 @@ Seed = Annotated[int, typer.Option(min=0, help="Decides the sampling noise and t
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]+$)")
 
 
-def _approver(yes: bool) -> Any:
-    def approve(backend: Any, rehearse: Any) -> None:
-        if backend.options.provider == "ibm":
-            from quanvo.cli.quote import approve_spend
-
-            approve_spend(backend, rehearse, yes)
-
-    return approve
-
-
-def _score(scores: dict[str, Any]) -> str:
+def _score(scores: Metrics) -> str:
     if "test_rmse" in scores:
         return f"RMSE {scores['test_rmse']:.4g}"
     top5 = f" (top-5 {scores['test_top5_accuracy']:.1%})" if "test_top5_accuracy" in scores else ""
     return f"accuracy {scores['test_accuracy']:.1%}{top5}"
 
 
-def _print_result(scores: dict[str, Any]) -> None:
+def _print_result(scores: Metrics) -> None:
     usage = scores["usage"]
     typer.echo(
         f"Cost on {scores['backend']['name']}: {usage['jobs']:,} jobs, {usage['circuits']:,} circuits, "
@@ -84,7 +77,7 @@ def train(
         run = quanvo.train(
             data,
             out,
-            backend=quanvo.Backend(**for_training(arguments), seed=settings.get("seed", 0)),
+            backend=quanvo.Backend(**arguments, seed=settings.get("seed", 0)),
             test=test,
             read=read_options(read),
             init=init,
@@ -92,8 +85,8 @@ def train(
             report=report,
             overwrite=overwrite,
             device=device,
-            approve=_approver(yes),
-            **settings,
+            approve=asking(yes),
+            **without_commas(settings),
         )
     _print_result(run.metrics)
     typer.echo(f"Report: {run.folder / 'report.html'}" if report else f"Run: {run.folder}")
@@ -133,6 +126,7 @@ def evaluate(
     if repeats and not (shots or strengths):
         raise typer.BadParameter("it needs --sweep-shots or --sweep-noise", param_hint="--repeats")
     _refuse_existing(out)
+    result: Mapping[str, Any]
     with served(backend_options) as arguments:
         if shots or strengths:
             points = {
@@ -145,8 +139,8 @@ def evaluate(
             _print_sweep(result, run)
         else:
             backend = quanvo.Backend(**arguments, seed=seed)
-            result = quanvo.evaluate(run, data, backend=backend, approve=_approver(yes), **choice)
-            _print_result(result)
+            result = scores = quanvo.evaluate(run, data, backend=backend, approve=asking(yes), **choice)
+            _print_result(scores)
     if out:
         write_json(out, result)
 
@@ -184,7 +178,7 @@ def predict(
     _refuse_existing(out)
     with served(backend_options) as arguments:
         backend = quanvo.Backend(**arguments, seed=seed)
-        table = quanvo.predict(run, data, backend=backend, read=read_options(read), approve=_approver(yes))
+        table = quanvo.predict(run, data, backend=backend, read=read_options(read), approve=asking(yes))
     for column in ("id", "prediction"):  # a spreadsheet must show ids and labels, not run them
         table[column] = [
             f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in table[column]

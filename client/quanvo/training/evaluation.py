@@ -6,7 +6,7 @@ import functools
 import hashlib
 import statistics
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,8 +21,9 @@ from quanvo.training.fitting.progress import stderr_console
 from quanvo.training.preparing.study import LoadedData, Source, reading_like
 from quanvo.training.records.files import RunError, read_json, write_atomically, write_json
 from quanvo.training.records.folder import RunRecord
+from quanvo.training.records.metrics import Metrics
 from quanvo.training.records.splits import case_digests, fingerprint, subset, take
-from quanvo.training.run import Approve
+from quanvo.training.spending import Approve, Work
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.gates.seeds import derive_seed
 
@@ -66,23 +67,24 @@ def _not_learnt(cases: Cases, learnt: set[str]) -> Cases:
     return cases
 
 
-def _rehearse(model: TrainedModel, cases: Cases, stand_in: Backend) -> None:
-    set_backend(model.network, stand_in)
+def _dry_run(model: TrainedModel, cases: Cases, backend: Backend) -> None:
+    set_backend(model.network, backend)
     model.outputs(cases)
 
 
-def rehearsal_of_evaluation(
+def evaluation_work(
     run: str | Path,
+    backend: Backend,
     data: Source | None = None,
     read: ReadOptions | None = None,
     cases: int | None = None,
     seed: int = 0,
-) -> Callable[[Backend], None]:
-    """All that `evaluate` would send to its backend, as a function that writes nothing."""
+) -> Work:
+    """The jobs that `evaluate` would send to `backend`."""
     model = TrainedModel.load(run)
     chosen = subset(_held_out(Path(run), model, data, read), cases, seed)
     model.check_fits(chosen)
-    return functools.partial(_rehearse, model, chosen)
+    return Work(backend, functools.partial(_dry_run, model, chosen))
 
 
 @contextlib.contextmanager
@@ -101,8 +103,7 @@ def _running_on(
     pending = _pending(backend, folder, cases) if backend.options.provider == "ibm" else None
     if pending and pending.exists():
         backend.load_state_dict(read_json(pending))
-    if approve:
-        approve(backend, functools.partial(_rehearse, model, cases))
+    Work(backend, functools.partial(_dry_run, model, cases)).authorize(approve, stderr_console(True))
     set_backend(model.network, backend)
     if pending:
         write_json(pending, backend.state_dict())
@@ -127,13 +128,14 @@ def evaluate(
     cases: int | None = None,
     seed: int = 0,
     approve: Approve | None = None,
-) -> dict[str, Any]:
+) -> Metrics:
     """Score a run's model on `data`, by default its own test cases. `cases` and `seed` choose a subset."""
     folder, model, backend = Path(run), TrainedModel.load(run), backend or Backend()
     chosen = subset(_held_out(folder, model, data, read), cases, seed)
     with _running_on(backend, folder, model, chosen, approve):
-        scores = {f"test_{name}": value for name, value in model.score(chosen).items()}
-    return scores | {
+        scores = model.score(chosen)
+    return {
+        **scores,
         "backend": backend.options.model_dump(mode="json"),
         "usage": dataclasses.asdict(backend.usage),
     }
@@ -190,7 +192,8 @@ def sweep(
         for repeat in range(repeats if arguments.get("shots") else 1):
             arguments["seed"] = derive_seed(seed, repr(change), repeat)
             set_backend(model.network, Backend(**arguments))
-            values.append(model.score(chosen)[metric])
+            scores = model.score(chosen)
+            values.append(scores["test_accuracy"] if model.classes else scores["test_rmse"])
         return {"mean": statistics.fmean(values), "values": values}
 
     steps = track(changes, "Sweeping", console=stderr_console(progress), transient=True, disable=not progress)

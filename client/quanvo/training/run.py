@@ -2,9 +2,9 @@
 
 import dataclasses
 import time
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from rich.console import Console
 
@@ -13,21 +13,25 @@ from quanvo.data import ReadOptions
 from quanvo.training.fitting.loop import Trainer
 from quanvo.training.fitting.model import TrainedModel
 from quanvo.training.fitting.progress import shown_steps, stderr_console
-from quanvo.training.preparing.study import LoadedData, Source, Study, asked_for, reading_like
-from quanvo.training.records.files import RunError, read_header, read_json, write_json
-from quanvo.training.records.folder import clear, locked, run_to_continue, run_to_spare
-
-# Given a backend and a function that does the remaining work on any backend, it raises to refuse the spend.
-Approve = Callable[[Backend, Callable[[Backend], None]], None]
+from quanvo.training.preparing.study import Source, Study, prepare_run
+from quanvo.training.records.files import RunError, read_json, write_json
+from quanvo.training.records.folder import clear, interrupted_run, locked, run_to_continue
+from quanvo.training.records.metrics import Metrics
+from quanvo.training.records.settings import Settings
+from quanvo.training.spending import Approve, Work
 
 _CHECKPOINT_SECONDS = 2.0
 _CHECKPOINT_SHARE = 0.02  # of the run's time, for models that are slow to write
+_FORWARD_ONLY = (
+    "Sampling the forward pass only; --input-gradient parameter-shift samples both. Without --shots, "
+    "training only imitates them and is much quicker; `quanvo evaluate --shots` then samples."
+)
 
 
 @dataclasses.dataclass(frozen=True)
 class Run:
     folder: Path
-    metrics: dict[str, Any]
+    metrics: Metrics
 
     @property
     def model(self) -> TrainedModel:
@@ -55,66 +59,57 @@ def train(
     `settings` are the fields of `Settings`, and `init` is the folder of a run to fine-tune. The same call
     again resumes an unfinished run, and returns a finished one at once.
     """
-    given = {name: value for name, value in settings.items() if value is not None}
-    backend = backend or Backend(seed=given.get("seed", 0))
-    if init:
-        read = reading_like(init, TrainedModel.load(init), data, read)
-    asked = asked_for(given, backend.options, init)
-    loaded, console = LoadedData.of(data, read, test), stderr_console(progress)
-    folder = Path(out or Path("runs", loaded.dataset.name))
+    asked, console = Settings.given(**settings), stderr_console(progress)
+    study = prepare_run(data, asked, backend or Backend(seed=asked.seed), test=test, read=read, init=init)
+    folder = Path(out or Path("runs", study.record.data.name))
     if init and Path(init).resolve() == folder.resolve():
         raise RunError(f"fine-tuning would replace the model in {folder}. Choose another --out.")
 
     with locked(folder):
-        record = (run_to_spare if overwrite else run_to_continue)(folder, asked, loaded.record.fingerprint)
-        checkpoint = folder / "checkpoint.safetensors"  # it stays until the call's last step is done
-        study = Study(record, loaded.pool) if record else Study.prepare(loaded, given, backend.options, init)
+        stored = (interrupted_run if overwrite else run_to_continue)(folder, study.record)
+        study = dataclasses.replace(study, record=stored or study.record)
         console.print(*study.record.remarks(), sep="\n")
-        if record and (folder / "metrics.json").exists():
-            console.print(
-                f"{folder} holds this run's result{'' if overwrite else '; --overwrite trains it again'}."
-            )
-            metrics = read_json(folder / "metrics.json")
+        if stored and (folder / "metrics.json").exists():
+            again = "" if overwrite else "; --overwrite trains it again"
+            console.print(f"{folder} holds this run's result{again}.")
         else:
-            warn_if_unused(backend, study.record.settings.has_circuits, "has no quantum layer")
-            trainer = study.trainer(backend, device)
-            if record:
-                trainer.restore(checkpoint)
-                console.print(f"Resuming at step {trainer.step} of {trainer.total_steps}.")
-            if approve:
-                approve(backend, rehearsal(study, checkpoint if record else None))
-            if not record:
-                clear(folder)
-                trainer.save(checkpoint)  # the run's id must outlive the first paid job
-                study.record.write(folder)
-            _finish(trainer, checkpoint, "Training", console)
-            trainer.model.save(folder)
-            metrics = _metrics(study, trainer)
-            write_json(folder / "metrics.json", metrics)
-
-        if controls is None:
-            controls = loaded.dataset.kind == "series" and not init
-        if controls:
-            _run_controls(study, metrics, folder, device, console)
+            warn_if_unused(study.backend, study.record.settings.has_circuits, "has no quantum layer")
+            if backend and study.backend.options.input_gradient != backend.options.input_gradient:
+                console.print(_FORWARD_ONLY)
+            _train(study, folder, bool(stored), device, approve, console)
+        metrics = cast(Metrics, read_json(folder / "metrics.json"))
+        if study.record.preparation.kind == "series" and not init if controls is None else controls:
+            _train_controls(study, metrics, folder, device, console)
         if report:
             from quanvo.training.reporting.report import write_report
 
             write_report(folder)
-        checkpoint.unlink(missing_ok=True)
+        (folder / "checkpoint.safetensors").unlink(missing_ok=True)  # it marks the call as unfinished
     return Run(folder, metrics)
 
 
-def rehearsal(study: Study, checkpoint: Path | None = None) -> Callable[[Backend], None]:
-    """All that a run still has to send to its backend, as a function that writes nothing."""
-
-    def rehearse(backend: Backend) -> None:
-        trainer = study.trainer(backend)
-        if checkpoint:
-            trainer.step = read_header(checkpoint)["step"]
-        trainer.finish()
-        study.score(trainer)
-
-    return rehearse
+def _train(
+    study: Study, folder: Path, resuming: bool, device: str, approve: Approve | None, console: Console
+) -> None:
+    """Train and test the run's own model, and write it and its metrics."""
+    trainer, checkpoint = study.trainer(device), folder / "checkpoint.safetensors"
+    if resuming:
+        trainer.restore(checkpoint)
+        console.print(f"Resuming at step {trainer.step} of {trainer.total_steps}.")
+    Work(study.backend, partial(study.dry_run, from_step=trainer.step)).authorize(approve, console)
+    if not resuming:
+        clear(folder)
+        trainer.save(checkpoint)  # the run's id must outlive the first paid job
+        study.record.write(folder)
+    _finish(trainer, checkpoint, "Training", console)
+    trainer.model.save(folder)
+    metrics: Metrics = {
+        "test_confusion": None,
+        "backend": study.backend.options.model_dump(mode="json"),
+        "controls": {"constant": study.score_of_a_constant()} if study.record.split.test else {},
+        "classes": list(trainer.model.classes),
+    }
+    write_json(folder / "metrics.json", metrics | study.score(trainer))
 
 
 def _finish(trainer: Trainer, checkpoint: Path, title: str, console: Console) -> None:
@@ -130,28 +125,14 @@ def _finish(trainer: Trainer, checkpoint: Path, title: str, console: Console) ->
         raise
 
 
-def _metrics(study: Study, trainer: Trainer) -> dict[str, Any]:
-    scores = study.score(trainer)
-    history, confusion = scores.pop("history"), scores.pop("test_confusion", None)
-    return scores | {
-        "backend": trainer.backend.options.model_dump(mode="json"),
-        "controls": {"constant": study.score_of_a_constant()} if study.record.split.test else {},
-        "classes": list(trainer.model.classes),
-        "test_confusion": confusion,
-        "history": history,
-    }
-
-
-def _run_controls(study: Study, metrics: dict[str, Any], folder: Path, device: str, console: Console) -> None:
-    """Controls start from scratch and run exactly, in this process, whatever the run's backend."""
-    for name, changes in study.controls().items():
+def _train_controls(study: Study, metrics: Metrics, folder: Path, device: str, console: Console) -> None:
+    for name, control in study.controls().items():
         if name in metrics["controls"]:
             continue
-        checkpoint = folder / f"checkpoint-{name}.safetensors"
-        trainer = Study(study.record, study.pool).trainer(Backend(), device, **changes)
+        trainer, checkpoint = control.trainer(device), folder / f"checkpoint-{name}.safetensors"
         if checkpoint.exists():
             trainer.restore(checkpoint)
         _finish(trainer, checkpoint, f"Control ({name})", console)
-        metrics["controls"][name] = study.score(trainer)
+        metrics["controls"][name] = control.score(trainer)
         write_json(folder / "metrics.json", metrics)
         checkpoint.unlink(missing_ok=True)

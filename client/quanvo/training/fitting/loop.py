@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -18,10 +17,11 @@ from quanvo.training.fitting.augmenting import shifted_images, shifted_series
 from quanvo.training.fitting.model import TrainedModel
 from quanvo.training.fitting.optimizing import Schedule, build_optimizer, freeze
 from quanvo.training.fitting.shot_noise import imitated_shots
-from quanvo.training.records.files import RunError, read_tensors, write_tensors
+from quanvo.training.records.files import Diverged, read_tensors, write_tensors
+from quanvo.training.records.metrics import Epoch
 from quanvo.training.records.splits import mixed_rows, take
 from quanvo_circuits.contract.arrays import Array
-from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.errors import NotFinite
 from quanvo_circuits.gates.seeds import derive_seed
 
 _POINTS_ON_A_CURVE = 20
@@ -42,7 +42,7 @@ class Trainer:
         if settings.max_steps is not None:
             self.total_steps = min(self.total_steps, settings.max_steps)
         self.step, self.seconds = 0, 0.0
-        self.history: list[dict[str, Any]] = []
+        self.history: list[Epoch] = []
         self._sums = [0.0, 0.0, 0.0]  # this epoch's cases, loss and hits
         self._best_weights: dict[str, torch.Tensor] = {}
         set_backend(model.network, backend)
@@ -128,8 +128,8 @@ class Trainer:
             x = shifted_series(x, lengths[0] if lengths else None, self._settings.embed_stride)
         try:
             outputs = model.network(x, *lengths)
-        except InvalidRequest as error:  # the data are finite, so the network made what a circuit refuses
-            raise self._diverged() if "finite" in str(error) else error from None
+        except NotFinite as error:  # the data are finite, so the network made what a circuit refuses
+            raise self._diverged() from error
         loss = model.loss(outputs, targets, self._settings.label_smoothing)
         if not math.isfinite(value := loss.item()):
             raise self._diverged()
@@ -141,13 +141,13 @@ class Trainer:
         hits = (outputs.argmax(1) == targets).sum().item() if model.classes else 0
         self._sums = [a + b for a, b in zip(self._sums, (len(rows), value * len(rows), hits), strict=True)]
 
-    def _diverged(self) -> RunError:
-        return RunError(f"the network's values overflowed at step {self.step + 1}. Lower the learning rate.")
+    def _diverged(self) -> Diverged:
+        return Diverged(f"the network's values overflowed at step {self.step + 1}. Lower the learning rate.")
 
     def _end_epoch(self) -> None:
         (cases, loss, hits), self._sums = self._sums, [0.0, 0.0, 0.0]
         epoch, rate = len(self.history) + 1, self._optimizer.param_groups[0]["lr"]
-        record = {"epoch": epoch, "learning_rate": rate, "train_loss": loss / cases}
+        record: Epoch = {"epoch": epoch, "learning_rate": rate, "train_loss": loss / cases}
         if self.model.classes:
             record["train_accuracy"] = hits / cases
         costly = self._settings.refit_cases and self._settings.schedule != "plateau"
@@ -156,9 +156,11 @@ class Trainer:
             self._refit()
             self.model.network.eval()
             scores = self.model.score(self._validation)
-            record |= {
-                f"validation_{name}": scores[name] for name in ("loss", "accuracy", "rmse") if name in scores
-            }
+            record["validation_loss"] = scores["test_loss"]
+            if self.model.classes:
+                record["validation_accuracy"] = scores["test_accuracy"]
+            else:
+                record["validation_rmse"] = scores["test_rmse"]
         self.history.append(record)
         if self._settings.keep == "best" and "validation_loss" in record and self.kept_epoch == epoch:
             self._best_weights = {name: w.clone() for name, w in self.model.network.state_dict().items()}

@@ -13,6 +13,7 @@ from quanvo.data.arrays import as_images
 from quanvo.models.fqn import FCN, FQN
 from quanvo.models.lengths import zero_past
 from quanvo.training.records.files import RunError, read_json, read_tensors, write_json, write_tensors
+from quanvo.training.records.metrics import Scores
 from quanvo.training.records.preparation import Preparation
 from quanvo.training.records.settings import FQN_FIELDS, Settings
 from quanvo_circuits.contract.arrays import Array
@@ -169,14 +170,14 @@ class TrainedModel:
             raise RunError("a regression model has no class probabilities; use predict")
         return self.outputs(self._as_cases(x)).double().softmax(1).numpy()
 
-    def score(self, cases: Cases) -> dict[str, Any]:
+    def score(self, cases: Cases) -> Scores:
         targets = self.targets(cases)  # before the circuits run, since an unknown label is an error
         outputs = self.outputs(cases)
         from quanvo.training.fitting import (
             scores,  # scikit-learn is slow to import, and predicting does without
         )
 
-        found = {"cases": len(cases), "loss": self.loss(outputs, targets).item()}
+        found: Scores = {"test_cases": len(cases), "test_loss": self.loss(outputs, targets).item()}
         if self.classes:
             return found | scores.classification_scores(targets.numpy(), outputs.numpy())
         return found | scores.regression_scores(np.asarray(cases.y), self.decode(outputs))

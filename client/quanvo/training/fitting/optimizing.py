@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from quanvo.nn import QuantumPool2d, Quanv1d
+from quanvo.training.records.metrics import Epoch
 from quanvo.training.records.settings import Settings
 from quanvo_circuits.contract.errors import InvalidRequest
 
@@ -63,7 +64,7 @@ class Schedule:
             optimizer, factor=settings.decay, patience=_PLATEAU_PATIENCE, threshold=_PLATEAU_THRESHOLD
         )
 
-    def prepare(self, step: int, history: list[dict[str, Any]]) -> None:
+    def prepare(self, step: int, history: list[Epoch]) -> None:
         settings, total = self._settings, self._total_steps
         if settings.schedule == "plateau":
             for epoch in history[self._plateau.last_epoch :]:

@@ -1,26 +1,27 @@
 """A model's scores, from its outputs and the truth."""
 
-from typing import Any
-
 import numpy as np
 from scipy import stats
 from sklearn import metrics
 
+from quanvo.training.records.metrics import Scores
 from quanvo_circuits.contract.arrays import Array
 
 
-def classification_scores(truth: Array, outputs: Array) -> dict[str, Any]:
+def classification_scores(truth: Array, outputs: Array) -> Scores:
     """`truth` holds class numbers, and `outputs` has a column for each class."""
     classes, chosen = np.arange(outputs.shape[1]), outputs.argmax(1)
     accuracy = metrics.accuracy_score(truth, chosen)
-    scores = {
-        "accuracy": accuracy,
-        "accuracy_std_error": (accuracy * (1 - accuracy) / len(truth)) ** 0.5,
-        "balanced_accuracy": metrics.recall_score(truth, chosen, labels=np.unique(truth), average="macro"),
+    scores: Scores = {
+        "test_accuracy": accuracy,
+        "test_accuracy_std_error": (accuracy * (1 - accuracy) / len(truth)) ** 0.5,
+        "test_balanced_accuracy": metrics.recall_score(
+            truth, chosen, labels=np.unique(truth), average="macro"
+        ),
     }
     if len(classes) > 5:
-        scores["top5_accuracy"] = metrics.top_k_accuracy_score(truth, outputs, k=5, labels=classes)
-    return scores | {"confusion": metrics.confusion_matrix(truth, chosen, labels=classes).tolist()}
+        scores["test_top5_accuracy"] = metrics.top_k_accuracy_score(truth, outputs, k=5, labels=classes)
+    return scores | {"test_confusion": metrics.confusion_matrix(truth, chosen, labels=classes).tolist()}
 
 
 def accuracy_interval(confusion: list[list[int]]) -> tuple[float, float]:
@@ -28,9 +29,9 @@ def accuracy_interval(confusion: list[list[int]]) -> tuple[float, float]:
     return stats.binomtest(np.trace(confusion), np.sum(confusion)).proportion_ci(method="wilson")
 
 
-def regression_scores(truth: Array, predicted: Array) -> dict[str, Any]:
+def regression_scores(truth: Array, predicted: Array) -> Scores:
     return {
-        "rmse": metrics.root_mean_squared_error(truth, predicted),
-        "mae": metrics.mean_absolute_error(truth, predicted),
-        "r2": metrics.r2_score(truth, predicted) if np.ptp(truth) else None,
+        "test_rmse": metrics.root_mean_squared_error(truth, predicted),
+        "test_mae": metrics.mean_absolute_error(truth, predicted),
+        "test_r2": metrics.r2_score(truth, predicted) if np.ptp(truth) else None,
     }

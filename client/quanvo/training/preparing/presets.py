@@ -1,6 +1,6 @@
 """The FQN paper's settings for its 20 data sets: Table 4, and appendix D's learning rates."""
 
-from typing import Any
+from quanvo.training.records.settings import Settings
 
 _FIELDS = (
     "batch_size",
@@ -34,10 +34,10 @@ _TABLE = {
     "FingerMovements": (64, 0.01, 0.75, 5, 2, 16, 3, 4),
     "MotorImagery": (16, 0.01, 0.9, 3, 25, 16, 3, 3),
 }
-FQN_PRESETS: dict[str, dict[str, Any]] = {
-    name: {"preset": name, **dict(zip(_FIELDS, row, strict=True))} for name, row in _TABLE.items()
+FQN_PRESETS = {
+    name: Settings.given(preset=name, **dict(zip(_FIELDS, row, strict=True))) for name, row in _TABLE.items()
 }
 
 
-def fqn_preset(name: str) -> dict[str, Any] | None:
+def fqn_preset(name: str) -> Settings | None:
     return next((preset for known, preset in FQN_PRESETS.items() if known.lower() == name.lower()), None)

@@ -1,9 +1,9 @@
-"""One model on one split of the data: prepared, trained and scored."""
+"""Preparing a run: its data, settings and split, and from those its trainer and its scores."""
 
 import collections
 import dataclasses
 from pathlib import Path
-from typing import Any, Self, TypedDict
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,8 +11,9 @@ from quanvo._backend import Backend
 from quanvo.data import Cases, DataError, Dataset, ReadOptions, load
 from quanvo.training.fitting.loop import Trainer
 from quanvo.training.fitting.model import TrainedModel
-from quanvo.training.preparing.defaults import choose_settings
+from quanvo.training.preparing.defaults import choose_settings, training_backend
 from quanvo.training.records.folder import DataRecord, RunRecord
+from quanvo.training.records.metrics import Metrics
 from quanvo.training.records.preparation import Preparation
 from quanvo.training.records.settings import Settings
 from quanvo.training.records.splits import (
@@ -29,6 +30,7 @@ from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.options import BackendOptions
 
 Source = str | Path | Dataset
+_SPLIT_FIELDS = {"resplit", "test_share", "validation", "test_on_copies"}
 _FILE_FORMAT = ("header", "decimal", "encoding", "sheet", "channels_last")
 
 
@@ -74,37 +76,124 @@ def reading_like(
     return model.preparation.reading(read)
 
 
-def asked_for(given: dict[str, Any], backend: BackendOptions, init: str | Path | None) -> dict[str, Any]:
+@dataclasses.dataclass(frozen=True)
+class Study:
+    """A run that is ready to train. `prepare_run` makes it."""
+
+    record: RunRecord
+    pool: Cases
+    backend: Backend
+    start: TrainedModel | None = None  # the model that is being fine-tuned
+
+    def trainer(self, device: str = "cpu") -> Trainer:
+        """A trainer at step 0."""
+        record = self.record
+        model = TrainedModel(record.settings, record.preparation)
+        if self.start:
+            model.network.load_state_dict(self.start.network.state_dict())
+        try:
+            model.network.to(device)
+        except (RuntimeError, AssertionError) as error:  # torch without CUDA asserts
+            raise InvalidRequest("device", f"torch cannot use {device!r}: {error}") from error
+        validates = record.split.validation and self.backend.options.provider != "ibm"
+        validation = take(self.pool, record.split.validation) if validates else None
+        return Trainer(model, self.backend, take(self.pool, record.split.train), validation)
+
+    def dry_run(self, backend: Backend, from_step: int = 0) -> None:
+        """Send `backend` the jobs of training and testing, and keep nothing."""
+        trainer = dataclasses.replace(self, backend=backend).trainer()
+        trainer.step = from_step
+        trainer.finish()
+        self.score(trainer)
+
+    def test_cases(self) -> Cases:
+        settings = self.record.settings
+        return subset(take(self.pool, self.record.split.test), settings.test_cases, settings.seed)
+
+    def score(self, trainer: Trainer) -> Metrics:
+        """Test a trainer's finished model."""
+        model, test = trainer.model, self.test_cases()
+        return {
+            **(model.score(test) if len(test) else {}),
+            "parameters": sum(w.numel() for w in model.network.parameters() if w.requires_grad),
+            "kept_epoch": trainer.kept_epoch,
+            "seconds": trainer.seconds,
+            "usage": dataclasses.asdict(trainer.backend.usage),
+            "history": trainer.history,
+        }
+
+    def score_of_a_constant(self) -> Metrics:
+        """What the commonest training class, or the mean training target, scores on the test cases."""
+        known, truth = np.asarray(self.pool.y)[list(self.record.split.train)], self.test_cases().y
+        if self.record.preparation.classes:
+            return {"test_accuracy": float(np.mean(truth == collections.Counter(known).most_common(1)[0][0]))}
+        return {"test_rmse": float(np.sqrt(np.mean((truth - known.mean()) ** 2)))}
+
+    def controls(self) -> dict[str, "Study"]:
+        """The runs to compare this one with. They start from scratch, and run exactly in this process."""
+        record, settings = self.record, self.record.settings.replace(last_layers=None)
+        if not record.split.test or not settings.has_circuits:
+            return {}
+        controls = {
+            "classical": settings | (Settings(every=None) if settings.every else Settings(model="fcn")),
+            "frozen": settings | Settings(freeze_quantum=True),
+        }
+        return {name: Study(record.replace(settings=s), self.pool, Backend()) for name, s in controls.items()}
+
+
+def prepare_run(
+    data: Source,
+    asked: Settings,
+    backend: Backend,
+    *,
+    test: str | Path | None = None,
+    read: ReadOptions | None = None,
+    init: str | Path | None = None,
+) -> Study:
+    """Read the data, and choose all that `asked` and `backend` leave open. Nothing runs or is written.
+
+    The arguments are those of `quanvo.train`, which starts here, as do quotes and the estimators.
+    """
+    start, earlier = (TrainedModel.load(init), RunRecord.read(Path(init))) if init else (None, None)
+    loaded = LoadedData.of(data, reading_like(init, start, data, read) if init and start else read, test)
+    backend, wanted = training_backend(backend), Settings(resplit=False) | asked if test else asked
+    settings = choose_settings(wanted, loaded.dataset, backend.options, start.settings if start else None)
+    if earlier and earlier.data.fingerprint == loaded.record.fingerprint:
+        asked.refuse_changes(earlier.settings, _SPLIT_FIELDS, "on the same data keeps the split")
+        held_out = _HeldOut(earlier.split, earlier.learnt, earlier.copies, earlier.untested)
+    else:
+        held_out = _new_split(loaded, settings, earlier)
+    if asked.keep == "best" and (not held_out.split.validation or backend.options.provider == "ibm"):
+        raise InvalidRequest("keep", "'best' goes by validation, and this run has none", "Use 'last'.")
+    record = RunRecord(
+        asked=_identity(asked, backend.options, init),
+        data=loaded.record,
+        settings=settings,
+        preparation=_preparation(loaded, held_out.split, settings, start),
+        shares_subjects=shares_subjects(loaded.pool, held_out.split),
+        **held_out._asdict(),
+    )
+    return Study(record, loaded.pool, backend, start)
+
+
+def _identity(asked: Settings, backend: BackendOptions, init: str | Path | None) -> dict[str, Any]:
     """What makes two commands the same run. A checkpoint has the noise's seed, and a cap changes nothing."""
     options = backend.model_dump(
         mode="json", exclude_defaults=True, exclude={"name", "seed", "max_qpu_seconds"}
     )
-    settings = Settings.parse(given).model_dump(mode="json", exclude_unset=True)
-    asked = {"seed": 0, **settings, "backend": backend.name, **options}
+    identity = {"seed": 0, **asked.model_dump(mode="json", exclude_unset=True), "backend": backend.name}
     if init:
-        asked["init"] = f"a model with the weights {TrainedModel.digest(init)}"  # wherever its folder is now
-    return asked
+        identity["init"] = f"a model with the weights {TrainedModel.digest(init)}"  # wherever it is now
+    return identity | options
 
 
-class _HeldOut(TypedDict):
+class _HeldOut(NamedTuple):
     """The fields of a `RunRecord` that say what is tested."""
 
     split: Split
     learnt: tuple[str, ...]
     copies: int
     untested: tuple[str, ...]
-
-
-def _kept_split(earlier: RunRecord, given: dict[str, Any]) -> _HeldOut:
-    for field in ("resplit", "test_share", "validation", "test_on_copies"):
-        if field in given and given[field] != (then := getattr(earlier.settings, field)):
-            problem = f"the saved run has {then!r}, got {given[field]!r}"
-            raise InvalidRequest(
-                field, problem, "Fine-tuning on the same data keeps the split; leave this out."
-            )
-    return _HeldOut(
-        split=earlier.split, learnt=earlier.learnt, copies=earlier.copies, untested=earlier.untested
-    )
 
 
 def _new_split(data: LoadedData, settings: Settings, earlier: RunRecord | None) -> _HeldOut:
@@ -114,105 +203,22 @@ def _new_split(data: LoadedData, settings: Settings, earlier: RunRecord | None) 
     new = tuple(row for row in split.test if digests[row] not in learnt)
     scored, y = split.test if settings.test_on_copies else new, np.asarray(data.pool.y)
     lost = np.setdiff1d(y, y[list(scored)]).tolist() if data.dataset.classes and split.test else ()
-    return {
-        "split": split.replace(test=scored),
-        "untested": tuple(lost),
-        "learnt": tuple(sorted(learnt)),
-        "copies": len(split.test) - len(new),
-    }
+    return _HeldOut(
+        split.replace(test=scored), tuple(sorted(learnt)), len(split.test) - len(new), tuple(lost)
+    )
 
 
-@dataclasses.dataclass(frozen=True)
-class Study:
-    record: RunRecord
-    pool: Cases
-    start: TrainedModel | None = None  # the model that is being fine-tuned
-
-    @classmethod
-    def prepare(
-        cls, data: LoadedData, given: dict[str, Any], backend: BackendOptions, init: str | Path | None = None
-    ) -> Self:
-        dataset, pool = data.dataset, data.pool
-        start = TrainedModel.load(init) if init else None
-        own_test = {"resplit": False} if data.record.test else {}
-        settings = choose_settings(own_test | given, dataset, backend, start.settings if start else None)
-        earlier = RunRecord.read(Path(init)) if init else None
-        if earlier and earlier.data.fingerprint == data.record.fingerprint:
-            held_out = _kept_split(earlier, given)
-        else:
-            held_out = _new_split(data, settings, earlier)
-        split = held_out["split"]
-        if given.get("keep") == "best" and (not split.validation or backend.provider == "ibm"):
-            raise InvalidRequest("keep", "'best' goes by validation, and this run has none", "Use 'last'.")
-        if start:
-            start.check_fits(pool)
-            start.targets(pool)
-            preparation = start.preparation
-        else:
-            train = take(pool, split.train)
-            if dataset.classes and len(labels := set(np.asarray(train.y).tolist())) < 2:
-                raise DataError(
-                    f"every training case has the label {labels.pop()!r}; two classes or more are needed"
-                )
-            before_splitting = pool if settings.resplit else dataset.train
-            normalised_on = before_splitting if settings.recipe == "paper" else train
-            preparation = Preparation.fit(dataset, train, settings, normalised_on)
-        record = RunRecord(
-            asked=asked_for(given, backend, init),
-            data=data.record,
-            settings=settings,
-            preparation=preparation,
-            shares_subjects=shares_subjects(pool, split),
-            **held_out,
-        )
-        return cls(record, pool, start)
-
-    def trainer(self, backend: Backend, device: str = "cpu", **changes: Any) -> Trainer:
-        """A trainer at step 0. `changes` replace some of the settings."""
-        record = self.record
-        model = TrainedModel(record.settings.replace(**changes), record.preparation)
-        if self.start:
-            model.network.load_state_dict(self.start.network.state_dict())
-        try:
-            model.network.to(device)
-        except (RuntimeError, AssertionError) as error:  # torch without CUDA asserts
-            raise InvalidRequest("device", f"torch cannot use {device!r}: {error}") from error
-        validates = record.split.validation and backend.options.provider != "ibm"
-        validation = take(self.pool, record.split.validation) if validates else None
-        return Trainer(model, backend, take(self.pool, record.split.train), validation)
-
-    def test_cases(self) -> Cases:
-        settings = self.record.settings
-        return subset(take(self.pool, self.record.split.test), settings.test_cases, settings.seed)
-
-    def score(self, trainer: Trainer) -> dict[str, Any]:
-        """Test a trainer's finished model."""
-        model, test = trainer.model, self.test_cases()
-        scores = {f"test_{name}": value for name, value in model.score(test).items()} if len(test) else {}
-        return scores | {
-            "parameters": sum(
-                weight.numel() for weight in model.network.parameters() if weight.requires_grad
-            ),
-            "kept_epoch": trainer.kept_epoch,
-            "seconds": trainer.seconds,
-            "usage": dataclasses.asdict(trainer.backend.usage),
-            "history": trainer.history,
-        }
-
-    def score_of_a_constant(self) -> dict[str, float]:
-        """What the commonest training class, or the mean training target, scores on the test cases."""
-        known, truth = np.asarray(self.pool.y)[list(self.record.split.train)], self.test_cases().y
-        if self.record.preparation.classes:
-            return {"test_accuracy": float(np.mean(truth == collections.Counter(known).most_common(1)[0][0]))}
-        return {"test_rmse": float(np.sqrt(np.mean((truth - known.mean()) ** 2)))}
-
-    def controls(self) -> dict[str, dict[str, Any]]:
-        """Each control's changes to the settings."""
-        settings, on_all_layers = self.record.settings, {"last_layers": None}
-        if not self.record.split.test or not settings.has_circuits:
-            return {}
-        classical = {"every": None} if settings.every else {"model": "fcn"}
-        return {
-            "classical": on_all_layers | classical,
-            "frozen": on_all_layers | {"freeze_quantum": True},
-        }
+def _preparation(
+    data: LoadedData, split: Split, settings: Settings, start: TrainedModel | None
+) -> Preparation:
+    dataset, train = data.dataset, take(data.pool, split.train)
+    if start:
+        start.check_fits(data.pool)
+        start.targets(data.pool)  # which refuses a label that the model does not know
+        return start.preparation
+    if dataset.classes and len(labels := set(np.asarray(train.y).tolist())) < 2:
+        raise DataError(f"every training case has the label {labels.pop()!r}; two classes or more are needed")
+    before_splitting = data.pool if settings.resplit else dataset.train
+    return Preparation.fit(
+        dataset, train, settings, before_splitting if settings.recipe == "paper" else train
+    )

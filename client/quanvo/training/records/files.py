@@ -1,9 +1,8 @@
 """Versioned files that are either whole or absent."""
 
-import contextlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,10 @@ class RunError(QuanvoError):
     """A run's folder cannot be used as asked, or its training failed."""
 
 
+class Diverged(RunError):
+    """The network's values overflowed in training, which a lower learning rate usually mends."""
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     partial = path.with_name(f".{path.name}.partial")
     try:
@@ -32,7 +35,7 @@ def write_atomically(path: Path, content: bytes) -> None:
         raise RunError(f"cannot write {path}: {error.strerror}") from error
 
 
-def _encode(record: dict[str, Any], indent: int | None = None) -> str:
+def _encode(record: Mapping[str, Any], indent: int | None = None) -> str:
     return json.dumps({"format": FORMAT, **record}, indent=indent)
 
 
@@ -43,7 +46,7 @@ def _decode(text: str, path: Path) -> dict[str, Any]:
     return record
 
 
-def write_json(path: Path, record: dict[str, Any], indent: int | None = 1) -> None:
+def write_json(path: Path, record: Mapping[str, Any], indent: int | None = 1) -> None:
     write_atomically(path, f"{_encode(record, indent)}\n".encode())
 
 
@@ -61,22 +64,10 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], record: dict[str, Any]
     write_atomically(path, safetensors.torch.save(copies, {"quanvo": _encode(record)}))
 
 
-@contextlib.contextmanager
-def _opened_tensors(path: Path) -> Iterator[tuple[Any, dict[str, Any]]]:
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     try:
         with safetensors.safe_open(path, "pt") as file:
-            yield file, _decode(file.metadata()["quanvo"], path)
+            names, record = file.keys(), _decode(file.metadata()["quanvo"], path)
+            return {name: file.get_tensor(name).clone() for name in names}, record
     except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
         raise RunError(f"cannot read {path}: {error}") from error
-
-
-def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    with _opened_tensors(path) as (file, record):
-        names = file.keys()
-        return {name: file.get_tensor(name).clone() for name in names}, record
-
-
-def read_header(path: Path) -> dict[str, Any]:
-    """The record of `read_tensors`, without loading a tensor."""
-    with _opened_tensors(path) as (_, record):
-        return record

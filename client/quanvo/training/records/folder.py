@@ -8,7 +8,7 @@ from typing import Any, Self
 import filelock
 
 from quanvo.data.errors import listed
-from quanvo.training.records.files import RunError, read_header, read_json, write_json
+from quanvo.training.records.files import RunError, read_json, read_tensors, write_json
 from quanvo.training.records.preparation import Preparation
 from quanvo.training.records.settings import Settings
 from quanvo.training.records.splits import Split
@@ -91,7 +91,7 @@ class RunRecord(Value):
         return lines
 
 
-def run_to_continue(folder: Path, asked: dict[str, Any], fingerprint: str) -> RunRecord | None:
+def run_to_continue(folder: Path, wanted: RunRecord) -> RunRecord | None:
     """The folder's run if it is this very one, None if the folder is free, and otherwise an error."""
     remedy = "Choose another --out, or replace it with --overwrite."
     record = RunRecord.read(folder)
@@ -101,20 +101,22 @@ def run_to_continue(folder: Path, asked: dict[str, Any], fingerprint: str) -> Ru
         if taken:
             raise RunError(f"{folder} already holds {taken[0]}. {remedy}")
         return None
-    if record.data.fingerprint != fingerprint:
+    if record.data.fingerprint != wanted.data.fingerprint:
         raise RunError(f"{folder} holds a run on other data. {remedy}")
-    for name in sorted(asked.keys() | record.asked.keys()):
-        then, now = (repr(side[name]) if name in side else "the default" for side in (record.asked, asked))
+    for name in sorted(wanted.asked.keys() | record.asked.keys()):
+        then, now = (
+            repr(run.asked[name]) if name in run.asked else "the default" for run in (record, wanted)
+        )
         if then != now:
             raise RunError(f"{folder} holds another run: its {name} is {then}, not {now}. {remedy}")
     return record
 
 
-def run_to_spare(folder: Path, asked: dict[str, Any], fingerprint: str) -> RunRecord | None:
+def interrupted_run(folder: Path, wanted: RunRecord) -> RunRecord | None:
     """This very run, if it was interrupted. Overwriting that would pay for its jobs again."""
     with contextlib.suppress(QuanvoError):
-        read_header(folder / "checkpoint.safetensors")
-        return run_to_continue(folder, asked, fingerprint)
+        read_tensors(folder / "checkpoint.safetensors")
+        return run_to_continue(folder, wanted)
     return None
 
 

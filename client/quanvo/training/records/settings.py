@@ -1,9 +1,10 @@
 """Everything that decides a run's result, apart from its data and backend."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
+from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.values import Value
 
 SERIES_MODELS = ("fqn", "fcn")
@@ -14,7 +15,8 @@ BACKBONE_FIELDS = {"every", "unit"}
 class Settings(Value):
     """Each field is an argument of `quanvo.train` and an option of `quanvo train`.
 
-    What a user leaves out comes from `defaults.choose_settings`, and only failing that from here.
+    Settings know which of their fields were given, and `a | b` lets those given in `b` override `a`. What a
+    user leaves out comes from `defaults.choose_settings`, and only failing that from here.
     """
 
     model: str = Field(
@@ -65,6 +67,21 @@ class Settings(Value):
     seed: int = Field(
         0, ge=0, lt=2**63, description="Decides the split, the weights and the noise; 0 by default"
     )
+
+    @classmethod
+    def given(cls, **values: object) -> Self:
+        """Validate a user's arguments, in which None stands for one that is left out."""
+        return cls.parse({name: value for name, value in values.items() if value is not None})
+
+    def __or__(self, other: "Settings") -> Self:
+        return self.replace(**{name: getattr(other, name) for name in other.model_fields_set})
+
+    def refuse_changes(self, saved: "Settings", fields: set[str], reason: str) -> None:
+        """Raise if one of `fields` is given, and differs from that of the `saved` run being fine-tuned."""
+        for field in sorted(fields & self.model_fields_set):
+            if (now := getattr(self, field)) != (then := getattr(saved, field)):
+                problem = f"the saved run has {then!r}, got {now!r}"
+                raise InvalidRequest(field, problem, f"Fine-tuning {reason}; leave this out.")
 
     @property
     def has_circuits(self) -> bool:
