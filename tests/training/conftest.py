@@ -34,7 +34,15 @@ def data(write_data):
 @pytest.fixture
 def quick():
     """Arguments of `quanvo.train` for a run that takes no time."""
-    return {"dim": 4, "depth": 1, "epochs": 2, "controls": False, "report": False, "progress": False}
+    return {
+        "recipe": "robust",
+        "dim": 4,
+        "depth": 1,
+        "epochs": 2,
+        "controls": False,
+        "report": False,
+        "progress": False,
+    }
 
 
 @pytest.fixture

@@ -5,16 +5,16 @@ from quanvo.training.fitting.augmenting import shifted_images, shifted_series
 
 
 def test_images_are_only_shifted_and_mirrored():
-    torch.manual_seed(0)
+    generator = torch.Generator().manual_seed(0)
     image = torch.arange(1.0, 65).view(1, 1, 8, 8)
     padded = functional.pad(image[0, 0], (1, 1, 1, 1))
     crops = [padded[row : row + 8, column : column + 8] for row in range(3) for column in range(3)]
-    seen = shifted_images(image.expand(200, 1, 8, 8))[:, 0].unique(dim=0)
+    seen = shifted_images(image.expand(200, 1, 8, 8), generator)[:, 0].unique(dim=0)
     assert torch.equal(seen, torch.stack([*crops, *(crop.flip(1) for crop in crops)]).unique(dim=0))
 
 
 def test_a_shifted_series_takes_in_none_of_its_padding():
-    torch.manual_seed(0)
+    generator = torch.Generator().manual_seed(0)
     batch = torch.tensor([1.0, 2, 3, -9]).expand(30, 1, 4)
-    seen = shifted_series(batch, torch.full((30,), 3), reach=1)[:, 0, :3].unique(dim=0)
+    seen = shifted_series(batch, torch.full((30,), 3), 1, generator)[:, 0, :3].unique(dim=0)
     assert seen.tolist() == [[1, 1, 2], [1, 2, 3], [2, 3, 3]]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-SMALL = "--dim 4 --depth 1 --epochs 2"
+SMALL = "--recipe robust --dim 4 --depth 1 --epochs 2"
 BARE = f"{SMALL} --no-controls --no-report"
 
 

@@ -166,3 +166,26 @@ def test_an_interrupted_fine_tuning_resumes_after_its_first_model_has_moved(data
         quanvo.train(data, init=base, backend=Interrupted(1, shots=9), **tuning)
     moved = base.rename(tmp_path / "moved")
     assert quanvo.train(data, init=moved, backend=quanvo.Backend(shots=9), **tuning).metrics["history"]
+
+
+def zero_the_end(path):
+    path.write_bytes(path.read_bytes()[:-512] + bytes(512))
+
+
+def test_damaged_weights_and_normalisation_are_refused_by_name(data, tmp_path, quick):
+    folder = quanvo.train(data, tmp_path / "run", **quick).folder
+    zero_the_end(folder / "model.safetensors")
+    with pytest.raises(quanvo.QuanvoError, match=r"model\.safetensors is damaged"):
+        quanvo.evaluate(folder)
+    (folder / "model.json").write_text((folder / "model.json").read_text().replace('"slow"', '"slot"'))
+    with pytest.raises(quanvo.QuanvoError, match=r"model\.json is damaged"):
+        quanvo.evaluate(folder)
+
+
+def test_a_damaged_checkpoint_is_not_resumed(data, tmp_path, quick):
+    with pytest.raises(KeyboardInterrupt):
+        quanvo.train(data, tmp_path / "run", backend=Interrupted(1, shots=9), **quick)
+    zero_the_end(tmp_path / "run/checkpoint.safetensors")
+    with pytest.raises(quanvo.QuanvoError, match=r"checkpoint\.safetensors is damaged"):
+        quanvo.train(data, tmp_path / "run", backend=quanvo.Backend(shots=9), **quick)
+    quanvo.train(data, tmp_path / "run", backend=quanvo.Backend(shots=9), overwrite=True, **quick)

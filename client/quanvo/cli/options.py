@@ -21,7 +21,7 @@ Group = dict[str, tuple[Any, str]]  # each option's type and help
 
 
 def _flag_type(annotation: Any) -> Any:
-    """The type of a field's option. What the command line has no type for stays text, for pydantic to read."""
+    """The type of a field's option. What has no such type stays text, for pydantic to read."""
     origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
     if origin in (Annotated, typing.Union, types.UnionType):
         kinds = {

@@ -37,7 +37,7 @@ def asking(yes: bool) -> "Approve":
     def approve(backend: "Backend", work: "Work") -> None:
         if yes or backend.options.provider != "ibm":
             return
-        # What was prepaid counts caps and charges, not estimates, so subtracting it could understate the spend.
+        # `prepaid` counts caps and charges, not estimates, so subtracting it could understate the spend.
         total, less = work.quote.total, ", less the jobs already sent" if work.prepaid_seconds else ""
         cost = f"{total.usage.qpu_seconds:,.1f} QPU seconds (${total.dollars:,.2f})"
         question = f"Spend about {cost}{less}, and at most {work.unspent_seconds:g}?"

@@ -2,6 +2,8 @@ from .evaluation import evaluate as evaluate
 from .evaluation import predict as predict
 from .evaluation import sweep as sweep
 from .fitting.model import TrainedModel as TrainedModel
+from .records.files import Diverged as Diverged
+from .records.files import RunError as RunError
 from .records.settings import Settings as Settings
 from .run import Run as Run
 from .run import train as train

@@ -106,7 +106,7 @@ def _running_on(
     Work(backend, functools.partial(_dry_run, model, cases)).authorize(approve, stderr_console(True))
     set_backend(model.network, backend)
     if pending:
-        write_json(pending, backend.state_dict())
+        write_json(pending, backend.state_dict(), digest=True)
     yield
     if pending:
         pending.unlink(missing_ok=True)

@@ -63,7 +63,8 @@ class Work:
             )
         if prepaid := self.prepaid_seconds:
             lines.append(
-                f"Before it was interrupted, the run paid or reserved {prepaid:,.1f} QPU seconds for part of it."
+                f"Before it was interrupted, the run paid or reserved {prepaid:,.1f} QPU seconds "
+                "for part of it."
             )
         if quote.budget_left is not None:
             lines.append(f"The key has {quote.budget_left:,.1f} QPU seconds left.")

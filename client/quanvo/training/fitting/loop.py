@@ -16,7 +16,7 @@ from quanvo.nn import set_backend
 from quanvo.training.fitting.augmenting import shifted_images, shifted_series
 from quanvo.training.fitting.model import TrainedModel
 from quanvo.training.fitting.optimizing import Schedule, build_optimizer, freeze
-from quanvo.training.fitting.shot_noise import imitated_shots
+from quanvo.training.fitting.randomness import training_noise
 from quanvo.training.records.files import Diverged, read_tensors, write_tensors
 from quanvo.training.records.metrics import Epoch
 from quanvo.training.records.splits import mixed_rows, take
@@ -45,6 +45,7 @@ class Trainer:
         self.history: list[Epoch] = []
         self._sums = [0.0, 0.0, 0.0]  # this epoch's cases, loss and hits
         self._best_weights: dict[str, torch.Tensor] = {}
+        self._generator = torch.Generator(model.device)
         set_backend(model.network, backend)
         freeze(model.network, settings)
         self._optimizer = build_optimizer(model.network, settings)
@@ -111,21 +112,19 @@ class Trainer:
             pass
         return self.model
 
-    @contextlib.contextmanager
-    def _randomness(self, purpose: str) -> Iterator[None]:
-        seed, shots = derive_seed(self._settings.seed, purpose, self.step), self._settings.training_shots
-        with torch.random.fork_rng(devices=[]), imitated_shots(self.model.network, shots):
-            # torch.manual_seed also reaches accelerators, but costs as much as a small layer.
-            (torch.default_generator if self.model.device.type == "cpu" else torch).manual_seed(seed)
-            yield
+    def _randomness(self, purpose: str) -> contextlib.AbstractContextManager[None]:
+        self._generator.manual_seed(derive_seed(self._settings.seed, purpose, self.step))
+        return training_noise(self.model.network, self._generator, self._settings.training_shots)
 
     def _learn(self, rows: Array) -> None:
         model, targets = self.model, self._targets[rows]
         x, *lengths = model.inputs(self._train, rows)
         if self._settings.augment and x.ndim == 4:
-            x = shifted_images(x)
+            x = shifted_images(x, self._generator)
         elif self._settings.augment:  # so that no pattern depends on where the strides fall
-            x = shifted_series(x, lengths[0] if lengths else None, self._settings.embed_stride)
+            x = shifted_series(
+                x, lengths[0] if lengths else None, self._settings.embed_stride, self._generator
+            )
         try:
             outputs = model.network(x, *lengths)
         except NotFinite as error:  # the data are finite, so the network made what a circuit refuses

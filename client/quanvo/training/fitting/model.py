@@ -12,6 +12,7 @@ from quanvo.data import Cases, DataError, ReadOptions, as_cases, class_indices
 from quanvo.data.arrays import as_images
 from quanvo.models.fqn import FCN, FQN
 from quanvo.models.lengths import zero_past
+from quanvo.training.fitting.randomness import DrawingFrom
 from quanvo.training.records.files import RunError, read_json, read_tensors, write_json, write_tensors
 from quanvo.training.records.metrics import Scores
 from quanvo.training.records.preparation import Preparation
@@ -52,8 +53,8 @@ class TrainedModel:
     def __init__(self, settings: Settings, preparation: Preparation) -> None:
         self.settings = settings
         self.preparation = preparation
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(derive_seed(settings.seed, "weights"))
+        generator = torch.Generator(torch.get_default_device())
+        with DrawingFrom(generator.manual_seed(derive_seed(settings.seed, "weights"))):
             self.network = _build_network(settings, preparation).float().eval()
 
     @property
@@ -67,7 +68,7 @@ class TrainedModel:
     def save(self, folder: Path) -> None:
         write_tensors(folder / "model.safetensors", self.network.state_dict(), {})
         description = {"settings": self.settings.model_dump(), "preparation": self.preparation.model_dump()}
-        write_json(folder / "model.json", description)
+        write_json(folder / "model.json", description, digest=True)
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:

@@ -13,7 +13,7 @@ from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.options import BackendOptions
 from quanvo_circuits.contract.values import suggestion
 
-_ONLY_FOR = {"images": BACKBONE_FIELDS, "series": FQN_FIELDS | {"training_shots"}}
+_ONLY_FOR = {"images": BACKBONE_FIELDS, "series": FQN_FIELDS}
 _LONGEST_KERNEL = 63
 _LARGEST_PATCH = 512  # the moments of a larger one shrink below shot noise
 _GROUPS, _LEAST_GROUP_CHANNELS = (4, 2), 4
@@ -39,7 +39,7 @@ _PAPER = Settings(
 
 
 def training_backend(backend: Backend) -> Backend:
-    """Sample only the forward pass on plain `fast`, where sampled shift gradients cost a hundred times more."""
+    """Sample only the forward pass on plain `fast`, where sampled gradients cost a hundred times more."""
     options = backend.options
     if options.name == "fast" and options.shots and "input_gradient" not in options.model_fields_set:
         return backend.with_options(input_gradient="ideal")
@@ -64,7 +64,7 @@ def choose_settings(
     if backend.provider == "ibm":
         chosen |= Settings(validation=0, refit_cases=min(32, chosen.refit_cases))
     settings = chosen | asked
-    _refuse_idle_options(asked, settings)
+    _refuse_idle_options(asked, settings, dataset, backend)
     if (settings.model in SERIES_MODELS) != (dataset.kind == "series"):
         problem = f"{settings.model!r} is no model for {dataset.kind}"
         raise InvalidRequest(
@@ -75,18 +75,22 @@ def choose_settings(
     return settings
 
 
-def _refuse_idle_options(asked: Settings, settings: Settings) -> None:
-    needs = {
-        "unit": ("every", settings.every is not None),
-        "momentum": ("optimizer 'sgd'", settings.optimizer == "sgd"),
-        "milestones": ("schedule 'steps'", settings.schedule == "steps"),
-        "decay": ("schedule 'steps' or 'plateau'", settings.schedule != "cosine"),
-    }
-    for field, (other, met) in needs.items():
-        if field in asked.model_fields_set and not met:
-            raise InvalidRequest(
-                field, f"this has no effect without {other}", "Give that too, or leave this out."
-            )
+def _refuse_idle_options(asked: Settings, settings: Settings, data: Dataset, backend: BackendOptions) -> None:
+    needs = (
+        (["unit"], "every", settings.every is not None),
+        (["momentum"], "optimizer 'sgd'", settings.optimizer == "sgd"),
+        (["milestones"], "schedule 'steps'", settings.schedule == "steps"),
+        (["decay"], "schedule 'steps' or 'plateau'", settings.schedule != "cosine"),
+        (["angle_rate", "freeze_quantum", "training_shots"], "a quantum layer", settings.has_circuits),
+        (["angle_rate"], "angles that learn", not settings.freeze_quantum),
+        (["training_shots"], "an exact backend", not backend.shots),
+        (["class_weights", "label_smoothing"], "classes", data.classes),
+        (["test_share"], "resplit, since the data have a test part", settings.resplit or not data.test),
+    )
+    for fields, other, met in needs:
+        for field in fields:
+            if not met and field in asked.model_fields_set and getattr(asked, field):
+                raise InvalidRequest(field, f"this has no effect without {other}", "Leave it out.")
 
 
 def _geometry(settings: Settings) -> Geometry:

@@ -212,13 +212,13 @@ def _preparation(
     data: LoadedData, split: Split, settings: Settings, start: TrainedModel | None
 ) -> Preparation:
     dataset, train = data.dataset, take(data.pool, split.train)
+    weighed = train if settings.class_weights and dataset.classes else None
     if start:
         start.check_fits(data.pool)
         start.targets(data.pool)  # which refuses a label that the model does not know
-        return start.preparation
+        return start.preparation.weighted(weighed)
     if dataset.classes and len(labels := set(np.asarray(train.y).tolist())) < 2:
         raise DataError(f"every training case has the label {labels.pop()!r}; two classes or more are needed")
     before_splitting = data.pool if settings.resplit else dataset.train
-    return Preparation.fit(
-        dataset, train, settings, before_splitting if settings.recipe == "paper" else train
-    )
+    normalised_on = before_splitting if settings.recipe == "paper" else train
+    return Preparation.fit(dataset, train, normalised_on).weighted(weighed)

@@ -59,7 +59,7 @@ class RunRecord(Value):
         return cls.parse(read_json(path)) if path.is_file() else None
 
     def write(self, folder: Path) -> None:
-        write_json(folder / "run.json", self.model_dump(mode="json"), indent=None)
+        write_json(folder / "run.json", self.model_dump(mode="json"), indent=None, digest=True)
 
     def remarks(self) -> list[str]:
         """The split, and whatever a user might not expect of it or of the data."""

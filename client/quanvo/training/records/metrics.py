@@ -1,4 +1,4 @@
-"""The figures of a run. They are plain dictionaries, as in metrics.json, whose keys the type checker knows."""
+"""A run's figures: plain dictionaries, as in metrics.json, whose keys the type checker knows."""
 
 from typing import Any, NotRequired, TypedDict
 

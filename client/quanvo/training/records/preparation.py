@@ -6,7 +6,6 @@ from typing import Literal, Self
 import numpy as np
 
 from quanvo.data import Cases, Dataset, ReadOptions, class_indices
-from quanvo.training.records.settings import Settings
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.values import Value
 
@@ -26,7 +25,7 @@ class Preparation(Value):
     target_std: float = 1
 
     @classmethod
-    def fit(cls, dataset: Dataset, train: Cases, settings: Settings, normalised_on: Cases) -> Self:
+    def fit(cls, dataset: Dataset, train: Cases, normalised_on: Cases) -> Self:
         x, lengths = normalised_on.x, normalised_on.lengths
         valid = ... if lengths is None else np.arange(x.shape[-1]) < lengths[:, None]
         mean, std = zip(*(_location_and_scale(x[:, c][valid]) for c in range(x.shape[1])), strict=True)
@@ -36,10 +35,14 @@ class Preparation(Value):
         if dataset.task == "regression":
             target_mean, target_std = _location_and_scale(np.asarray(train.y))
             return preparation.replace(target_mean=target_mean, target_std=target_std)
-        if not settings.class_weights:
-            return preparation
-        counts = np.bincount(class_indices(train.y, dataset.classes), minlength=len(dataset.classes))
-        return preparation.replace(class_weights=tuple((counts.mean() / counts.clip(1)).tolist()))
+        return preparation
+
+    def weighted(self, train: Cases | None) -> Self:
+        """A copy that weighs each class by its inverse frequency in `train`, or with None all alike."""
+        if train is None:
+            return self.replace(class_weights=())
+        counts = np.bincount(class_indices(train.y, self.classes), minlength=len(self.classes))
+        return self.replace(class_weights=tuple((counts.mean() / counts.clip(1)).tolist()))
 
     def reading(self, read: ReadOptions | None) -> ReadOptions:
         """`read`, with what makes a new file be read as the training data were."""

@@ -1,0 +1,56 @@
+"""A run's random numbers. They come from its own generator, since all threads share torch's global one."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from quanvo.nn import QuantumLayer
+
+_DRAWS = {torch.rand, torch.randn, torch.randint, Tensor.uniform_, Tensor.normal_}
+_DRAWS |= {nn.init.uniform_, nn.init.normal_, nn.init.kaiming_uniform_}
+
+
+class DrawingFrom(TorchFunctionMode):
+    """Within this context and thread, modules take their initial weights and dropout from `generator`."""
+
+    def __init__(self, generator: torch.Generator) -> None:
+        self.generator = generator
+
+    def __torch_function__(self, func: Callable[..., Any], _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func in _DRAWS and kwargs.get("generator") is None:
+            kwargs["generator"] = self.generator
+        elif func is nn.functional.dropout and kwargs["training"] and 0 < kwargs["p"] < 1:
+            kept = 1 - kwargs["p"]
+            return args[0] * torch.empty_like(args[0]).bernoulli_(kept, generator=self.generator).div_(kept)
+        return func(*args, **kwargs)
+
+
+@contextlib.contextmanager
+def training_noise(network: nn.Module, generator: torch.Generator, fewest_shots: int) -> Iterator[None]:
+    """Draw dropout from `generator`, and give each case noise from none to that of `fewest_shots` (0 is off).
+
+    With one level for a whole batch, BatchNorm would take out its bias, and the model would suit only it.
+    """
+    modules = list(network.modules())
+    layers = [layer for layer in modules if isinstance(layer, QuantumLayer) and fewest_shots]
+
+    def draw(_: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        shots = fewest_shots / torch.rand(len(inputs[0]), generator=generator, device=generator.device) ** 2
+        for layer in layers:
+            layer.training_shots, layer.generator = shots, generator
+
+    with contextlib.ExitStack() as stack:
+        if layers:
+            stack.enter_context(network.register_forward_pre_hook(draw))
+        if any(isinstance(module, nn.Dropout) for module in modules):  # the mode slows small networks
+            stack.enter_context(DrawingFrom(generator))
+        try:
+            yield
+        finally:
+            for layer in layers:
+                layer.training_shots = layer.generator = None
