@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 import quanvo
 from harness.lab import SMALL, job_body
 from quanvo.cli import app
-from quanvo.cli.quote import approve_spend
 from quanvo.remote import Service
+from quanvo.training.spending import Work
 
 FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in SMALL.items()]
 BATCH = torch.ones(3, 1, 24)
@@ -89,7 +89,7 @@ def test_a_resumed_run_is_refused_if_the_rest_of_its_cap_falls_short(lab, model)
     backend = quanvo.Backend(**job_body(max_qpu_seconds=100)["backend"], url=lab.url, api_key=lab.key)
     backend.usage.qpu_seconds = 99
     with pytest.raises(quanvo.BudgetExceeded, match="--max-qpu-seconds leaves 1"):
-        approve_spend(backend, lambda counter: quanvo.set_backend(model, counter)(BATCH), yes=True)
+        Work(backend, lambda counter: quanvo.set_backend(model, counter)(BATCH)).check_budget()
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 import quanvo
 from quanvo.data import Cases, DataError, ReadOptions, load
 from quanvo.training.fitting.model import TrainedModel
-from quanvo.training.preparing.study import reading_like
+from quanvo.training.preparing.sources import reading_like
 from quanvo.training.records.preparation import Preparation
 from quanvo.training.records.settings import Settings
 

@@ -48,7 +48,7 @@ def test_a_series_gets_the_same_prediction_in_any_company(tmp_path, quick, group
 
 @pytest.mark.parametrize("recipe", ["robust", "paper"])
 def test_only_the_papers_recipe_normalises_with_held_out_cases(data, tmp_path, quick, recipe):
-    run = quanvo.train(data, tmp_path / "run", recipe=recipe, **quick)
+    run = quanvo.train(data, tmp_path / "run", **quick | {"recipe": recipe})
     record, x = RunRecord.read(run.folder), np.load(data)["x"]
     seen = x if recipe == "paper" else x[list(record.split.train)]
     assert run.model.preparation.mean[0] == pytest.approx(seen.mean(), abs=1e-6)

@@ -35,7 +35,7 @@ def asking(yes: bool) -> "Approve":
     """An `approve` function that asks before QPU time is spent, unless the answer is already `yes`."""
 
     def approve(backend: "Backend", work: "Work") -> None:
-        if yes or backend.options.provider != "ibm":
+        if yes or not backend.options.on_qpu:
             return
         # `prepaid` counts caps and charges, not estimates, so subtracting it could understate the spend.
         total, less = work.quote.total, ", less the jobs already sent" if work.prepaid_seconds else ""

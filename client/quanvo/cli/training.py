@@ -146,10 +146,12 @@ def evaluate(
 
 
 def _print_sweep(sweep: dict[str, Any], run: Path) -> None:
-    metric = f"test_{sweep['metric']}"
-    typer.echo(f"{'exact':<26}{_score({metric: sweep['exact']})}")
+    def shown(value: float) -> str:
+        return _score({"test_rmse": value} if sweep["metric"] == "rmse" else {"test_accuracy": value})
+
+    typer.echo(f"{'exact':<26}{shown(sweep['exact'])}")
     for point in sweep["points"]:
-        typer.echo(f"{point['varied']:<18}{point['value']:<8}{_score({metric: point['mean']})}")
+        typer.echo(f"{point['varied']:<18}{point['value']:<8}{shown(point['mean'])}")
     typer.echo(f"Plot: {run / 'sweep.png'}")
 
 

@@ -18,7 +18,7 @@ from quanvo.data import Cases, Dataset, ReadOptions, load
 from quanvo.nn import set_backend
 from quanvo.training.fitting.model import TrainedModel
 from quanvo.training.fitting.progress import stderr_console
-from quanvo.training.preparing.study import LoadedData, Source, reading_like
+from quanvo.training.preparing.sources import LoadedData, Source, reading_like
 from quanvo.training.records.files import RunError, read_json, write_atomically, write_json
 from quanvo.training.records.folder import RunRecord
 from quanvo.training.records.metrics import Metrics
@@ -100,7 +100,7 @@ def _running_on(
             stacklevel=4,
         )
     warn_if_unused(backend, model.settings.predicts_with_circuits, _NO_CIRCUIT)
-    pending = _pending(backend, folder, cases) if backend.options.provider == "ibm" else None
+    pending = _pending(backend, folder, cases) if backend.options.on_qpu else None
     if pending and pending.exists():
         backend.load_state_dict(read_json(pending))
     Work(backend, functools.partial(_dry_run, model, cases)).authorize(approve, stderr_console(True))

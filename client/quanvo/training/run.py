@@ -13,7 +13,8 @@ from quanvo.data import ReadOptions
 from quanvo.training.fitting.loop import Trainer
 from quanvo.training.fitting.model import TrainedModel
 from quanvo.training.fitting.progress import shown_steps, stderr_console
-from quanvo.training.preparing.study import Source, Study, prepare_run
+from quanvo.training.preparing.sources import Source
+from quanvo.training.preparing.study import Study, prepare_run
 from quanvo.training.records.files import RunError, read_json, write_json
 from quanvo.training.records.folder import clear, interrupted_run, locked, run_to_continue
 from quanvo.training.records.metrics import Metrics
@@ -113,7 +114,7 @@ def _train(
 
 
 def _finish(trainer: Trainer, checkpoint: Path, title: str, console: Console) -> None:
-    paid = trainer.backend.options.provider == "ibm"
+    paid = trainer.backend.options.on_qpu
     due = time.monotonic() + _CHECKPOINT_SECONDS
     try:
         for _ in shown_steps(trainer, title, console):

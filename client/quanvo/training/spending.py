@@ -53,7 +53,7 @@ class Work:
     def __str__(self) -> str:
         options, quote = self.backend.options, self.quote
         lines = [f"Quote for {options.name}", str(quote)]
-        if options.provider != "ibm":
+        if not options.on_qpu:
             lines[0] += ", a simulator, which spends nothing"
         elif quote.device and quote.device != options.device:
             lines[0] += f", at the calibration of {quote.device}"
@@ -72,7 +72,7 @@ class Work:
 
     def authorize(self, approve: Approve | None, console: Console) -> None:
         """On a QPU, show the quote and refuse what the budget cannot finish. Then let `approve` refuse."""
-        if self.backend.options.provider == "ibm":
+        if self.backend.options.on_qpu:
             console.print(str(self))
             self.check_budget()
         if approve:

@@ -61,7 +61,7 @@ def choose_settings(
         chosen = _series(asked, dataset, backend)
     if asked.keep == "best" and not chosen.validation:
         chosen |= Settings(validation=_PAPER.validation)
-    if backend.provider == "ibm":
+    if backend.on_qpu:
         chosen |= Settings(validation=0, refit_cases=min(32, chosen.refit_cases))
     settings = chosen | asked
     _refuse_idle_options(asked, settings, dataset, backend)

@@ -3,16 +3,17 @@
 import collections
 import dataclasses
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from quanvo._backend import Backend
-from quanvo.data import Cases, DataError, Dataset, ReadOptions, load
+from quanvo.data import Cases, DataError, Dataset, ReadOptions
 from quanvo.training.fitting.loop import Trainer
 from quanvo.training.fitting.model import TrainedModel
 from quanvo.training.preparing.defaults import choose_settings, training_backend
-from quanvo.training.records.folder import DataRecord, RunRecord
+from quanvo.training.preparing.sources import LoadedData, Source, reading_like
+from quanvo.training.records.folder import RunRecord
 from quanvo.training.records.metrics import Metrics
 from quanvo.training.records.preparation import Preparation
 from quanvo.training.records.settings import Settings
@@ -20,8 +21,6 @@ from quanvo.training.records.splits import (
     Split,
     case_digests,
     choose_split,
-    fingerprint,
-    pooled,
     shares_subjects,
     subset,
     take,
@@ -29,51 +28,7 @@ from quanvo.training.records.splits import (
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.options import BackendOptions
 
-Source = str | Path | Dataset
 _SPLIT_FIELDS = {"resplit", "test_share", "validation", "test_on_copies"}
-_FILE_FORMAT = ("header", "decimal", "encoding", "sheet", "channels_last")
-
-
-@dataclasses.dataclass(frozen=True)
-class LoadedData:
-    dataset: Dataset
-    pool: Cases
-    record: DataRecord
-
-    @classmethod
-    def of(cls, source: Source, read: ReadOptions | None = None, test: str | Path | None = None) -> Self:
-        dataset = source if isinstance(source, Dataset) else load(source, read, test=test)
-        if dataset.train.y is None:
-            raise DataError("training and evaluating need labels; only `predict` does without")
-        pool = pooled(dataset)
-        record = DataRecord(
-            name=dataset.name,
-            fingerprint=fingerprint(pool),
-            source=None if isinstance(source, Dataset) else _findable(source),
-            test=_findable(test) if test else None,
-            read={name: value for name, value in vars(read or ReadOptions()).items() if value is not None},
-            notes=dataset.notes,
-            choices=dataset.choices,
-        )
-        return cls(dataset, pool, record)
-
-
-def _findable(source: str | Path) -> str:
-    """A path that holds from any working directory, or a data set's name."""
-    return str(Path(source).resolve() if Path(source).exists() else source)
-
-
-def reading_like(
-    run: str | Path, model: TrainedModel, source: Source, read: ReadOptions | None
-) -> ReadOptions:
-    """`read`, with the columns chosen for `run`, and for the run's own files with their format."""
-    read = read or ReadOptions()
-    if record := RunRecord.read(Path(run)):
-        if not isinstance(source, Dataset) and _findable(source) in (record.data.source, record.data.test):
-            unset = {name: record.data.read.get(name) for name in _FILE_FORMAT if getattr(read, name) is None}
-            read = dataclasses.replace(read, **unset)
-        read = dataclasses.replace(read, earlier=record.data.choices)
-    return model.preparation.reading(read)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,7 +50,7 @@ class Study:
             model.network.to(device)
         except (RuntimeError, AssertionError) as error:  # torch without CUDA asserts
             raise InvalidRequest("device", f"torch cannot use {device!r}: {error}") from error
-        validates = record.split.validation and self.backend.options.provider != "ibm"
+        validates = record.split.validation and not self.backend.options.on_qpu
         validation = take(self.pool, record.split.validation) if validates else None
         return Trainer(model, self.backend, take(self.pool, record.split.train), validation)
 
@@ -154,6 +109,8 @@ def prepare_run(
 
     The arguments are those of `quanvo.train`, which starts here, as do quotes and the estimators.
     """
+    if isinstance(data, Dataset) and not test and read not in (None, ReadOptions()):
+        raise InvalidRequest("read", "the data are already read", "Give these options to `data.load`.")
     start, earlier = (TrainedModel.load(init), RunRecord.read(Path(init))) if init else (None, None)
     loaded = LoadedData.of(data, reading_like(init, start, data, read) if init and start else read, test)
     backend, wanted = training_backend(backend), Settings(resplit=False) | asked if test else asked
@@ -163,7 +120,7 @@ def prepare_run(
         held_out = _HeldOut(earlier.split, earlier.learnt, earlier.copies, earlier.untested)
     else:
         held_out = _new_split(loaded, settings, earlier)
-    if asked.keep == "best" and (not held_out.split.validation or backend.options.provider == "ibm"):
+    if asked.keep == "best" and (not held_out.split.validation or backend.options.on_qpu):
         raise InvalidRequest("keep", "'best' goes by validation, and this run has none", "Use 'last'.")
     record = RunRecord(
         asked=_identity(asked, backend.options, init),

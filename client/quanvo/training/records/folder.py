@@ -103,11 +103,13 @@ def run_to_continue(folder: Path, wanted: RunRecord) -> RunRecord | None:
         return None
     if record.data.fingerprint != wanted.data.fingerprint:
         raise RunError(f"{folder} holds a run on other data. {remedy}")
+    settings = record.settings.model_dump(mode="json")
     for name in sorted(wanted.asked.keys() | record.asked.keys()):
         then, now = (
             repr(run.asked[name]) if name in run.asked else "the default" for run in (record, wanted)
         )
-        if then != now:
+        chosen = name not in record.asked and settings.get(name) == wanted.asked[name]  # the default, named
+        if then != now and not chosen:
             raise RunError(f"{folder} holds another run: its {name} is {then}, not {now}. {remedy}")
     return record
 
