@@ -12,6 +12,7 @@ from qiskit_aer.noise import NoiseModel
 
 import quanvo
 from benchmarks.timing import duration, figure, print_table, side_by_side
+from quanvo_circuits.devices import device_for
 from quanvo_circuits.devices.transpiling import compile_circuit
 from quanvo_circuits.gates.experiment import eigenvalues
 from quanvo_circuits.programs import lower
@@ -24,7 +25,7 @@ PATCHES = 2048
 
 def density_matrix(circuit, options, threads):
     """A function from bindings to the observables' means."""
-    compiled, model = compile_circuit(circuit, options), NoiseModel()
+    compiled, model = compile_circuit(circuit, options, device_for(options)), NoiseModel()
     for (name, qubits), error in compiled.errors.items():
         model.add_quantum_error(error, name, qubits)
     simulator = AerSimulator(
@@ -51,7 +52,8 @@ def compare(device, qubits, threads):
     weights = {name: rng.uniform(-1, 1, (1, 1, qubits)) for name in ("theta", "phi", "lam")}
     spec = {"kind": "quanv1d", "out_channels": qubits, **weights}
     patches, cotangent = rng.normal(size=(PATCHES, 2**qubits)), rng.normal(size=(PATCHES, qubits))
-    program = lower(Request.parse({"circuit": spec, "patches": patches, "backend": backend.options}))
+    request = Request.parse({"circuit": spec, "patches": patches, "backend": backend.options})
+    program = lower(request, device_for(backend.options))
     settings = [density_matrix(circuit, backend.options, threads) for circuit in program.circuits]
     shift = ParameterShift(np.arange(program.circuits[0].slots))
 

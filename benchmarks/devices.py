@@ -50,7 +50,7 @@ def gates(name):
         one_state = QuantumCircuit(wires)
         amplitudes = np.random.default_rng(0).random(2**wires)
         one_state.append(StatePreparation(amplitudes, normalize=True), one_state.qubits)
-        circuit, _ = moment_circuits(encoding_for(wires, options))
+        circuit, _ = moment_circuits(encoding_for(wires, device))
         routed = [route(device, circuit, region) for region in regions_for(device, circuit, options)]
         fidelities = [region.fidelity for region in routed]
         return (

@@ -12,6 +12,7 @@ from qiskit_aer.noise import NoiseModel
 
 import quanvo
 from benchmarks.everything.measuring import Case
+from quanvo_circuits.devices import device_for
 from quanvo_circuits.devices.transpiling import compile_circuit
 from quanvo_circuits.request import Request
 from quanvo_circuits.running.plan import Plan
@@ -75,9 +76,10 @@ def bare_aer(patches, kind="quanv1d", gradients=True, name="aer", **options):
     """A run of some of the job's bindings, and how many times more it has."""
     backend = options | {"name": name.replace("fast", "aer"), "seed": 0}
     request = Request.parse(fields(patches, kind, gradients) | {"backend": backend})
-    plan, options = Plan(request.part(0, 64)), request.backend
+    options, device = request.backend, device_for(request.backend)
+    plan = Plan(request.part(0, 64), device)
     experiments, workload = list(plan.experiments()), patches * sum(rows for _, rows in plan.workload())
-    compiled, model = compile_circuit(experiments[-1].circuit, options), NoiseModel()
+    compiled, model = compile_circuit(experiments[-1].circuit, options, device), NoiseModel()
     for (gate, qubits), error in compiled.errors.items():
         model.add_quantum_error(error, gate, qubits)
     method, sample = ("density_matrix", 16) if compiled.errors else ("statevector", 64)

@@ -1,4 +1,4 @@
 """Circuits, measurement plans, gradients and backends.
 
-A `request.Request` goes into `execution.execute`, and a `result.Outcome` comes out.
+A `request.Request` goes into `running.execution.execute`, and an `Outcome` comes out.
 """

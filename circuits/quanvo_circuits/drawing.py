@@ -7,38 +7,35 @@ import numpy as np
 from qiskit.circuit import ParameterExpression, ParameterVector, QuantumCircuit
 
 from quanvo_circuits.contract.arrays import Array, finite_array
-from quanvo_circuits.contract.options import BackendOptions
 from quanvo_circuits.contract.specs import wires_for
 from quanvo_circuits.gates.circuit import Circuit
 from quanvo_circuits.programs.hqd import pooling_circuit
 from quanvo_circuits.programs.quanv.encoding import encoding_for
 from quanvo_circuits.programs.quanv.program import filter_circuit, moment_circuits
 
-_NO_DEVICE = BackendOptions()
-
 
 def encoding_circuit(wires: int) -> QuantumCircuit:
-    """The amplitude encoding. `encoding_angles` gives its parameters `x` for a patch."""
-    _, all_z = moment_circuits(encoding_for(wires, _NO_DEVICE))
+    """Build the amplitude encoding. `encoding_angles` gives its parameters `x` for a patch."""
+    _, all_z = moment_circuits(encoding_for(wires))
     return _named(all_z, "encoding", list(ParameterVector("x", all_z.slots)))
 
 
 def encoding_angles(patches: Array, temperature: float = 1.0) -> Array:
-    """The parameters `x` of the encoding: (patches, patch length) → (patches, 2**wires − 1)."""
+    """Compute the parameters `x` of the encoding: (patches, patch length) → (patches, 2**wires − 1)."""
     patches = finite_array(patches, "patches", "patch length")
-    return encoding_for(wires_for(patches.shape[1]), _NO_DEVICE).angles(patches, temperature)
+    return encoding_for(wires_for(patches.shape[1])).angles(patches, temperature)
 
 
 def quanv1d_circuit(wires: int, layers: int) -> QuantumCircuit:
-    """The encoding and one filter. `theta`, `lam` and `phi` are indexed by `layer * wires + wire`."""
-    encoding = encoding_for(wires, _NO_DEVICE)
+    """Build the encoding and one filter. `theta`, `lam` and `phi` are indexed by `layer * wires + wire`."""
+    encoding = encoding_for(wires)
     theta, lam, phi = (ParameterVector(name, layers * wires) for name in ("theta", "lam", "phi"))
     angles = [*ParameterVector("x", encoding.slots), *(np.pi * angle for angle in theta), *lam, *phi]
     return _named(filter_circuit(encoding, layers), "quanv1d", angles)
 
 
 def hqd_circuit(pixels: int) -> QuantumCircuit:
-    """The pooling circuit, with the window's pixels `x` and the weights `theta`."""
+    """Build the pooling circuit, with the window's pixels `x` and the weights `theta`."""
     angles = [*ParameterVector("x", pixels), *ParameterVector("theta", pixels)]
     return _named(pooling_circuit(pixels), "hqd", angles)
 

@@ -18,7 +18,7 @@ from quanvo_circuits.contract.quotes import Quote
 from quanvo_circuits.contract.result import Result, Usage
 from quanvo_circuits.gates.readout import PERFECT, Readout, end_noise
 from quanvo_circuits.gates.seeds import derive_seed
-from quanvo_circuits.request import CircuitSpec, Request, Target
+from quanvo_circuits.request import CircuitSpec, Request
 
 _counting = threading.Lock()
 _unseeded: "weakref.WeakSet[_Run]" = weakref.WeakSet()
@@ -157,14 +157,16 @@ class Backend:
         A built-in layer then computes them itself. None if it has to send jobs.
         """
         options = self.options
-        chosen = options.name, options.shots, options.plan, options.mitigation, options.weight_gradient
-        here = type(self._transport) is InProcess
-        if not here or chosen != ("fast", None, "shared", "none", "parameter-shift"):
+        here = type(self._transport) is InProcess and options.is_plain_fast
+        if not here or (options.shots, options.plan, options.weight_gradient) != (
+            None,
+            "shared",
+            "parameter-shift",
+        ):
             return None
         if not options.noise:
             return None if options.input_gradient == "spsa" else PERFECT
-        direct = options.has_ideal_gates and options.input_gradient == "parameter-shift"
-        return end_noise(options.noise) if direct else None
+        return end_noise(options.noise) if options.input_gradient == "parameter-shift" else None
 
     def _request(self, circuit: CircuitSpec | dict[str, Any], patches: Array, **fields: Any) -> Request:
         job = {"circuit": circuit, "patches": patches, "backend": self.options, "run": self._run.id}
@@ -191,11 +193,6 @@ class Backend:
     def quote(self, circuit: CircuitSpec | dict[str, Any], patches: Array, **fields: Any) -> Usage:
         """Count the circuits, shots and QPU seconds that `run` would take, without running anything."""
         return self.price(self._request(circuit, patches, **fields)).usage
-
-    def backward_targets(self, inputs: bool, weights: bool) -> tuple[Target, ...]:
-        """Those of a layer's gradients that take a job. "ideal" input gradients are computed locally."""
-        targets: tuple[Target, ...] = ("weights",) if weights else ()
-        return (*targets, "inputs") if inputs and self.options.input_gradient != "ideal" else targets
 
     def with_options(self, **changes: Any) -> "Backend":
         """Make a backend with other options that shares this one's run: its cap, usage, seed and streams."""

@@ -3,10 +3,11 @@
 import warnings
 from typing import Protocol
 
-from quanvo_circuits.contract.quotes import Quote, quote_here
+from quanvo_circuits.contract.quotes import Quote
 from quanvo_circuits.contract.result import Outcome
 from quanvo_circuits.request import Request
 from quanvo_circuits.running import execution
+from quanvo_circuits.running.quoting import quote_here
 
 
 class Transport(Protocol):

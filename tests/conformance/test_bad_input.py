@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import quanvo
+from quanvo_circuits.contract.errors import NotFinite
 from tests.conformance import theory
 
 QUANV, HQD, WINDOW = theory.quanv1d(), theory.hqd(), [[0.1, 0.2, 0.3, 0.4]]
@@ -80,3 +81,21 @@ def test_the_service_refuses_in_the_same_words(name, options, pixels, message, s
             quanvo.Backend(name, url=url, **options).run(theory.hqd(pixels), theory.patches(1, pixels))
         messages.append(str(refusal.value))
     assert messages[0] == messages[1]
+
+
+HUGE_OBSERVABLE = {"kind": "custom", "qubits": 1, "gates": [], "observables": [{"Z": 1e100}]}
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("spec", "patches", "fields"),
+    [
+        (QUANV | {"theta": np.full((2, 2, 2), 1e308)}, WINDOW, {}),
+        (QUANV | {"temperature": 1e-300}, [[0.0] * 4], {"gradients": ["inputs"], "cotangent": [[1e99] * 3]}),
+        (HQD | {"theta": [1.5]}, [[0.0]] * 3, {"gradients": ["weights"], "cotangent": [[1e308]] * 3}),
+        (HUGE_OBSERVABLE, np.zeros((1, 0), np.float32), {}),
+    ],
+)
+def test_a_result_that_would_overflow_is_refused(spec, patches, fields, backend, plan):
+    with pytest.raises(NotFinite, match="finite"):
+        backend(plan=plan).run(spec, patches, **fields)

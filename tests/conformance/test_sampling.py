@@ -102,3 +102,10 @@ def test_samples_do_not_depend_on_how_a_job_is_split(spec, noise, input_gradient
     assert_allclose(parts.result.expectations, whole.result.expectations, atol=1e-12)
     for name, gradient in whole.result.gradients.items():
         assert_allclose(parts.result.gradients[name], gradient, atol=1e-12)
+
+
+@pytest.mark.parametrize("spec", [theory.quanv1d(), theory.hqd()], ids=["quanv1d", "hqd"])
+def test_one_shot_claims_no_more_precision_than_it_has(spec, backend, plan):
+    result = backend(plan=plan, shots=1, seed=0).run(spec, theory.patches(1, 4).repeat(200, axis=0))
+    assert (result.std_errors > 0.9 * result.expectations.std(axis=0)).all()
+    assert (result.std_errors <= 1 + 1e-9).all()

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from quanvo_circuits.contract.quotes import quote_here
 from quanvo_circuits.request import Request
+from quanvo_circuits.running.quoting import quote_here
 
 
 def quanv1d(wires, patches=4, *, name="fast", job=None, **options):
@@ -27,8 +27,8 @@ def request(circuit, patches, *, job=None, **options):
     )
 
 
-def quote(job):
-    return quote_here(job).usage
+def quote(job, device=None):
+    return quote_here(job, device).usage
 
 
 def rms(values):

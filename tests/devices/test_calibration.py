@@ -11,7 +11,7 @@ from qiskit_aer.noise.device import basic_device_gate_errors
 from qiskit_ibm_runtime import fake_provider
 
 from quanvo_circuits.contract.errors import InvalidRequest
-from quanvo_circuits.devices import Device, device_named, fake_device_names, pinned
+from quanvo_circuits.devices import Device, device_named, fake_device_names
 from quanvo_circuits.devices.noise import native_error
 from quanvo_circuits.running.execution import execute
 from quanvo_circuits.running.qpu import QpuPlan
@@ -73,17 +73,15 @@ def test_gate_noise_equals_aers_where_relaxation_outweighs_the_measured_error():
 @pytest.mark.parametrize("provider", ["aer", "fast"])
 def test_readout_error_is_asymmetric(provider):
     circuit = {"kind": "custom", "qubits": 1, "gates": [{"name": "ry", "qubits": [0], "params": ["x[0]"]}]}
-    with pinned(TOY):
-        result = execute(request(circuit, [[0], [np.pi]], name=f"{provider}:ibm_toy")).result
+    result = execute(request(circuit, [[0], [np.pi]], name=f"{provider}:ibm_toy"), TOY).result
     assert result.expectations[:, 0] == pytest.approx([1 - 2 * 0.01, -1 + 2 * 0.05])
 
 
 def test_faulty_qubits_and_couplers_are_left_out():
-    with pinned(TOY):
-        regions = execute(hqd(2, name="fast:ibm_toy", shots=10)).result.provenance["regions"]
-        assert [sorted(region) for region in regions] == [[0, 1], [3, 4]]
-        with pytest.raises(InvalidRequest, match="no 4 working qubits"):
-            quote(hqd(4, name="fast:ibm_toy"))
+    regions = execute(hqd(2, name="fast:ibm_toy", shots=10), TOY).result.provenance["regions"]
+    assert [sorted(region) for region in regions] == [[0, 1], [3, 4]]
+    with pytest.raises(InvalidRequest, match="no 4 working qubits"):
+        quote(hqd(4, name="fast:ibm_toy"), TOY)
 
 
 @pytest.mark.parametrize(
@@ -98,13 +96,12 @@ def test_faulty_qubits_and_couplers_are_left_out():
     ],
 )
 def test_an_unusable_region_is_refused(qubits, message):
-    with pinned(TOY), pytest.raises(InvalidRequest, match=message):
-        quote(hqd(2, name="aer:ibm_toy", qubits=qubits))
+    with pytest.raises(InvalidRequest, match=message):
+        quote(hqd(2, name="aer:ibm_toy", qubits=qubits), TOY)
 
 
-def test_a_live_device_is_known_only_while_its_calibration_is_pinned():
-    with pinned(TOY):
-        provenance = execute(quanv1d(1, name="fast:ibm_toy")).result.provenance
+def test_a_live_device_is_known_only_where_its_calibration_is_given():
+    provenance = execute(quanv1d(1, name="fast:ibm_toy"), TOY).result.provenance
     with pytest.raises(InvalidRequest, match="only the service can look up 'ibm_toy'"):
         quote(quanv1d(1, name="fast:ibm_toy"))
     assert (provenance["device"], provenance["calibrated_at"]) == ("ibm_toy", "2026-01-02T08:04:05+00:00")

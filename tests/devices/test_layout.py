@@ -6,7 +6,7 @@ from qiskit_ibm_runtime import fake_provider
 from qiskit_ibm_runtime.utils.utils import is_isa_circuit
 
 from quanvo_circuits.contract.errors import InvalidRequest
-from quanvo_circuits.devices import Device, device_named, pinned
+from quanvo_circuits.devices import Device, device_named
 from quanvo_circuits.running.execution import execute
 from quanvo_circuits.running.qpu import QpuPlan
 from tests.devices.jobs import hqd, ibm_json, quanv1d, quote, request
@@ -25,8 +25,7 @@ SQUARE = noiseless(device_named("fake_miami").edges)
 
 def assert_same_as_without_a_device(make, device, **options):
     expected = execute(make()).result
-    with pinned(device):
-        result = execute(make(name="fast:ibm_toy", **options)).result
+    result = execute(make(name="fast:ibm_toy", **options), device).result
     np.testing.assert_allclose(result.expectations, expected.expectations, atol=1e-9)
     for name, gradient in expected.gradients.items():
         np.testing.assert_allclose(result.gradients[name], gradient, atol=1e-9)

@@ -9,9 +9,9 @@ from scipy.stats import chisquare
 
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.result import merge
-from quanvo_circuits.devices import Device, device_named, pinned
+from quanvo_circuits.devices import Device, device_named
 from quanvo_circuits.running.execution import execute
-from quanvo_circuits.running.packing import IDLE, draw_homes, schedule
+from quanvo_circuits.running.packing import IDLE, assign_regions, schedule
 from quanvo_circuits.running.pricing import HERON, qpu_cost
 from quanvo_circuits.running.qpu import QpuPlan
 from quanvo_circuits.running.sizing import Sizing
@@ -20,7 +20,7 @@ from tests.devices.jobs import hqd, ibm_json, quanv1d, quote, request
 FEZ = device_named("fake_fez")
 # Three one-qubit regions that can be told apart: they scale ⟨Z⟩ by 1, 0.96 and 0.92.
 UNEVEN = Device.from_ibm(*ibm_json({}, [(0, 0), (0.02, 0.02), (0.04, 0.04)]))
-TURN = {"kind": "custom", "qubits": 1, "gates": [{"name": "ry", "qubits": [0], "params": ["x[0]"]}]}
+ROTATION = {"kind": "custom", "qubits": 1, "gates": [{"name": "ry", "qubits": [0], "params": ["x[0]"]}]}
 PERFECT_LINE = Device.from_ibm(*ibm_json({(qubit, qubit + 1): 0 for qubit in range(9)}, [(0, 0)] * 10))
 
 
@@ -50,7 +50,7 @@ def test_exact_values_and_unpacked_shots_use_the_one_best_region():
 
 def test_every_binding_runs_once_on_a_full_chip_with_its_shift_pair():
     for patches, variants, regions in itertools.product([1, 2, 5, 7, 23], [1, 3, 4, 30], [2, 5, 22]):
-        table = schedule(draw_homes(0, 0, patches, regions), patches, variants)
+        table = schedule(assign_regions(0, 0, patches, regions), patches, variants)
         assert sorted(table[table != IDLE]) == list(range(patches * variants))
         assert (table == IDLE).sum() < 2 * regions
         assert (np.diff((table == IDLE).astype(int), axis=0) >= 0).all()
@@ -62,9 +62,10 @@ def region_scales(stream, patches=6):
     """How much each patch's value and gradient shrank, which tells the region that they ran in."""
     job = {"stream": stream, "gradients": ["inputs"], "expectations": False}
     options = {"name": "fast:ibm_toy", "shots": 10**6}
-    with pinned(UNEVEN):
-        forward = execute(request(TURN, np.ones((patches, 1)), job={"stream": stream}, **options)).result
-        backward = execute(request(TURN, np.ones((patches, 1)), job=job, **options)).result
+    forward = execute(
+        request(ROTATION, np.ones((patches, 1)), job={"stream": stream}, **options), UNEVEN
+    ).result
+    backward = execute(request(ROTATION, np.ones((patches, 1)), job=job, **options), UNEVEN).result
     scales = forward.expectations.ravel() / np.cos(1), backward.gradients["inputs"].ravel() / -np.sin(1)
     return np.round((1 - np.array(scales)) / 0.04).astype(int)
 
@@ -95,8 +96,9 @@ def test_splitting_changes_neither_samples_nor_usage(provider, mitigation):
 
 
 def test_equal_patches_get_independent_noise_in_every_region():
-    with pinned(PERFECT_LINE):
-        result = execute(request(TURN, np.ones((2000, 1)), name="fast:ibm_toy", shots=10**6)).result
+    result = execute(
+        request(ROTATION, np.ones((2000, 1)), name="fast:ibm_toy", shots=10**6), PERFECT_LINE
+    ).result
     assert result.expectations.std() == pytest.approx(result.std_errors.mean(), rel=0.1)
     assert len(np.unique(result.expectations)) > 1000
 

@@ -4,6 +4,7 @@ from qiskit.circuit import Gate as QiskitGate
 from qiskit.circuit.library import get_standard_gate_name_mapping
 
 from quanvo_circuits.contract.options import BackendOptions
+from quanvo_circuits.devices import device_for
 from quanvo_circuits.gates.circuit import Circuit, Gate
 from quanvo_circuits.gates.experiment import Experiment
 
@@ -34,6 +35,11 @@ def random_circuit(rng, wires, gates, fixed=tuple(STANDARD)):
     return Circuit(wires, slots, tuple(chosen), observables)
 
 
-def estimate(backend, circuit, angles, keep_samples=False, **options):
+def simulator(kind, closed_form=None, **options):
+    options = BackendOptions(**options)
+    return kind(options, device_for(options), closed_form)
+
+
+def estimate(kind, circuit, angles, keep_samples=False, **options):
     experiment = Experiment(circuit, angles[:, None], seed=1, keep_samples=keep_samples)
-    return backend.run(experiment, BackendOptions(**options))
+    return simulator(kind, **options).run(experiment)

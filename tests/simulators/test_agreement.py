@@ -5,14 +5,14 @@ import pytest
 from qiskit.quantum_info import Statevector
 from qiskit_aer import AerSimulator
 
-from quanvo_circuits.contract.options import BackendOptions
+from quanvo_circuits.contract.specs import HqdSpec
 from quanvo_circuits.gates.circuit import Circuit, Gate, z_on_each
 from quanvo_circuits.gates.experiment import eigenvalues
 from quanvo_circuits.programs.hqd import pooling_circuit
 from quanvo_circuits.programs.quanv.encoding import encoding_for
-from quanvo_circuits.simulators import aer
-from quanvo_circuits.simulators.fast import simulator as fast
-from tests.simulators.circuits import DAMPED_GATES, STANDARD, estimate, random_circuit
+from quanvo_circuits.simulators.aer import Aer
+from quanvo_circuits.simulators.fast.simulator import Fast
+from tests.simulators.circuits import DAMPED_GATES, STANDARD, estimate, random_circuit, simulator
 
 CHANNELS = ["depolarizing", "amplitude_damping", "phase_flip", "bit_flip"]
 AERS_GATES = sorted(set(STANDARD) & set(AerSimulator(method="density_matrix").operation_names))
@@ -22,22 +22,22 @@ NO_NOISE = {"channel": "bit_flip", "p": 1e-15, "at": "gates"}
 
 def check(circuit, rng, reference=None, **options):
     """The last of 11 rows, which is in a second, partly filled block."""
-    reference = reference or (lambda angles: estimate(aer, circuit, angles, **options).means)
+    reference = reference or (lambda angles: estimate(Aer, circuit, angles, **options).means)
     angles = rng.uniform(-7, 7, (11, circuit.slots))
     d_means = rng.normal(size=(11, 2, len(circuit.observables)))
     some = rng.permutation(circuit.slots)[:6]
     moves = np.pi / 2 * np.eye(circuit.slots)[some]
     means, *shifted = reference(np.vstack([angles[-1], angles[-1] + moves, angles[-1] - moves]))
-    np.testing.assert_allclose(estimate(fast, circuit, angles, **options).means[-1], means, atol=1e-7)
+    np.testing.assert_allclose(estimate(Fast, circuit, angles, **options).means[-1], means, atol=1e-7)
 
-    gradients = fast.pullback(circuit, BackendOptions(**options), angles, d_means)
+    gradients = simulator(Fast, **options).pullback(circuit, angles, d_means)
     assert gradients.shape == (11, 2, circuit.slots)
     up, down = np.reshape(shifted, (2, len(some), len(means)))
     np.testing.assert_allclose(gradients[-1][:, some], d_means[-1] @ (up - down).T / 2, atol=1e-7)
 
 
 def encoding_circuit(wires, **options):
-    encoding = encoding_for(wires, BackendOptions(**options))
+    encoding = encoding_for(wires, simulator(Fast, **options).device)
     gates = (*encoding.gates, *(Gate("h", (wire,)) for wire in range(0, wires, 2)))
     return Circuit(wires, encoding.slots, gates, z_on_each(range(wires)))
 
@@ -93,8 +93,8 @@ def test_huge_angles_lose_no_precision(noise):
     circuit = encoding_circuit(4)
     angles = np.geomspace(1, 1e300, circuit.slots)[None]
     small = np.arctan2(np.sin(angles), np.cos(angles))
-    expected = estimate(aer, circuit, small, noise=noise).means
-    np.testing.assert_allclose(estimate(fast, circuit, angles, noise=noise).means, expected, atol=1e-9)
+    expected = estimate(Aer, circuit, small, noise=noise).means
+    np.testing.assert_allclose(estimate(Fast, circuit, angles, noise=noise).means, expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("wires", [14, 30, 100])
@@ -121,8 +121,8 @@ def test_shots_have_aers_joint_distribution(options, keep_samples):
     gates = random_circuit(rng, 4, 16, AERS_GATES)
     every_product = tuple(((mask, 1.0),) for mask in range(16))
     circuit, angles = Circuit(4, gates.slots, gates.gates, every_product), rng.normal(size=(1, gates.slots))
-    sampled = estimate(fast, circuit, angles, keep_samples, shots=1_000_000, **options)
-    expected = estimate(aer, circuit, angles, **options).means
+    sampled = estimate(Fast, circuit, angles, keep_samples, shots=1_000_000, **options)
+    expected = estimate(Aer, circuit, angles, **options).means
     np.testing.assert_allclose(sampled.means, expected, atol=0.004)
     np.testing.assert_allclose(sampled.variances * 1e6, 1 - expected**2, atol=0.01)
     if keep_samples:
@@ -137,8 +137,9 @@ def test_shifted_pooling_circuits_are_sampled_at_any_width(pixels):
     circuit, noise = pooling_circuit(pixels), {"channel": "amplitude_damping", "p": 0.2}
     angles = np.random.default_rng(0).normal(0, 0.4, (5, circuit.slots))
     angles[:, pixels + 1 :: 2] -= np.pi / 2
-    sampled = estimate(fast, circuit, angles, noise=noise, shots=1_000_000)
-    np.testing.assert_allclose(sampled.means, estimate(fast, circuit, angles, noise=noise).means, atol=0.004)
+    form = HqdSpec(theta=np.zeros(pixels))
+    sampled = estimate(Fast, circuit, angles, closed_form=form, noise=noise, shots=1_000_000)
+    np.testing.assert_allclose(sampled.means, estimate(Fast, circuit, angles, noise=noise).means, atol=0.004)
     if pixels < 10:
-        shot_by_shot = estimate(fast, circuit, angles, keep_samples=True, noise=noise, shots=100_000)
+        shot_by_shot = estimate(Fast, circuit, angles, keep_samples=True, noise=noise, shots=100_000)
         np.testing.assert_allclose(10 * sampled.variances, shot_by_shot.variances, rtol=0.1)

@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 
 from quanvo_circuits.contract.errors import InvalidRequest
-from quanvo_circuits.contract.options import BackendOptions
 from quanvo_circuits.gates.experiment import Experiment
 from quanvo_circuits.programs.hqd import pooling_circuit
-from quanvo_circuits.simulators.fast import simulator as fast
-from tests.simulators.circuits import DAMPED_GATES, estimate, random_circuit
+from quanvo_circuits.simulators.fast.simulator import Fast
+from tests.simulators.circuits import DAMPED_GATES, estimate, random_circuit, simulator
 
 
 @pytest.mark.parametrize(
@@ -27,23 +26,23 @@ def test_a_circuit_that_is_too_large_is_refused_before_it_runs(wires, options, a
     with pytest.raises(
         InvalidRequest, match=f"{wires} qubits and 300 gates need [0-9,^]+ Pauli terms.*{advice}"
     ):
-        fast.seconds_per_binding(circuit, BackendOptions(**options))
+        simulator(Fast, **options).seconds_per_binding(circuit)
 
 
 @pytest.mark.parametrize("shots", [None, 10])
 @pytest.mark.parametrize("noise", [None, DAMPED_GATES])
 def test_no_bindings_give_no_rows(noise, shots):
-    assert estimate(fast, pooling_circuit(2), np.zeros((0, 4)), noise=noise, shots=shots).means.shape == (
+    assert estimate(Fast, pooling_circuit(2), np.zeros((0, 4)), noise=noise, shots=shots).means.shape == (
         0,
         1,
     )
 
 
 def test_shots_on_many_qubits_do_not_depend_on_how_rows_are_grouped():
-    circuit, options = pooling_circuit(14), BackendOptions(shots=20)
+    circuit, fast = pooling_circuit(14), simulator(Fast, shots=20)
     angles = np.random.default_rng(0).normal(size=(100, 3, circuit.slots))
-    whole = fast.run(Experiment(circuit, angles, seed=2, keep_samples=True), options)
-    last = fast.run(Experiment(circuit, angles[70:], seed=2, first_patch=70, keep_samples=True), options)
+    whole = fast.run(Experiment(circuit, angles, seed=2, keep_samples=True))
+    last = fast.run(Experiment(circuit, angles[70:], seed=2, first_patch=70, keep_samples=True))
     np.testing.assert_array_equal(whole.samples[210:], last.samples)
 
 
@@ -52,8 +51,8 @@ def everything(rows):
     circuit = random_circuit(np.random.default_rng(0), 4, 30)
     angles, results = np.random.default_rng(1).normal(size=(rows, circuit.slots)), []
     for noise in None, DAMPED_GATES:
-        results += [estimate(fast, circuit, angles, noise=noise, shots=shots).means for shots in (None, 1000)]
-        results += [fast.pullback(circuit, BackendOptions(noise=noise), angles, np.ones((rows, 1, 3)))[:, 0]]
+        results += [estimate(Fast, circuit, angles, noise=noise, shots=shots).means for shots in (None, 1000)]
+        results += [simulator(Fast, noise=noise).pullback(circuit, angles, np.ones((rows, 1, 3)))[:, 0]]
     return np.hstack(results)[:5]
 
 

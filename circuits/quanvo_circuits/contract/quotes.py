@@ -3,13 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from quanvo_circuits.contract.result import Usage
-from quanvo_circuits.contract.values import Value
-from quanvo_circuits.devices import Device, device_named, fake_device_names
-from quanvo_circuits.request import Request
-from quanvo_circuits.running.sizing import Sizing
+from quanvo_circuits.contract.values import Reply
 
 DOLLARS_PER_MINUTE = 96.0
 IDEAL_GRADIENTS = 'input_gradient="ideal"'
@@ -36,8 +33,8 @@ def most_seconds(estimate: float, jobs: int = 1) -> int:
     return math.ceil(_MARGIN * estimate + _MARGIN_SECONDS * jobs) if estimate else 0
 
 
-class Cost(Value):
-    model_config = ConfigDict(extra="ignore")  # a newer service may add fields
+class Cost(Reply):
+    """The circuits, QPU time and money that some work takes."""
 
     usage: Usage = Field(default_factory=Usage)
     provider_jobs: int = Field(0, description="Jobs sent to IBM")
@@ -72,37 +69,3 @@ class Quote(Cost):
             change: sum((piece.cheaper[change] for piece in pieces), Cost()) for change in first.cheaper
         }
         return first.replace(**dict(sum(pieces, Cost())), cheaper=cheaper)
-
-
-def quote_here(request: Request) -> Quote:
-    """A quote that needs no service. A QPU is taken at the calibration that Qiskit ships for it."""
-    if request.backend.provider != "ibm":
-        return Quote(usage=Sizing(request).usage)
-    return quote_on_qpu(request, stored_device(str(request.backend.device)))
-
-
-def stored_device(name: str) -> Device:
-    twin = name.replace("ibm_", "fake_", 1)
-    return device_named(twin if twin in fake_device_names() else name)
-
-
-def quote_on_qpu(
-    request: Request,
-    device: Device,
-    dollars_per_minute: float = DOLLARS_PER_MINUTE,
-    max_executions: int | None = None,
-) -> Quote:
-    from quanvo_circuits.running.pricing import MAX_EXECUTIONS, qpu_cost
-
-    options, limit = request.backend, max_executions or MAX_EXECUTIONS
-
-    def cost_with(**changes: object) -> Cost:
-        cost = qpu_cost(request.replace(backend=options.replace(**changes)), device, None, limit)
-        return Cost(usage=cost.usage, provider_jobs=cost.jobs, dollars=cost.seconds / 60 * dollars_per_minute)
-
-    asked, cheaper = cost_with(), {}
-    if fewer := (options.shots or 0) // 4:
-        cheaper[f"shots={fewer}"] = cost_with(shots=fewer)
-    if "inputs" in request.gradients and options.input_gradient != "ideal":
-        cheaper[IDEAL_GRADIENTS] = cost_with(input_gradient="ideal")
-    return Quote(**dict(asked), device=device.name, cheaper=cheaper)

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from quanvo_circuits.contract.arrays import Array, ResultArray
+from quanvo_circuits.contract.errors import NotFinite
 from quanvo_circuits.contract.values import Reply
 
 
@@ -43,6 +44,14 @@ class Outcome(Reply):
     usage: Usage
 
 
+def require_finite(name: str, values: Array) -> Array:
+    """Raise `NotFinite` if one of a result's arrays has overflowed."""
+    if not np.isfinite(values).all():
+        remedy = "Scale down the weights, coefficients or cotangent, or raise the temperature."
+        raise NotFinite("circuit", f"the {name} would not be finite in {values.dtype}", remedy)
+    return values
+
+
 def merge(parts: Sequence[Outcome], *, summed: bool) -> Outcome:
     """Join the outcomes of a request's parts, given in order.
 
@@ -55,6 +64,7 @@ def merge(parts: Sequence[Outcome], *, summed: bool) -> Outcome:
 
 
 def merged_results(results: Sequence[Result], *, summed: bool) -> Result:
+    """Join the results of a request's parts, as `merge` does."""
     if len(results) == 1:
         return results[0]
 
@@ -64,7 +74,9 @@ def merged_results(results: Sequence[Result], *, summed: bool) -> Result:
 
     def gradient(name: str) -> Array:
         arrays = [result.gradients[name] for result in results]
-        return np.sum(arrays, axis=0) if summed and name != "inputs" else np.concatenate(arrays)
+        if summed and name != "inputs":
+            return require_finite("gradients", np.sum(arrays, axis=0))
+        return np.concatenate(arrays)
 
     return results[0].replace(
         **{field: rows(field) for field in ("expectations", "std_errors", "moments", "samples")},

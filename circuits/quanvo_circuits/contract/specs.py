@@ -1,15 +1,18 @@
 """The two built-in circuits, as a request describes them."""
 
+import math
+import sys
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from quanvo_circuits.contract.arrays import Array, Shape
-from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.errors import InvalidRequest, NotFinite
 from quanvo_circuits.contract.values import Value
 
 MAX_ENCODED_WIRES = 16
 MAX_WINDOW_PIXELS = 1024
+_MAX_THETA = sys.float_info.max / math.pi
 
 FilterWeights = Annotated[Array, Shape("filters", "kernel_size", "wires")]
 
@@ -39,6 +42,10 @@ class Quanv1dSpec(Value):
             if weights.shape != shape:
                 problem = f"expected theta's shape {shape}, got shape {weights.shape}"
                 raise InvalidRequest(name, problem, "Give all three the same shape.", weights.shape)
+        if (largest := float(abs(self.theta).max())) > _MAX_THETA:
+            raise NotFinite(
+                "theta", f"π × {largest:.3g} is not a finite angle", "Use smaller weights.", largest
+            )
         if self.wires > MAX_ENCODED_WIRES:
             problem = f"{self.wires} qubits are more than the {MAX_ENCODED_WIRES} that a patch may take"
             raise InvalidRequest("theta", problem, "Use fewer channels or a shorter kernel.", shape)

@@ -1,8 +1,5 @@
-"""Finds a device by name: one of IBM's published snapshots, or the live calibration that is pinned."""
+"""Finds a device by its name."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
@@ -10,25 +7,23 @@ from pathlib import Path
 import orjson
 
 from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.options import BackendOptions
 from quanvo_circuits.contract.values import suggestion
 from quanvo_circuits.devices.device import Device
 
-_pinned: ContextVar[Device | None] = ContextVar("device", default=None)
+
+def device_for(options: BackendOptions, live: Device | None = None) -> Device | None:
+    """Find the device that the options name, if any. `live` is its calibration, if a service fetched it."""
+    return (live or device_named(options.device)) if options.device else None
 
 
-@contextmanager
-def pinned(device: Device | None) -> Iterator[None]:
-    """Every device name means `device` inside this block, in this thread or task."""
-    token = _pinned.set(device or _pinned.get())
-    try:
-        yield
-    finally:
-        _pinned.reset(token)
+def live_device(snapshot: bytes | None) -> Device | None:
+    """Read the calibration that a service keeps with a job, if the job has one."""
+    return Device.from_snapshot(snapshot) if snapshot else None
 
 
 def device_named(name: str) -> Device:
-    if device := _pinned.get():
-        return device
+    """Load one of the snapshots that IBM publishes, such as "fake_fez"."""
     if name in _fake_folders():
         return _fake(name)
     if name.startswith("ibm_") or name == "least_busy":

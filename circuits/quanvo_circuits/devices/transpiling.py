@@ -9,7 +9,7 @@ from qiskit_aer.noise import QuantumError
 
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.options import BackendOptions, Noise
-from quanvo_circuits.devices import Device, device_named
+from quanvo_circuits.devices import Device
 from quanvo_circuits.devices.noise import added_error, native_error
 from quanvo_circuits.devices.regions import regions_for
 from quanvo_circuits.devices.routing import Region, route
@@ -47,11 +47,12 @@ class Compiled:
         )
 
 
-def compile_circuit(circuit: Circuit, options: BackendOptions, region: Region | None = None) -> Compiled:
-    """`region` names physical qubits; without one, the options' qubits or the device's best are used."""
-    if options.device is None:
+def compile_circuit(
+    circuit: Circuit, options: BackendOptions, device: Device | None = None, region: Region | None = None
+) -> Compiled:
+    """Transpile a circuit and attach its noise. Without a `region`, the device's best one is used."""
+    if device is None:
         return _compile(circuit, None, (), options.noise)
-    device = device_named(options.device)
     return _compile(circuit, device, region or regions_for(device, circuit, options)[0], options.noise)
 
 

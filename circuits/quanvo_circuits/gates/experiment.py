@@ -1,6 +1,7 @@
 """What a plan asks of a backend, and what it gets."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -40,6 +41,19 @@ class Estimate:
     variances: Array | None = None  # of those means; None when they are exact
     samples: Array | None = None  # (bindings, shots) outcomes, if the experiment keeps them
 
+    @staticmethod
+    def joined(parts: "Collection[Estimate]", order: Array | slice = slice(None)) -> "Estimate":
+        """Stack the rows of several estimates, and put them in `order`."""
+        fields = zip(*((part.means, part.variances, part.samples) for part in parts), strict=True)
+        return Estimate(*(np.concatenate(arrays)[order] for arrays in fields if arrays[0] is not None))
+
+    def bounded(self, circuit: Circuit, shots: int) -> "Estimate":
+        """Give one shot, which shows no spread, the largest variance that each observable can have."""
+        if shots > 1:
+            return self
+        spans = np.array([sum(abs(c) for mask, c in terms if mask) for terms in circuit.observables])
+        return replace(self, variances=np.tile(spans**2.0, (len(self.means), 1)))
+
 
 def eigenvalues(observables: tuple[Observable, ...], outcomes: Array) -> Array:
     """Each observable's value at each outcome, on a new last axis."""
@@ -64,4 +78,6 @@ def estimate_from_samples(experiment: Experiment, samples: Array) -> Estimate:
     values = eigenvalues(experiment.circuit.observables, outcomes)
     means = frequencies @ values
     variances = np.maximum(frequencies @ values**2 - means**2, 0) / max(shots - 1, 1)
-    return Estimate(means, variances, samples if experiment.keep_samples else None)
+    return Estimate(means, variances, samples if experiment.keep_samples else None).bounded(
+        experiment.circuit, shots
+    )

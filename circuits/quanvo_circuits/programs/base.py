@@ -1,27 +1,16 @@
 """The form that every circuit takes before it is planned."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
-from typing import Protocol
+from typing import TypeAlias
 
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.result import Result
+from quanvo_circuits.contract.specs import HqdSpec, Quanv1dSpec
 from quanvo_circuits.gates.circuit import Circuit
-from quanvo_circuits.gates.experiment import Estimate
-from quanvo_circuits.gates.readout import Readout
 from quanvo_circuits.request import Target
 
-
-class ClosedForm(Protocol):
-    """A program's circuits solved by hand, for ideal gates. `fast` prefers it to running them."""
-
-    def estimate(
-        self, patches: Array, readout: Readout, shots: int | None, seed: int, first_patch: int
-    ) -> Estimate:
-        """A row for each patch, with the observables of all circuits side by side."""
-
-    def pullback(self, patches: Array, d_means: Array, targets: Collection[Target]) -> dict[str, Array]:
-        """Noiseless gradients (patches, cotangents, …) from `d_means` (patches, cotangents, observables)."""
+# A built-in circuit whose means have a formula, as long as its gates are ideal. `fast` prefers that to gates.
+ClosedForm: TypeAlias = Quanv1dSpec | HqdSpec
 
 
 class Program(ABC):
@@ -45,11 +34,11 @@ class Program(ABC):
 
     @abstractmethod
     def angles(self, patches: Array) -> Array:
-        """Shape (patches, copies, slots)."""
+        """Compute the gates' angles, with shape (patches, copies, slots)."""
 
     @abstractmethod
     def result(self, means: Array, variances: Array) -> Result:
-        """Expectations and their standard errors."""
+        """Turn the means and their variances into expectations and standard errors."""
 
     @abstractmethod
     def to_means(self, cotangents: Array) -> Array:

@@ -8,8 +8,8 @@ from quanvo_circuits.gates.seeds import derive_seed, uniform_rows
 IDLE = -1
 
 
-def draw_homes(seed: int, first_patch: int, patches: int, regions: int) -> Array:
-    """For each block of as many patches as there are regions, the region of each: (blocks, regions).
+def assign_regions(seed: int, first_patch: int, patches: int, regions: int) -> Array:
+    """Draw a region for each patch, in blocks that fill the chip once: (blocks, regions).
 
     Every block has its own permutation, so no position or class is tied to a region. A job that is
     smaller than one block gets the best regions.
@@ -23,32 +23,32 @@ def draw_homes(seed: int, first_patch: int, patches: int, regions: int) -> Array
 
 
 def chip_rows(patches: int, variants: int, regions: int) -> int:
-    """How many chip-wide circuits `schedule` takes."""
+    """Count the chip-wide circuits that `schedule` takes."""
     unit = _unit(variants)
     return -(-patches * variants // unit // regions) * unit
 
 
-def schedule(homes: Array, patches: int, variants: int) -> Array:
-    """The binding that each region runs in each chip-wide circuit, or `IDLE`: (chip rows, regions).
+def schedule(assigned: Array, patches: int, variants: int) -> Array:
+    """List the binding that each region runs in each chip-wide circuit, or `IDLE`: (chip rows, regions).
 
-    A patch runs all its variants at home. Only the patches of a last, partial block lend variants to the
+    A patch runs all its variants in its assigned region. Only a last, partial block spreads them over the
     regions that would stand idle, two at a time so that the halves of a shift pair stay together.
     """
-    regions, unit = homes.shape[1], _unit(variants)
+    regions, unit = assigned.shape[1], _unit(variants)
     if regions == 1:
         return np.arange(patches * variants)[:, None]
     blocks, rest = divmod(patches, regions)
     table = np.full((chip_rows(patches, variants, regions), regions), IDLE)
-    guests = homes[:blocks].argsort(axis=1) + regions * np.arange(blocks)[:, None]
-    table[: blocks * variants] = (guests[:, None] * variants + np.arange(variants)[:, None]).reshape(
+    occupants = assigned[:blocks].argsort(axis=1) + regions * np.arange(blocks)[:, None]
+    table[: blocks * variants] = (occupants[:, None] * variants + np.arange(variants)[:, None]).reshape(
         -1, regions
     )
     if rest:
         tail = table[blocks * variants :]
         variant, patch = np.indices((variants, rest))
-        turn = variant // unit * (rest if len(tail) < variants else regions) + patch
-        row, seat = turn // regions * unit + variant % unit, turn % regions
-        tail[row, homes[-1, seat]] = (blocks * regions + patch) * variants + variant
+        position = variant // unit * (rest if len(tail) < variants else regions) + patch
+        row, column = position // regions * unit + variant % unit, position % regions
+        tail[row, assigned[-1, column]] = (blocks * regions + patch) * variants + variant
     return table
 
 

@@ -1,11 +1,10 @@
 """Stands between a plan and a backend: spreads experiments over regions, and corrects what comes back."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from importlib.metadata import PackageNotFoundError, version
-from itertools import islice
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -13,21 +12,22 @@ import numpy as np
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.options import BackendOptions
-from quanvo_circuits.contract.result import Result
-from quanvo_circuits.devices import device_named
+from quanvo_circuits.devices import Device, device_for
 from quanvo_circuits.gates.circuit import Circuit
 from quanvo_circuits.gates.experiment import Estimate, Experiment
 from quanvo_circuits.gates.readout import end_noise
 from quanvo_circuits.gates.seeds import derive_seed
+from quanvo_circuits.programs.base import ClosedForm
 from quanvo_circuits.request import Request
 from quanvo_circuits.running import mitigation, packing
+from quanvo_circuits.running.mitigation import Response
 from quanvo_circuits.running.plan import Plan
 from quanvo_circuits.simulators import simulator_for
 
 if TYPE_CHECKING:
     from quanvo_circuits.devices.routing import Region
 
-_Responses: TypeAlias = dict[Circuit, dict[int, mitigation.Response]]  # by region
+Responses: TypeAlias = dict[Circuit, dict[int, Response]]  # by region
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,20 +38,22 @@ class Batch:
     table: Array  # (chip rows, regions): the binding that runs there, or `packing.IDLE` once it has no more
 
     def rows(self, region: int) -> Array:
+        """List the bindings that one region runs, in order."""
         column = self.table[:, region]
         return column[column != packing.IDLE]
 
 
 class Placement:
-    """Each of `batches()` goes to a backend as its `shares`, and `reduce` takes their estimates in order.
+    """Spreads a plan's experiments over a device's regions, adds probes, and corrects the estimates.
 
+    Each of `batches()` goes to a backend as its `shares`. `device` is a live calibration, if there is one.
     Without a device there is one region, and without mitigation too, the plan's experiments pass unchanged.
     """
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, device: Device | None = None) -> None:
         self.options = options = request.backend
-        self.plan = Plan(request)
-        self.device = device_named(options.device) if options.device else None
+        self.device = device_for(options, device)
+        self.plan = Plan(request, self.device)
         self.regions: tuple[Region | None, ...] = (None,)
         self.probes = mitigation.probe_count(options)
         if self.device:  # these import Qiskit
@@ -73,49 +75,54 @@ class Placement:
         if abs(inverted.scale) < mitigation.MIN_SLOPE:
             problem = "this noise leaves no signal to restore"
             raise InvalidRequest("backend.mitigation", problem, "Lower p, or remove it.", options.mitigation)
-        for circuit in self.probed:
-            simulator_for(self._ideal).seconds_per_binding(circuit, self._ideal)
-
-    @cached_property
-    def in_best_region(self) -> BackendOptions:
-        """The options with the region named, for a simulator that is given one circuit and no experiment."""
-        return self.options.replace(qubits=self.regions[0]) if self.device else self.options
+        for circuit in self.probed:  # refused now, and not after a QPU has been paid
+            simulator_for(self.ideal).seconds_per_binding(circuit)
 
     @property
-    def _ideal(self) -> BackendOptions:
+    def closed_form(self) -> ClosedForm | None:
+        """The program's closed form, unless noisy gates or corrected observables make it wrong here."""
+        options = self.options
+        corrected = options.mitigation == "readout" and options.unmitigated_noise != options.noise
+        return self.plan.program.closed_form if options.has_ideal_gates and not corrected else None
+
+    @cached_property
+    def ideal(self) -> BackendOptions:
+        """The options of the simulator that gives the probes' noiseless means."""
         return BackendOptions(name="aer" if self.options.provider == "aer" else "fast")
 
     @cached_property
     def probed(self) -> list[Circuit]:
+        """The circuits whose response is fitted. Their probes are the first batches."""
         return list(dict.fromkeys(circuit for circuit, _ in self.plan.workload())) if self.probes else []
 
     def workload(self, patches: int | None = None) -> list[tuple[Circuit, int]]:
-        """Each batch's circuit and chip rows, for this request or for as many `patches` like its own.
+        """List each batch's circuit and chip rows, for this request or for `patches` like its own.
 
         Every part of a split job repeats the same probes, so only the first counts them. A QPU runs one part.
         """
         request, regions = self.plan.request, len(self.regions)
-        probed = self.probed if request.first_patch == 0 or self.options.provider == "ibm" else []
+        probed = self.probed if request.first_patch == 0 or self.options.on_qpu else []
         return [(circuit, self.probes * self.plan.program.copies) for circuit in probed] + [
             (circuit, packing.chip_rows(patches or len(request.patches), variants, regions))
             for circuit, variants in self.plan.workload()
         ]
 
     def batches(self) -> Iterator[Batch]:
+        """Lay out the probes, then the plan's experiments, across the chip."""
         request, regions = self.plan.request, len(self.regions)
         patches = len(request.patches)
         for index, circuit in enumerate(self.probed):
             angles = mitigation.probe_angles(request, self.plan.program, self.probes)
-            seed = derive_seed(self.options.seed, request.stream, "probes", index)
+            seed = self.plan.seed("probes", index)
             probes = Experiment(circuit, angles, seed)
             yield Batch(probes, np.arange(len(probes.bindings))[:, None].repeat(regions, axis=1))
         seed = derive_seed(self.options.seed, request.stream, "regions")
-        homes = packing.draw_homes(seed, request.first_patch, patches, regions)
+        assigned = packing.assign_regions(seed, request.first_patch, patches, regions)
         for experiment in self.plan.experiments():
-            yield Batch(experiment, packing.schedule(homes, patches, experiment.angles.shape[1]))
+            yield Batch(experiment, packing.schedule(assigned, patches, experiment.angles.shape[1]))
 
     def shares(self, batch: Batch) -> Iterator[tuple[int, Experiment]]:
-        """The batch's experiment for each region that has work, with the region's index."""
+        """Cut a batch into an experiment for each region that has work, with the region's index."""
         whole = batch.whole
         if len(self.regions) == 1:
             yield 0, replace(whole, circuit=self._as_measured(whole.circuit, 0), region=self.regions[0])
@@ -142,16 +149,33 @@ class Placement:
             readouts = tuple(readout._replace(offset=0.0) for readout in readouts)
         return mitigation.without_readout_error(circuit, readouts)
 
-    def reduce(self, measured: Iterable[tuple[Batch, dict[int, Estimate]]]) -> Result:
-        """From each batch with its shares' estimates, by region."""
-        measured = iter(measured)
-        probes = islice(measured, len(self.probed))
-        responses = {batch.whole.circuit: self._fitted(batch, estimates) for batch, estimates in probes}
-        corrected = (self._corrected(responses, batch, estimates) for batch, estimates in measured)
-        result = self.plan.reduce(corrected, partial(self._uncorrected, responses))
-        return result if self.device is None else result.replace(provenance=self.provenance())
+    def fitted(self, probes: Batch, estimates: dict[int, Estimate], ideal: Array) -> dict[int, Response]:
+        """Fit each region's response to a batch of probes, whose noiseless means are `ideal`."""
+        ideal = ideal.reshape(self.probes, self.plan.program.copies, -1)
+        return {
+            index: Response.fit(ideal, estimate, probes.whole.circuit, self.options.shots)
+            for index, estimate in estimates.items()
+        }
+
+    def corrected(self, responses: Responses, batch: Batch, estimates: dict[int, Estimate]) -> Estimate:
+        """Undo each region's response, and join the regions' estimates in the order of the bindings."""
+        copies, variants = self.plan.program.copies, batch.whole.angles.shape[1]
+        for index, response in responses.get(batch.whole.circuit, {}).items():
+            if index in estimates:
+                copy = batch.rows(index) % variants * copies // variants
+                estimates[index] = response.invert(estimates[index], copy)
+        if len(self.regions) == 1:
+            return estimates[0]
+        return Estimate.joined(estimates.values(), np.concatenate([*map(batch.rows, estimates)]).argsort())
+
+    def uncorrected(self, responses: Responses, circuit: Circuit, d_means: Array) -> tuple[Circuit, Array]:
+        """Pull a gradient back through both linear corrections, to the circuit that the best region runs."""
+        if circuit in responses:
+            d_means = d_means / responses[circuit][0].slope
+        return self._as_measured(circuit, 0), d_means
 
     def provenance(self) -> dict[str, object] | None:
+        """Say on which device, calibration and qubits the request runs."""
         if self.device is None:
             return None
         return {
@@ -160,41 +184,6 @@ class Placement:
             "regions": [list(region) for region in self.regions if region],
             "versions": dict(_versions()),
         }
-
-    def _fitted(self, probes: Batch, estimates: dict[int, Estimate]) -> dict[int, mitigation.Response]:
-        ideal = simulator_for(self._ideal).run(probes.whole, self._ideal).means
-        ideal = ideal.reshape(self.probes, self.plan.program.copies, -1)
-        return {
-            index: mitigation.Response.fit(ideal, estimate, probes.whole.circuit, self.options.shots)
-            for index, estimate in estimates.items()
-        }
-
-    def _corrected(self, responses: _Responses, batch: Batch, estimates: dict[int, Estimate]) -> Estimate:
-        copies, variants = self.plan.program.copies, batch.whole.angles.shape[1]
-        for index, response in responses.get(batch.whole.circuit, {}).items():
-            if index in estimates:
-                copy = batch.rows(index) % variants * copies // variants
-                estimates[index] = response.invert(estimates[index], copy)
-        return estimates[0] if len(self.regions) == 1 else _gathered(batch, estimates)
-
-    def _uncorrected(
-        self, responses: _Responses, circuit: Circuit, d_means: Array
-    ) -> tuple[Circuit, BackendOptions, Array]:
-        """Both corrections are linear, so an exact gradient passes back through them."""
-        if circuit in responses:
-            d_means = d_means / responses[circuit][0].slope
-        return self._as_measured(circuit, 0), self.in_best_region, d_means
-
-
-def _gathered(batch: Batch, estimates: dict[int, Estimate]) -> Estimate:
-    order = np.concatenate([batch.rows(index) for index in estimates]).argsort()
-
-    def joined(field: str) -> Array | None:
-        arrays = [getattr(estimate, field) for estimate in estimates.values()]
-        return None if arrays[0] is None else np.concatenate(arrays)[order]
-
-    means = np.concatenate([estimate.means for estimate in estimates.values()])[order]
-    return Estimate(means, joined("variances"), joined("samples"))
 
 
 @cache

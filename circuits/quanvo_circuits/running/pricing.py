@@ -8,7 +8,7 @@ from functools import lru_cache
 from quanvo_circuits.contract.custom_spec import MAX_USED_QUBITS
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.result import Usage
-from quanvo_circuits.devices import Device, pinned
+from quanvo_circuits.devices import Device
 from quanvo_circuits.devices.routing import Region, route
 from quanvo_circuits.gates.circuit import Circuit
 from quanvo_circuits.request import Request
@@ -73,8 +73,7 @@ def qpu_cost(
     max_executions: int = MAX_EXECUTIONS,
 ) -> QpuCost:
     """With `patches`, the cost of that many like the request's. A simulated device is priced as its QPU."""
-    with pinned(device):
-        placement = Placement(request)
+    placement = Placement(request, device)
     return Tariff(placement).cost(placement.workload(patches), max_executions)
 
 

@@ -12,11 +12,12 @@ from qiskit.quantum_info import SparsePauliOp
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import QuanvoError
 from quanvo_circuits.contract.result import Outcome
-from quanvo_circuits.devices import Device, pinned
+from quanvo_circuits.devices import Device
 from quanvo_circuits.devices.routing import Region, route
 from quanvo_circuits.gates.circuit import Circuit, Observable
 from quanvo_circuits.gates.experiment import Estimate, estimate_from_samples
 from quanvo_circuits.request import Request
+from quanvo_circuits.running.execution import finish
 from quanvo_circuits.running.placement import Batch, Placement
 from quanvo_circuits.running.pricing import MAX_EXECUTIONS, Tariff
 
@@ -73,7 +74,7 @@ class Pub:
     def for_estimator(
         self, start: int = 0, stop: int | None = None
     ) -> tuple[QuantumCircuit, list[SparsePauliOp], Array]:
-        """Its values have shape (rows, regions·observables)."""
+        """Build the Estimator's pub for some rows. Its values have shape (rows, regions·observables)."""
         chip, observables = self._chip, self.batch.whole.circuit.observables
         operators = [
             _operator(terms, qubits, chip.gates.num_qubits)
@@ -88,7 +89,7 @@ def _size(observable: Observable) -> float:
 
 
 def _operator(observable: Observable, qubits: list[int], width: int) -> SparsePauliOp:
-    """Divided by its `_size`, since Qiskit drops small terms and refuses an operator that is zero."""
+    """Build an observable divided by its `_size`: Qiskit drops small terms and refuses a zero operator."""
     size = _size(observable)
     terms = [
         (
@@ -102,11 +103,10 @@ def _operator(observable: Observable, qubits: list[int], width: int) -> SparsePa
 
 
 class QpuPlan:
-    """The same seeded request and device give the same plan in any process."""
+    """A request's pubs and jobs for IBM. The same seeded request and device give the same in any process."""
 
     def __init__(self, request: Request, device: Device) -> None:
-        with pinned(device):
-            self._placement = Placement(request)
+        self._placement = Placement(request, device)
         self._tariff = Tariff(self._placement)
         self.pubs = [Pub(batch, self._tariff) for batch in self._placement.batches()]
         self.provenance = self._placement.provenance()
@@ -131,7 +131,7 @@ class QpuPlan:
         return self._tariff.cost(workload, 2**62).seconds
 
     def outcome(self, data: Sequence[Any], max_executions: int = MAX_EXECUTIONS) -> Outcome:
-        """From the `PubResult.data` of every slice of `jobs(max_executions)`, in order."""
+        """Build the outcome from the `PubResult.data` of each slice of `jobs(max_executions)`, in order."""
         slices = [piece for job in self.jobs(max_executions) for piece in job]
         if [stop - start for _, start, stop in slices] != [piece.shape[0] for piece in data]:
             raise QuanvoError("the provider's results do not have the shapes of the circuits that were sent")
@@ -144,7 +144,7 @@ class QpuPlan:
             for index, pub in enumerate(self.pubs)
         )
         usage = self._tariff.cost(self._placement.workload(), max_executions).usage
-        return Outcome(result=self._placement.reduce(measured), usage=usage)
+        return Outcome(result=finish(self._placement, measured), usage=usage)
 
     def _from_bits(self, batch: Batch, data: list[Any]) -> dict[int, Estimate]:
         wires, estimates = batch.whole.circuit.wires, {}

@@ -18,6 +18,7 @@ MIN_FIDELITY = 0.1
 
 
 def check_signal(device: Device, circuit: Circuit, kind: str, options: BackendOptions) -> None:
+    """Raise `InvalidRequest`, naming a size that works, if the circuit's estimated fidelity is too low."""
     if options.allow_low_fidelity or (estimate := fidelity(device, circuit, options)) >= MIN_FIDELITY:
         return
     problem = (
@@ -29,7 +30,7 @@ def check_signal(device: Device, circuit: Circuit, kind: str, options: BackendOp
 
 
 def fidelity(device: Device, circuit: Circuit, options: BackendOptions) -> float:
-    """In the best region. For a hopeless circuit it is a bound that needs no transpiling."""
+    """Estimate the fidelity in the best region. A hopeless circuit gets a bound, without transpiling."""
     if (bound := _bound(device, circuit)) < MIN_FIDELITY**2:
         return bound
     return route(device, circuit, regions_for(device, circuit, options)[0]).fidelity
@@ -50,7 +51,7 @@ def _smaller(device: Device, circuit: Circuit, kind: str, options: BackendOption
 
     if kind == "quanv1d":
         for wires in range(min(circuit.wires - 1, 10), 0, -1):
-            if works(moment_circuits(encoding_for(wires, options))[0]):
+            if works(moment_circuits(encoding_for(wires, device, options.qubits))[0]):
                 return f"Keep in_channels × kernel_size to {2**wires} or less ({wires} qubits)"
     elif kind == "hqd":
         for side in range(math.isqrt(circuit.wires - 1), 0, -1):

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.result import Usage
+from quanvo_circuits.devices import Device
 from quanvo_circuits.request import Request
 from quanvo_circuits.running.placement import Placement
 from quanvo_circuits.simulators import simulator_for
@@ -15,17 +16,24 @@ _WORK_PER_PROBING = 4  # a part repeats the probes, so it is worth its own worke
 
 
 class Sizing:
-    """Raises `InvalidRequest` for whatever the request's backend would refuse.
+    """Counts a request's circuits, time and memory on its simulator, and cuts it into parts.
 
-    Times are rough, for one core, and depend on the request alone.
+    It raises `InvalidRequest` for whatever the simulator would refuse. Times are rough, for one core, and
+    depend on the request alone.
     """
 
-    def __init__(self, request: Request) -> None:
-        self._simulator = simulator_for(request.backend)
-        self.request, self.placement = request, Placement(request)
+    def __init__(self, request: Request, device: Device | None = None) -> None:
+        options = request.backend
+        if options.on_qpu:
+            remedy = "Give the backend the url of a Quanvo service."
+            raise InvalidRequest(
+                "backend.name", "a QPU is reached only through the service", remedy, options.name
+            )
+        self.request, self.placement = request, Placement(request, device)
+        self.simulator = simulator_for(options, self.placement.device, self.placement.closed_form)
         self._seconds_per_patch = self._simulating_seconds() + 5e-9 * self._values_per_patch
         self._bytes_per_patch = self._checked_bytes_per_patch()
-        if request.backend.gate_noise:
+        if options.gate_noise:
             self._check_noise_applies()
 
     @property
@@ -38,7 +46,7 @@ class Sizing:
         return len(self.request.patches) * self._seconds_per_patch + self._probing_seconds
 
     def split(self, seconds: float = math.inf) -> list[Request]:
-        """Parts of even size, each within bounded memory and about `seconds` of work.
+        """Cut the request into parts of even size, each within bounded memory and about `seconds` of work.
 
         `result.merge` joins their outcomes. With a seed, the samples do not depend on where the cuts fall.
         """
@@ -53,20 +61,20 @@ class Sizing:
 
     @cached_property
     def _probing_seconds(self) -> float:
-        placement, options = self.placement, self.placement.in_best_region
+        placement, region = self.placement, self.placement.regions[0]
         rows = placement.probes * placement.plan.program.copies * len(placement.regions)
-        return rows * sum(self._simulator.seconds_per_binding(c, options) for c in placement.probed)
+        return rows * sum(self.simulator.seconds_per_binding(c, region) for c in placement.probed)
 
     def _simulating_seconds(self) -> float:
-        plan, options = self.placement.plan, self.placement.in_best_region
+        plan, region = self.placement.plan, self.placement.regions[0]
         workload = plan.workload(shortcuts=True)
         if not workload and not plan.closed_form:  # an exact gradient still goes through each circuit once
             workload = [(circuit, plan.program.copies) for circuit in plan.program.circuits]
-        return sum(rows * self._simulator.seconds_per_binding(c, options) for c, rows in workload)
+        return sum(rows * self.simulator.seconds_per_binding(c, region) for c, rows in workload)
 
     @cached_property
     def _values_per_patch(self) -> int:
-        """Of the result, and of the gradients on their way to it."""
+        """The count of numbers in a patch's result, and in the gradients on their way to it."""
         request, program = self.request, self.placement.plan.program
         outputs = request.circuit.outputs
         cotangents = outputs if request.gradients and request.cotangent is None else 1
@@ -95,9 +103,7 @@ class Sizing:
         return size // together
 
     def _check_noise_applies(self) -> None:
-        from quanvo_circuits.devices.transpiling import compile_circuit
-
-        options, circuits = self.placement.in_best_region, self.placement.plan.program.circuits
-        if not any(compile_circuit(circuit, options).errors for circuit in circuits):
+        region, circuits = self.placement.regions[0], self.placement.plan.program.circuits
+        if not any(self.simulator.compiled(circuit, region).errors for circuit in circuits):
             remedy = 'Use "at": "end".'
             raise InvalidRequest("backend.noise", "it touches no gate, because none runs", remedy)

@@ -13,11 +13,12 @@ from qiskit_aer.primitives import EstimatorV2, SamplerV2
 
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import InvalidRequest, SimulationError
-from quanvo_circuits.contract.options import BackendOptions
-from quanvo_circuits.devices.transpiling import Compiled, compile_circuit
+from quanvo_circuits.devices.routing import Region
+from quanvo_circuits.devices.transpiling import Compiled
 from quanvo_circuits.gates.circuit import Circuit, Gate
 from quanvo_circuits.gates.experiment import Estimate, Experiment, estimate_from_samples
 from quanvo_circuits.gates.readout import PERFECT
+from quanvo_circuits.simulators.base import Simulator
 
 MAX_QUBITS = 24
 MAX_NOISY_QUBITS = 12
@@ -29,40 +30,42 @@ _BINDINGS_PER_PUB = 1024
 _SHOTS_PER_PUB = 2**20
 
 
-def seconds_per_binding(circuit: Circuit, options: BackendOptions) -> float:
-    qubits, gates = circuit.wires, len(circuit.gates)
-    limit, kind = (
-        (MAX_QUBITS, "") if options.has_ideal_gates else (MAX_NOISY_QUBITS, " with noise on its gates")
-    )
-    if options.device and qubits <= limit:
-        routed = compile_circuit(circuit, options).circuit
-        qubits, gates = routed.num_qubits, len(routed)
-    if qubits > limit:
-        problem = f"{qubits} qubits are more than the {limit} that aer holds{kind}"
-        raise InvalidRequest("circuit", problem, "Use a smaller circuit, or the fast backend.", qubits)
-    per_gate = 2e-6 + (5e-10 * 2**qubits if options.has_ideal_gates else 5e-9 * 4**qubits)
-    return 1e-4 + gates * per_gate + 1e-6 * (options.shots or 0)
+class Aer(Simulator):
+    """Simulates a state vector, or a density matrix where gates are noisy."""
 
+    def seconds_per_binding(self, circuit: Circuit, region: Region | None = None) -> float:
+        options, qubits, gates = self.options, circuit.wires, len(circuit.gates)
+        limit, kind = (
+            (MAX_QUBITS, "") if options.has_ideal_gates else (MAX_NOISY_QUBITS, " with noise on its gates")
+        )
+        if self.device and qubits <= limit:
+            routed = self.compiled(circuit, region).circuit
+            qubits, gates = routed.num_qubits, len(routed)
+        if qubits > limit:
+            problem = f"{qubits} qubits are more than the {limit} that aer holds{kind}"
+            raise InvalidRequest("circuit", problem, "Use a smaller circuit, or the fast backend.", qubits)
+        per_gate = 2e-6 + (5e-10 * 2**qubits if options.has_ideal_gates else 5e-9 * 4**qubits)
+        return 1e-4 + gates * per_gate + 1e-6 * (options.shots or 0)
 
-def run(experiment: Experiment, options: BackendOptions) -> Estimate:
-    circuit = _with_rzz(experiment.circuit) if options.has_ideal_gates else experiment.circuit
-    compiled = compile_circuit(circuit, options, experiment.region)
-    bindings, shots = experiment.bindings[:, compiled.slots], options.shots
-    fixed = not len(compiled.slots)  # Aer runs such a circuit once, however many rows it is given
-    size = 1 if fixed else min(_BINDINGS_PER_PUB, max(1, _SHOTS_PER_PUB // (shots or 1)))
-    starts = range(0, len(bindings), size)
-    try:
-        if shots is None and fixed:
-            return Estimate(_exact(compiled, bindings[:1]).repeat(len(bindings), axis=0))
-        if shots is None:
-            return Estimate(np.concatenate([_exact(compiled, bindings[at : at + size]) for at in starts]))
-        seed = experiment.seed + _SEED_STRIDE * experiment.first_row
-        parts = [
-            _sample(compiled, bindings[at : at + size], shots, seed + _SEED_STRIDE * at) for at in starts
-        ]
-    except AerError as error:
-        raise SimulationError(f"Aer failed: {error.message}") from error
-    return estimate_from_samples(experiment, np.concatenate(parts))
+    def run(self, experiment: Experiment) -> Estimate:
+        circuit = _with_rzz(experiment.circuit) if self.options.has_ideal_gates else experiment.circuit
+        compiled = self.compiled(circuit, experiment.region)
+        bindings, shots = experiment.bindings[:, compiled.slots], self.options.shots
+        fixed = not len(compiled.slots)  # Aer runs such a circuit once, however many rows it is given
+        size = 1 if fixed else min(_BINDINGS_PER_PUB, max(1, _SHOTS_PER_PUB // (shots or 1)))
+        starts = range(0, len(bindings), size)
+        try:
+            if shots is None and fixed:
+                return Estimate(_exact(compiled, bindings[:1]).repeat(len(bindings), axis=0))
+            if shots is None:
+                return Estimate(np.concatenate([_exact(compiled, bindings[at : at + size]) for at in starts]))
+            seed = experiment.seed + _SEED_STRIDE * experiment.first_row
+            parts = [
+                _sample(compiled, bindings[at : at + size], shots, seed + _SEED_STRIDE * at) for at in starts
+            ]
+        except AerError as error:
+            raise SimulationError(f"Aer failed: {error.message}") from error
+        return estimate_from_samples(experiment, np.concatenate(parts))
 
 
 @lru_cache(maxsize=256)

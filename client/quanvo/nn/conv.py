@@ -14,7 +14,7 @@ from quanvo.nn.compute.tensor_forms import precise
 from quanvo.nn.windows import Size, WindowArgument, Windows, whole_number
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.specs import MAX_ENCODED_WIRES, wires_for
-from quanvo_circuits.gates.readout import PERFECT, Readout, end_noise
+from quanvo_circuits.gates.readout import PERFECT, Readout, remaining_offset
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
@@ -135,8 +135,7 @@ class _Quanv(QuantumLayer):
             if not as_job:
                 values = filtered(tensor_forms.moments(patches, self.wires, self.temperature))
             elif self.groups > 1 and self.backend and self.backend.options.plan == "shared":
-                # Noise at the end adds its offset once, after the filter.
-                offset = end_noise(self.backend.options.unmitigated_noise).offset
+                offset = remaining_offset(self.backend.options)
                 values = filtered(self._measured_moments(patches) - offset) + offset
             else:
                 each = zip(patches.unbind(1), *(w.chunk(self.groups) for w in (theta, phi, lam)), strict=True)

@@ -47,7 +47,7 @@ class Service:
         """The whole reply of POST /v1/quotes, added up over the jobs that `run` would send."""
 
         def ask(piece: Request) -> Quote:
-            return Quote(**self._connection.call("POST", "/v1/quotes", wire.to_binary(piece)).document)
+            return Quote.read(self._connection.call("POST", "/v1/quotes", wire.to_binary(piece)).document)
 
         return Quote.joined(self._in_pieces(request, ask))
 

@@ -3,6 +3,7 @@
 import math
 
 from quanvo_circuits.contract.errors import LimitExceeded
+from quanvo_circuits.devices import live_device
 from quanvo_circuits.request import Request
 from quanvo_circuits.running.sizing import Sizing
 from quanvo_service.settings import ServiceSettings
@@ -39,7 +40,7 @@ def check_sizes(request: Request, settings: ServiceSettings) -> None:
 def admit(request: Request, settings: ServiceSettings, calibration: bytes | None = None) -> NewJob:
     """Check and cut a simulator job. For a device this transpiles, and so may take seconds."""
     request = request.seeded()
-    sizing = Sizing(request)
+    sizing = Sizing(request, live_device(calibration))
     seconds, patches = sizing.seconds, len(request.patches)
     remedy = "Use the fast backend, a smaller circuit, or cheaper gradients."
     require_within(settings, "max_patch_seconds", "circuit", seconds / patches, remedy)

@@ -11,9 +11,11 @@ from fastapi import APIRouter, Header, Query, Response
 from fastapi import Request as HttpRequest
 
 from quanvo_circuits import wire
-from quanvo_circuits.contract.quotes import Quote, quote_here
+from quanvo_circuits.contract.quotes import Quote
 from quanvo_circuits.contract.replies import ENDED_BEFORE_HEADER, Job, Reply, Status
+from quanvo_circuits.devices import live_device
 from quanvo_circuits.request import Request
+from quanvo_circuits.running.quoting import quote_here
 from quanvo_service import hardware
 from quanvo_service.api import openapi
 from quanvo_service.api.access import identify
@@ -49,8 +51,7 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
         async with uploads.read(http, caller.name) as (body, media_type):
             small = len(body) <= SMALL_BYTES
             request = await work(caller, parse_request, body, media_type, settings, quick=small)
-            plain = request.backend.name == "fast" and request.backend.has_ideal_gates
-            yield request, small and plain and request.circuit.kind != "custom"
+            yield request, small and request.backend.is_plain_fast and request.circuit.kind != "custom"
 
     async def work(caller: Key, function: Callable[..., T], *args: Any, quick: bool) -> T:
         if quick:
@@ -61,10 +62,9 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
     async def enqueue(http: HttpRequest, caller: Key, job_id: str, key: str | None) -> tuple[str, str]:
         async with received(http, caller) as (request, quick):
             fingerprint = await work(caller, wire.fingerprint, request, quick=quick) if key else ""
-            if request.backend.provider != "ibm":
+            if not request.backend.on_qpu:
                 calibration = await hardware.calibration(context, request)
-                with hardware.calibrated(calibration):
-                    job = await work(caller, admit, request, settings, calibration, quick=quick)
+                job = await work(caller, admit, request, settings, calibration, quick=quick)
             elif earlier := key and await jobs.earlier(caller.name, key, fingerprint):
                 return earlier  # found even if its device or its budget is gone by now
             else:
@@ -138,9 +138,9 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
         """What a job would use. Nothing is queued."""
         caller = await identify(http, keys)
         async with received(http, caller) as (request, quick):
-            if request.backend.provider == "ibm":
+            if request.backend.on_qpu:
                 return reply(http, await hardware.quote(context, request, caller))
-            with hardware.calibrated(await hardware.calibration(context, request)):
-                return reply(http, await work(caller, quote_here, request, quick=quick))
+            device = live_device(await hardware.calibration(context, request))
+            return reply(http, await work(caller, quote_here, request, device, quick=quick))
 
     return router

@@ -1,17 +1,16 @@
 """Work on IBM's QPUs, and simulations of them at their current calibration."""
 
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 
 from quanvo_circuits.contract.errors import ServiceError
 from quanvo_circuits.contract.replies import BackendInfo
-from quanvo_circuits.devices import Device, pinned
 from quanvo_circuits.request import Request
 from quanvo_service.context import Context
 from quanvo_service.hardware import catalog, driver
 from quanvo_service.hardware.admission import admit, quote
 from quanvo_service.hardware.driver import device_of
 
-__all__ = ["admit", "advance", "backends", "calibrated", "calibration", "device_of", "quote"]
+__all__ = ["admit", "advance", "backends", "calibration", "device_of", "quote"]
 
 
 async def advance(context: Context, task: str) -> float | None:
@@ -45,8 +44,3 @@ async def calibration(context: Context, request: Request) -> bytes | None:
     """Fetch the current calibration, if a simulator is to imitate one of the account's devices."""
     name = request.backend.device
     return await catalog.snapshot(context, name) if name and name.startswith("ibm_") else None
-
-
-def calibrated(calibration: bytes | None) -> AbstractContextManager[None]:
-    """Inside it, a request's device has this calibration."""
-    return pinned(Device.from_snapshot(calibration) if calibration else None)

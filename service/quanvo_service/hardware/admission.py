@@ -4,10 +4,11 @@ import asyncio
 
 from quanvo_circuits import wire
 from quanvo_circuits.contract.errors import AccessDenied, InvalidRequest
-from quanvo_circuits.contract.quotes import Quote, quote_on_qpu, stored_device
+from quanvo_circuits.contract.quotes import Quote
 from quanvo_circuits.contract.result import Usage
 from quanvo_circuits.devices import Device
 from quanvo_circuits.request import Request
+from quanvo_circuits.running.quoting import quote_on_qpu, stored_device
 from quanvo_service.context import Context
 from quanvo_service.hardware import catalog
 from quanvo_service.hardware.record import Record

@@ -5,7 +5,7 @@ from typing import Any
 
 from quanvo_circuits.contract.errors import LimitExceeded
 from quanvo_circuits.contract.result import Outcome, Usage
-from quanvo_circuits.devices import Device, pinned
+from quanvo_circuits.devices import Device
 from quanvo_circuits.request import Request
 from quanvo_circuits.running.plan import Plan
 from quanvo_circuits.running.pricing import qpu_cost
@@ -19,8 +19,7 @@ _MAX_ANGLES = 2**25
 def new_record(request: Request, device: Device, fingerprint: str) -> tuple[Record, Usage]:
     limit = ibm_settings().max_executions
     cost = qpu_cost(request, device, max_executions=limit)
-    with pinned(device):
-        angles = cost.circuits * cost.regions * Plan(request).program.circuits[0].slots
+    angles = cost.circuits * cost.regions * Plan(request, device).program.circuits[0].slots
     if angles > _MAX_ANGLES:
         problem = f"the circuits hold {angles:,} angles, and a QPU job takes at most {_MAX_ANGLES:,}"
         raise LimitExceeded("patches", problem, "Send fewer patches in each job.", angles, "max_patches")

@@ -52,7 +52,7 @@ class NewJob(NamedTuple):
         record = {
             "format": FORMAT,
             "status": "queued",
-            "queue": "hardware" if request.backend.provider == "ibm" else "simulator",
+            "queue": "hardware" if request.backend.on_qpu else "simulator",
             "backend": request.backend.name,
             "kind": request.circuit.kind,
             "patches": len(request.patches),

@@ -9,7 +9,7 @@ import traceback
 from quanvo_circuits import wire
 from quanvo_circuits.contract.errors import JobFailed, QuanvoError
 from quanvo_circuits.contract.replies import Problem
-from quanvo_circuits.devices import Device, pinned
+from quanvo_circuits.devices import live_device
 from quanvo_circuits.running import execution
 from quanvo_service.processes import Child, python_module
 from quanvo_service.storage.parts import Part, joined_request
@@ -72,8 +72,7 @@ class ComputeProcess:
 
 def _outcome(head: bytes, rows: bytes, calibration: bytes) -> bytes:
     try:
-        with pinned(Device.from_snapshot(calibration) if calibration else None):
-            return wire.to_binary(execution.execute(joined_request(head, rows)))
+        return wire.to_binary(execution.execute(joined_request(head, rows), live_device(calibration)))
     except QuanvoError:
         raise
     except Exception as error:

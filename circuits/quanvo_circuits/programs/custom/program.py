@@ -7,6 +7,7 @@ from quanvo_circuits.contract.custom_spec import CustomSpec, Structure
 from quanvo_circuits.contract.errors import InvalidRequest, NotFinite
 from quanvo_circuits.contract.result import Result
 from quanvo_circuits.contract.specs import wires_for
+from quanvo_circuits.devices import Device
 from quanvo_circuits.gates.circuit import Circuit
 from quanvo_circuits.gates.readout import end_noise
 from quanvo_circuits.programs.base import Program
@@ -20,12 +21,12 @@ MAX_READOUT_TERMS = 2**18
 class Custom(Program):
     """A circuit for each measurement setting. An output is the sum of its terms over the settings."""
 
-    def __init__(self, spec: CustomSpec, request: Request) -> None:
+    def __init__(self, spec: CustomSpec, request: Request, device: Device | None) -> None:
         options = request.backend
         self._spec, self._first_patch = spec, request.first_patch
         self._encoding = None
         if spec.encoding == "amplitude":
-            self._encoding = encoding_for(wires_for(request.patches.shape[1]), options)
+            self._encoding = encoding_for(wires_for(request.patches.shape[1]), device, options.qubits)
         # A named region has a physical qubit for each of the user's, idle or not.
         self._lowered = lower(spec.structure, self._encoding, request.samples, options.qubits is not None)
         uneven = options.device or end_noise(options.noise).offset

@@ -8,8 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from quanvo_circuits.contract.arrays import Array
-from quanvo_circuits.contract.options import BackendOptions
-from quanvo_circuits.devices import Device, device_named
+from quanvo_circuits.devices import Device
 from quanvo_circuits.gates.circuit import Gate
 from quanvo_circuits.programs.quanv.tree import tree_angles, tree_pullback
 
@@ -75,7 +74,7 @@ def _plain_gates(wires: int) -> Iterator[Gate]:
 
 
 def _star_gates(wires: int, arms: int) -> Iterator[Gate]:
-    """The last wire is the centre, and wire w is on arm w % arms. All levels but the first turn the centre.
+    """The last wire is the centre, and wire w is on arm w % arms. Each later level rotates the centre.
 
     Copying the centre's bit outward, along one arm, frees it for the next level: it need not be back in |0⟩.
     """
@@ -88,8 +87,9 @@ def _star_gates(wires: int, arms: int) -> Iterator[Gate]:
         yield from _level(centre, paths[:level])
 
 
-def encoding_for(wires: int, options: BackendOptions) -> Encoding:
-    return _encoding(wires, _arms(device_named(options.device), options.qubits) if options.device else None)
+def encoding_for(wires: int, device: Device | None = None, region: tuple[int, ...] | None = None) -> Encoding:
+    """Choose the encoding whose gates suit the couplers of a device, or of one region of it."""
+    return _encoding(wires, _arms(device, region) if device else None)
 
 
 _encoding = cache(Encoding)

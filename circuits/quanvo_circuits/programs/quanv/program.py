@@ -1,6 +1,5 @@
 """Quanv1D under its two plans."""
 
-from collections.abc import Collection
 from functools import lru_cache
 
 import numpy as np
@@ -9,16 +8,13 @@ from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.options import BackendOptions
 from quanvo_circuits.contract.result import Result
 from quanvo_circuits.contract.specs import Quanv1dSpec
+from quanvo_circuits.devices import Device
 from quanvo_circuits.gates.circuit import Circuit, Gate, z_on_each
-from quanvo_circuits.gates.experiment import Estimate, Experiment
-from quanvo_circuits.gates.readout import Readout, remaining_offset
-from quanvo_circuits.gates.seeds import derive_seed
+from quanvo_circuits.gates.readout import remaining_offset
 from quanvo_circuits.programs.base import Program
 from quanvo_circuits.programs.quanv import filters
 from quanvo_circuits.programs.quanv.encoding import Encoding, encoding_for
 from quanvo_circuits.request import Target
-
-_NONE = np.empty(0)
 
 
 @lru_cache(maxsize=64)
@@ -44,64 +40,18 @@ def filter_circuit(encoding: Encoding, layers: int) -> Circuit:
     return Circuit(wires, encoding.slots + 3 * size, (*encoding.gates, *gates), z_on_each(range(wires)))
 
 
-class _Moments:
-    """The two moment circuits in closed form. Numba is imported only if they run."""
-
-    def __init__(self, spec: Quanv1dSpec, circuit: Circuit) -> None:
-        self._temperature, self._wires, self._circuit = spec.temperature, spec.wires, circuit
-
-    @property
-    def _identity(self) -> Array:
-        """Filters whose outputs are the moments themselves."""
-        return np.repeat(np.eye(2), self._wires, axis=1)
-
-    def estimate(
-        self, patches: Array, readout: Readout, shots: int | None, seed: int, first_patch: int
-    ) -> Estimate:
-        from quanvo_circuits.simulators.fast.closed_forms import quanv, tiles
-        from quanvo_circuits.simulators.fast.sampling.shots import sample
-
-        patches = tiles.as_input(patches)
-        if shots is None:
-            means, grid = np.empty((2 * self._wires, len(patches))), tiles.Grid.of_rows(*patches.shape)
-            quanv.forward(
-                grid, patches.ravel(), self._temperature, self._identity, _NONE, means.ravel(), _NONE
-            )
-            return Estimate(readout.scale * means.T + readout.offset)
-        settings = []
-        for index, chances in enumerate(quanv.probabilities(patches, self._temperature)):
-            experiment = Experiment(
-                self._circuit, patches[:, None, :0], derive_seed(seed, index), first_patch
-            )
-            estimate = sample(experiment, chances, (readout,) * self._wires, shots)
-            # Wire 0 is the highest bit.
-            settings.append(np.array([estimate.means, estimate.variances])[..., ::-1])
-        return Estimate(*np.concatenate(settings, axis=-1))
-
-    def pullback(self, patches: Array, d_means: Array, targets: Collection[Target]) -> dict[str, Array]:
-        from quanvo_circuits.simulators.fast.closed_forms import quanv, tiles
-
-        patches = tiles.as_input(patches)
-        grid, d_patches = tiles.Grid.of_rows(*patches.shape), np.zeros((d_means.shape[1], *patches.shape))
-        for d_own, d_x in zip(tiles.as_input(d_means.transpose(1, 2, 0)), d_patches, strict=True):
-            quanv.backward(
-                grid, patches.ravel(), self._temperature, self._identity, d_own.ravel(), _NONE, d_x.ravel()
-            )
-        return {"inputs": d_patches.swapaxes(0, 1)}
-
-
 class SharedQuanv1d(Program):
     """Two circuits a patch give its moments, and those give every filter's output and weight gradient."""
 
     weights_act_on_means = True
 
-    def __init__(self, spec: Quanv1dSpec, options: BackendOptions) -> None:
+    def __init__(self, spec: Quanv1dSpec, options: BackendOptions, device: Device | None) -> None:
         self._spec = spec
-        self._encoding = encoding_for(spec.wires, options)
+        self._encoding = encoding_for(spec.wires, device, options.qubits)
         self._offset = remaining_offset(options)
         self.circuits = moment_circuits(self._encoding)
         self.slots = {"inputs": range(self._encoding.slots), "weights": ()}
-        self.closed_form = _Moments(spec, self.circuits[0])
+        self.closed_form = spec
 
     def angles(self, patches: Array) -> Array:
         return self._encoding.angles(patches, self._spec.temperature)[:, None]
@@ -134,9 +84,9 @@ class SharedQuanv1d(Program):
 class LiteralQuanv1d(Program):
     """Every filter's circuit, gate for gate."""
 
-    def __init__(self, spec: Quanv1dSpec, options: BackendOptions) -> None:
+    def __init__(self, spec: Quanv1dSpec, options: BackendOptions, device: Device | None) -> None:
         self._spec = spec
-        self._encoding = encoding_for(spec.wires, options)
+        self._encoding = encoding_for(spec.wires, device, options.qubits)
         self.copies, layers, wires = spec.theta.shape
         self.circuits = (filter_circuit(self._encoding, layers),)
         first = self._encoding.slots

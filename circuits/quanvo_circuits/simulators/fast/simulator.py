@@ -2,19 +2,19 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.caching import remembered
 from quanvo_circuits.contract.errors import InvalidRequest
-from quanvo_circuits.contract.options import BackendOptions
-from quanvo_circuits.devices.transpiling import Compiled, compile_circuit
+from quanvo_circuits.contract.specs import HqdSpec
+from quanvo_circuits.devices.routing import Region
+from quanvo_circuits.devices.transpiling import Compiled
 from quanvo_circuits.gates.circuit import Circuit
 from quanvo_circuits.gates.experiment import Estimate, Experiment
 from quanvo_circuits.gates.readout import end_noise
 from quanvo_circuits.simulators import aer
+from quanvo_circuits.simulators.base import Simulator
+from quanvo_circuits.simulators.fast.closed_forms import solvers
 from quanvo_circuits.simulators.fast.engine import Engine
-from quanvo_circuits.simulators.fast.sampling.pooling import is_ideal_pooling, pooling_seconds, sample_pooling
 from quanvo_circuits.simulators.fast.sampling.shots import sample, sampling_seconds
 from quanvo_circuits.simulators.fast.statevector.engine import MAX_QUBITS, state_vector
 from quanvo_circuits.simulators.fast.tape.engine import MAX_MULTIPLY_ADDS, TooLarge, pauli_tape
@@ -23,32 +23,36 @@ _CACHE_BYTES = 2**30
 _PROBABILITIES_AT_ONCE = 2**21
 
 
-def seconds_per_binding(circuit: Circuit, options: BackendOptions) -> float:
-    if options.shots and is_ideal_pooling(circuit, options):
-        return pooling_seconds(circuit.wires, options.shots)
-    engine = _engine(compile_circuit(circuit, options), options.shots is not None)
-    return engine.seconds + (sampling_seconds(engine.outputs, options.shots) if options.shots else 0)
+class Fast(Simulator):
+    """Simulates many bindings at once, and differentiates exactly."""
 
+    def seconds_per_binding(self, circuit: Circuit, region: Region | None = None) -> float:
+        shots = self.options.shots
+        if shots and isinstance(self.closed_form, HqdSpec):
+            return solvers.pooling_seconds(circuit.wires, shots)
+        engine = _engine(self.compiled(circuit, region), shots is not None)
+        return engine.seconds + (sampling_seconds(engine.outputs, shots) if shots else 0)
 
-def run(experiment: Experiment, options: BackendOptions) -> Estimate:
-    if options.shots and not experiment.keep_samples and is_ideal_pooling(experiment.circuit, options):
-        return sample_pooling(experiment, end_noise(options.noise), options.shots)
-    compiled = compile_circuit(experiment.circuit, options, experiment.region)
-    engine, bindings = _engine(compiled, options.shots is not None), experiment.bindings
-    if options.shots is None:
-        return Estimate(engine.values(bindings))
-    size, parts = max(16, _PROBABILITIES_AT_ONCE // engine.outputs), []
-    for start in range(0, max(len(bindings), 1), size):
-        rows = bindings[start : start + size]
-        part = replace(experiment, angles=rows[:, None], first_patch=experiment.first_row + start)
-        parts.append(sample(part, engine.values(rows), compiled.readouts, options.shots))
-    fields = [name for name, value in vars(parts[0]).items() if value is not None]
-    return Estimate(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in fields})
+    def run(self, experiment: Experiment) -> Estimate:
+        shots = self.options.shots
+        if shots and isinstance(self.closed_form, HqdSpec):
+            return solvers.sample_pooling(experiment, end_noise(self.options.noise), shots)
+        compiled = self.compiled(experiment.circuit, experiment.region)
+        engine, bindings = _engine(compiled, shots is not None), experiment.bindings
+        if shots is None:
+            return Estimate(engine.values(bindings))
+        size, parts = max(16, _PROBABILITIES_AT_ONCE // engine.outputs), []
+        for start in range(0, max(len(bindings), 1), size):
+            rows = bindings[start : start + size]
+            part = replace(experiment, angles=rows[:, None], first_patch=experiment.first_row + start)
+            parts.append(sample(part, engine.values(rows), compiled.readouts, shots))
+        return Estimate.joined(parts)
 
-
-def pullback(circuit: Circuit, options: BackendOptions, angles: Array, d_means: Array) -> Array:
-    """Exact gradients (rows, cotangents, slots) from `d_means` (rows, cotangents, observables)."""
-    return _engine(compile_circuit(circuit, options), False).pullback(angles, d_means)
+    def pullback(
+        self, circuit: Circuit, angles: Array, d_means: Array, region: Region | None = None
+    ) -> Array:
+        """Pull `d_means` (rows, cotangents, observables) back exactly to (rows, cotangents, slots)."""
+        return _engine(self.compiled(circuit, region), False).pullback(angles, d_means)
 
 
 def _engine(compiled: Compiled, distribution: bool) -> Engine:
@@ -73,7 +77,7 @@ def _bytes_held(engine: Engine | str) -> int:
 
 @remembered(_CACHE_BYTES, size=_bytes_held)
 def _smallest_engine(compiled: Compiled, distribution: bool) -> Engine | str:
-    """Or what the tape would need, so that a refusal is remembered too."""
+    """Build the engine that does less work. If neither fits, say why: that answer is worth caching too."""
     fallback, limit = None, MAX_MULTIPLY_ADDS
     if not compiled.errors and compiled.circuit.num_qubits <= MAX_QUBITS:
         fallback = state_vector(compiled, distribution)

@@ -72,7 +72,7 @@ def count_as_jobs(
 
 def _count(backend: Backend, outputs: Tensor, circuits: int, angles: dict[str, int]) -> None:
     backend.usage.add_job(circuits)
-    shifted = sum(angles[target] for target in backend.backward_targets(inputs=True, weights=True))
+    shifted = sum(angles[target] for target in backend.options.job_gradients(("weights", "inputs")))
     if shifted and outputs.requires_grad:
         outputs.register_hook(lambda _: backend.usage.add_job(2 * shifted * circuits))
 
@@ -140,8 +140,10 @@ def _gradients(ctx: Any, patches: Array, cotangent: Array, inputs: bool, weights
     gradients: dict[str, Array] = {}
     if weights and ctx.moments is not None:
         gradients |= filters.weight_gradients(Quanv1dSpec.parse(ctx.circuit), ctx.moments, cotangent)
-    if inputs and ctx.backend.options.input_gradient == "ideal":
+    wanted = ("weights",) * (weights and ctx.moments is None) + ("inputs",) * inputs
+    targets = ctx.backend.options.job_gradients(wanted)
+    if inputs and "inputs" not in targets:
         gradients |= job(_noiseless(), ("inputs",))
-    if targets := ctx.backend.backward_targets(inputs, weights and ctx.moments is None):
+    if targets:
         gradients |= job(ctx.backend, targets)
     return gradients

@@ -39,7 +39,7 @@ class Grid(NamedTuple):
     def patch_length(self) -> int:
         return self.channels * self.rows.kernel * self.columns.kernel
 
-    def seam_before(self, patch: int) -> int:
+    def overlap_before(self, patch: int) -> int:
         """How many of the patches just before this one may share a value with it or with a later one."""
         rows, columns = (
             (axis.kernel - 1) * axis.dilation // axis.stride for axis in (self.rows, self.columns)

@@ -25,9 +25,9 @@ from quanvo_circuits.simulators.fast.simd.threads import launch
 
 def _attenuation(theta: Array) -> tuple[Array, Array]:
     """Each wire's c, which is cos θ on even wires and −sin θ on odd ones, and its derivative."""
-    turned = np.exp(1j * theta)
-    turned[1::2] *= 1j
-    return turned.real.copy(), -turned.imag
+    phases = np.exp(1j * theta)
+    phases[1::2] *= 1j
+    return phases.real.copy(), -phases.imag
 
 
 def _seconds(grid: Grid, x: Array) -> float:
@@ -44,16 +44,20 @@ def backward(grid: Grid, x: Array, theta: Array, d_y: Array, d_x: Array, d_theta
     c, slopes = _attenuation(theta)
     each = d_theta if len(d_theta) > len(theta) else d_theta[:0]
     arguments = x, grid, c, slopes, d_y, d_x, each
-    sums = launch(_backward, grid.patches, 2 * _seconds(grid, x), *arguments, overlap=grid.seam_before)
+    sums = launch(_backward, grid.patches, 2 * _seconds(grid, x), *arguments, overlap=grid.overlap_before)
     if not len(each):
         d_theta[:] = sum(sums)
 
 
-def count_probabilities(windows: Array, theta: Array, flips: tuple[float, float], outcomes: int) -> Array:
-    """For each of (windows, pixels), the chance that 0, 1, … wires read as 1: shape (windows, outcomes)."""
-    count, pixels = windows.shape
+def count_probabilities(rows: Array, theta: Array | None, flips: tuple[float, float], outcomes: int) -> Array:
+    """Compute the chance that 0, 1, … wires read as 1, with shape (rows, outcomes).
+
+    A row holds a window's pixels. Without a `theta` for all of them, its own θ follows.
+    """
+    count, length = rows.shape
+    pixels, c = (length // 2, np.empty(0)) if theta is None else (length, _attenuation(theta)[0])
     chances = np.empty((count, outcomes))
-    arguments = windows.ravel(), Grid.of_rows(count, pixels), _attenuation(theta)[0], *flips, chances
+    arguments = rows.ravel(), Grid.of_rows(count, length), pixels, c, *flips, chances
     launch(_count, count, 1e-9 * count * pixels**2, *arguments)
     return chances
 
@@ -120,18 +124,23 @@ def _backward(
 
 @kernel
 def _count(
-    start: int, stop: int, x: Array, grid: Grid, c: Array, up: float, down: float, chances: Array
+    start: int, stop: int, x: Array, grid: Grid, wires: int, c: Array, up: float, down: float, chances: Array
 ) -> None:
     """Each wire holds the parity of independent bits up to it: a chain over (parity, ones so far)."""
     size = chances.shape[1]
-    pixels, even, odd = zeros(len(c), x), zeros(size, x), zeros(size, x)
+    pixels, even, odd = zeros(2 * wires, x), zeros(size, x), zeros(size, x)
     for first in range(start, stop, width(x)):
         read_patches(x, grid, first, stop, pixels)
         for ones in range(size):
             store(even, ones, 0 if ones else 1)
             store(odd, ones, 0)
-        for wire in range(len(c)):
-            flip = 0.5 - 0.5 * c[wire] * cos(load(pixels, wire))
+        for wire in range(wires):
+            if len(c):
+                half = spread(x, 0.5 * c[wire])
+            else:
+                theta = load(pixels, wires + wire)
+                half = -0.5 * sin(theta) if wire % 2 else 0.5 * cos(theta)
+            flip = 0.5 - half * cos(load(pixels, wire))
             fewer_even = fewer_odd = spread(x, 0)
             for ones in range(wire + 2):
                 moved = flip * (load(even, ones) - load(odd, ones))

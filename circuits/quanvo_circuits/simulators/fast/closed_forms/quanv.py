@@ -71,7 +71,11 @@ def backward(
     """Add to `d_x`, and return the gradients of the X parts, the Z parts and the bias, as three rows."""
     arguments = grid.patches, x, *_shape(grid, temperature), parts, d_y, moments, d_x
     first, *others = launch(
-        _backward, grid.patches, 2 * _seconds(grid, x, parts.shape[1]), *arguments, overlap=grid.seam_before
+        _backward,
+        grid.patches,
+        2 * _seconds(grid, x, parts.shape[1]),
+        *arguments,
+        overlap=grid.overlap_before,
     )
     return sum(others, first)
 

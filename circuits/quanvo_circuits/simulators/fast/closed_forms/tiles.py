@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.jit import inner
 from quanvo_circuits.simulators.fast.closed_forms.grid import Grid
-from quanvo_circuits.simulators.fast.simd.compiler import inner
 from quanvo_circuits.simulators.fast.simd.lanes import gather, load, scatter, spread, store, width, within
 
 

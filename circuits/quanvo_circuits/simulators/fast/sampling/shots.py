@@ -46,7 +46,7 @@ def sample(
     job = _Job(flips, shots, experiment.seed, experiment.first_row, *products, means, variances, samples)
     probabilities = np.require(probabilities, np.float64, ["C", "W"])
     launch(_measure, rows, rows * sampling_seconds(outcomes, shots), probabilities, job)
-    return Estimate(means, variances, samples if keep else None)
+    return Estimate(means, variances, samples if keep else None).bounded(experiment.circuit, shots)
 
 
 def sampling_seconds(outcomes: int, shots: int) -> float:

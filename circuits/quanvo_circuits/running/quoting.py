@@ -1,0 +1,41 @@
+"""Counts what a request would cost, without running it."""
+
+from quanvo_circuits.contract.quotes import DOLLARS_PER_MINUTE, IDEAL_GRADIENTS, Cost, Quote
+from quanvo_circuits.devices import Device, device_named, fake_device_names
+from quanvo_circuits.request import Request
+from quanvo_circuits.running.sizing import Sizing
+
+
+def quote_here(request: Request, device: Device | None = None) -> Quote:
+    """Quote a request without a service. A QPU is taken at the calibration that Qiskit ships for it."""
+    if not request.backend.on_qpu:
+        return Quote(usage=Sizing(request, device).usage)
+    return quote_on_qpu(request, device or stored_device(str(request.backend.device)))
+
+
+def stored_device(name: str) -> Device:
+    """Find the calibration that Qiskit ships for a QPU."""
+    twin = name.replace("ibm_", "fake_", 1)
+    return device_named(twin if twin in fake_device_names() else name)
+
+
+def quote_on_qpu(
+    request: Request,
+    device: Device,
+    dollars_per_minute: float = DOLLARS_PER_MINUTE,
+    max_executions: int | None = None,
+) -> Quote:
+    from quanvo_circuits.running.pricing import MAX_EXECUTIONS, qpu_cost  # it imports Qiskit
+
+    options, limit = request.backend, max_executions or MAX_EXECUTIONS
+
+    def cost_with(**changes: object) -> Cost:
+        cost = qpu_cost(request.replace(backend=options.replace(**changes)), device, None, limit)
+        return Cost(usage=cost.usage, provider_jobs=cost.jobs, dollars=cost.seconds / 60 * dollars_per_minute)
+
+    asked, cheaper = cost_with(), {}
+    if fewer := (options.shots or 0) // 4:
+        cheaper[f"shots={fewer}"] = cost_with(shots=fewer)
+    if "inputs" in options.job_gradients(request.gradients):
+        cheaper[IDEAL_GRADIENTS] = cost_with(input_gradient="ideal")
+    return Quote(**dict(asked), device=device.name, cheaper=cheaper)
