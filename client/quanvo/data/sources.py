@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from . import archive, arrays, images
+from . import arrays
 from .cases import Reading
 from .errors import DataError, listed
+from .formats import archive, images
 from .options import ReadOptions
 
 # In order of preference, since the archives ship one set in several formats.
@@ -51,7 +52,7 @@ def read(path: Path, options: ReadOptions, labelled: bool) -> list[Reading]:
         if suffix in (".ts", ".arff"):
             return [(archive.read_ts if suffix == ".ts" else archive.read_arff)(path, options)]
         if suffix in SUFFIXES:
-            from .layouts import read_table
+            from .tables.layouts import read_table
 
             return [read_table(path, options, labelled)]
         raise DataError(f"Quanvo reads {', '.join(SUFFIXES)} and image files. Save it as one of those.")

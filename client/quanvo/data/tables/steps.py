@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..errors import DataError, listed
+from ..labels import NUMBER, natural_order
+from ..options import ReadOptions
 from .columns import stem
-from .errors import DataError, listed
-from .labels import NUMBER, natural_order
-from .options import ReadOptions
 from .table import Table
 
 LAG = re.compile(r"lag|t ?-", re.IGNORECASE)  # these may count back in time

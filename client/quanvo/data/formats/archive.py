@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .cases import Reading, as_cases
-from .errors import DataError
-from .options import ReadOptions, Task
+from ..cases import Reading, as_cases
+from ..errors import DataError
+from ..options import ReadOptions, Task
 
 STAMPED_VALUE = re.compile(r"\([^()]*,([^,()]*)\)")
 

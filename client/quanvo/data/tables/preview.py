@@ -7,9 +7,9 @@ from statistics import median
 
 import numpy as np
 
+from ..errors import DataError
+from ..options import ReadOptions
 from .cells import Notation, is_missing, is_number, plain
-from .errors import DataError
-from .options import ReadOptions
 from .roles import role_of
 
 WHITESPACE = " "

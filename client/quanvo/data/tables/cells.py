@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
-from .errors import DataError, listed
-from .labels import NUMBER
+from ..errors import DataError, listed
+from ..labels import NUMBER
 
 _MISSING = {"", "?", "-", "--", "—", ".", "nan", "na", "n/a", "#n/a", "null", "none"}
 _ANY_NUMBER = re.compile(r"[+-]?(([.,]\d+|\d+([.,' ]\d{3})*([.,]\d*)?)([eE][+-]?\d+)?|[iI]nf(inity)?)", re.A)

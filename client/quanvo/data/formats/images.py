@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from ..cases import Cases, Reading
+from ..errors import DataError, listed
+from ..options import ReadOptions
 from .archive import download_folder
-from .cases import Cases, Reading
-from .errors import DataError, listed
-from .options import ReadOptions
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 TORCHVISION_SETS = {

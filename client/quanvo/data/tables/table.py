@@ -13,11 +13,11 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
-from .cases import check_padding
+from ..cases import check_padding
+from ..errors import DataError, listed
+from ..labels import key
+from ..options import ReadOptions
 from .cells import Notation, is_number, plain
-from .errors import DataError, listed
-from .labels import key
-from .options import ReadOptions
 from .preview import WHITESPACE, Preview, preview
 from .roles import role_of
 

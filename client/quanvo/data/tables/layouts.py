@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .cases import Reading, blank_series, check_digits, filled_cases
+from ..cases import Reading, blank_series, check_digits, filled_cases
+from ..errors import DataError, listed
+from ..labels import key, natural_order
+from ..options import ReadOptions
 from .choices import recorded_choices, with_earlier_choices
 from .columns import SUBJECT, Columns, assign_columns, stem
-from .errors import DataError, listed
-from .labels import key, natural_order
-from .options import ReadOptions
 from .steps import Steps, ordered_steps
 from .table import Table, open_table
 

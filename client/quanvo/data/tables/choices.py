@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from .errors import DataError, listed, missing_label
-from .labels import key
-from .options import ReadOptions
+from ..errors import DataError, listed, missing_label
+from ..labels import key
+from ..options import ReadOptions
 from .table import Table
 
 OPTIONS = {"label": "label", "id": "id_column", "time": "time_column", "channel": "channel_column"}

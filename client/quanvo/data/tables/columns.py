@@ -7,10 +7,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from ..errors import DataError
+from ..labels import key
+from ..options import ReadOptions
 from .choices import chosen_columns
-from .errors import DataError
-from .labels import key
-from .options import ReadOptions
 from .roles import NAMES, role_of
 from .table import Table
 

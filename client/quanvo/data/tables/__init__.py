@@ -1,0 +1,1 @@
+"""Series from text files and workbooks."""
