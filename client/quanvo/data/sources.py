@@ -9,7 +9,7 @@ import numpy as np
 from . import arrays
 from .cases import Reading
 from .errors import DataError, listed
-from .formats import archive, images
+from .formats import archive, downloads, images
 from .options import ReadOptions
 
 # In order of preference, since the archives ship one set in several formats.
@@ -22,9 +22,9 @@ def locate(source: str | Path, has_test: bool) -> tuple[str, list[Path] | list[R
     path = Path(source).expanduser()
     if not path.exists():
         plain = re.sub(r"[-_]", "", str(source).lower())
-        if plain in images.TORCHVISION_SETS:
-            return plain, images.read_torchvision(plain), []
-        folder = None if path.suffix or len(path.parts) > 1 else archive.archive_folder(path.name)
+        if plain in downloads.TORCHVISION_SETS:
+            return plain, downloads.read_torchvision(plain), []
+        folder = None if path.suffix or len(path.parts) > 1 else downloads.archive_folder(path.name)
         if folder is None:
             raise DataError(
                 f"{source} is no file or folder, nor the name of a UCR or UEA set, cifar10, cifar100, mnist "

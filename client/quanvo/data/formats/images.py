@@ -1,4 +1,4 @@
-"""Images from files, from a folder per class, and from torchvision."""
+"""Images from files, and from a folder per class."""
 
 import math
 import re
@@ -12,15 +12,8 @@ from PIL import ExifTags, Image, ImageOps
 from ..cases import Cases, Reading
 from ..errors import DataError, listed
 from ..options import ReadOptions
-from .archive import download_folder
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
-TORCHVISION_SETS = {
-    "cifar10": "CIFAR10",
-    "cifar100": "CIFAR100",
-    "mnist": "MNIST",
-    "fashionmnist": "FashionMNIST",
-}
 MAX_BYTES = 2**33
 
 
@@ -51,24 +44,6 @@ def _refuse_parts_as_classes(folders: list[str]) -> None:
             f"{listed(folders)} look like parts of the data, not classes. Pass {train[0]}, and --test for "
             f"{rest[0]}."
         )
-
-
-def read_torchvision(name: str) -> list[Reading]:
-    """The training and test parts of one of `TORCHVISION_SETS`, downloaded on first use."""
-    try:
-        from torchvision import datasets
-    except ImportError as error:
-        raise DataError(f"{name} needs torchvision: pip install 'quanvo[vision]'.") from error
-    readings = []
-    for train in (True, False):
-        try:
-            part = getattr(datasets, TORCHVISION_SETS[name])(download_folder(), train=train, download=True)
-        except (OSError, RuntimeError) as error:
-            raise DataError(f"{name} could not be downloaded to {download_folder()}: {error}") from error
-        x = np.asarray(part.data)
-        x = x[:, None] if x.ndim == 3 else np.ascontiguousarray(x.transpose(0, 3, 1, 2))
-        readings.append(Reading(Cases(x, np.array(part.classes)[np.asarray(part.targets)]), "classification"))
-    return readings
 
 
 def _unwrapped(folder: Path) -> Path:
