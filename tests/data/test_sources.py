@@ -231,3 +231,16 @@ def test_labels_map_to_a_saved_models_classes():
     assert class_indices(["b ", "1.0", "B"], ["1", "B"]).tolist() == [1, 0, 1]
     with pytest.raises(DataError, match="'c' are not among"):
         class_indices(["c"], ["a", "b"])
+
+
+def test_arrays_and_data_sets_in_memory_take_test_cases_from_anywhere(tmp_path):
+    x, y = np.arange(12.0).reshape(4, 3), pd.Series(["up", "down"] * 2)
+    (tmp_path / "test.csv").write_text("label,t0,t1,t2\nUP,1,2,3\n")
+    for source in ((x, y), load((x, y))):
+        for test in (tmp_path / "test.csv", ([[1, 2, 3]], ["up"]), load(tmp_path / "test.csv")):
+            data = load(source, test=test)
+            assert (data.test.x.tolist(), data.test.y.tolist()) == ([[[1, 2, 3]]], ["up"])
+        with pytest.raises(DataError, match=r"absent\.csv"):
+            load(source, test=tmp_path / "absent.csv")
+    assert load(([[1, 2], [3]], [0.5, 1.5])).train.lengths.tolist() == [2, 1]
+    assert load((PIXELS, np.eye(4))).kind == "images"

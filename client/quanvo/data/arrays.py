@@ -1,7 +1,8 @@
-"""Series and images from NumPy's .npz files."""
+"""Series and images from arrays, in memory or in NumPy's .npz files."""
 
 import zipfile
 import zlib
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,24 @@ from .options import ReadOptions
 
 VALUES = ("x", "data", "images", "series")
 LABELS = ("y", "labels", "label", "targets", "target")
+
+
+def array_cases(x: Any, y: Any, options: ReadOptions) -> Cases:
+    """Turn arrays into series or images, by their shape. `y` may be one-hot, or `None`."""
+    if isinstance(x, Sequence) and len({np.shape(case) for case in x}) > 1:
+        cases = as_cases([np.transpose(case) for case in x] if options.channels_last else x)
+    elif (x := np.asarray(x)).dtype.kind not in "biufO":
+        raise DataError(f"x must hold real numbers, but its type is {x.dtype}.")
+    else:
+        cases = as_images(x, options) if _holds_images(x, options) else _series(x, options)
+    if y is None:
+        return cases
+    y = np.asarray(y)
+    if y.ndim == 2 and y.shape[1] > 1 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
+        y = y.argmax(axis=1)
+    if y.shape not in ((len(x),), (len(x), 1)):
+        raise DataError(f"x has {len(x)} cases, so y must have shape ({len(x)},), not {y.shape}.")
+    return replace(cases, y=y.reshape(-1))
 
 
 def read_npz(path: Path, options: ReadOptions, labelled: bool) -> list[Reading]:
@@ -38,8 +57,6 @@ def _split(arrays: np.lib.npyio.NpzFile, split: str, options: ReadOptions, label
     x = _array(arrays, VALUES, split)
     if x is None:
         return None
-    if x.dtype.kind not in "biuf":
-        raise DataError(f"x must hold real numbers, but its type is {x.dtype}.")
     earlier = options.earlier or {"width": None}
     label = earlier.get("label") if options.label is None and not earlier["width"] else options.label
     y = _array(arrays, LABELS if label is None else (str(label).lower(),), split)
@@ -47,14 +64,9 @@ def _split(arrays: np.lib.npyio.NpzFile, split: str, options: ReadOptions, label
         raise DataError(f"--label {options.label} is not among its arrays {listed(arrays.files)}.")
     if y is None and label is not None and labelled:
         raise missing_label(str(label))
-    cases = as_images(x, options) if _holds_images(x, options) else _series(x, options)
-    if y is None:
+    cases = array_cases(x, y, options)
+    if (y := cases.y) is None:
         return Reading(cases)
-    if y.ndim == 2 and y.shape[1] > 1 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
-        y = y.argmax(axis=1)
-    if y.shape not in ((len(x),), (len(x), 1)):
-        raise DataError(f"x has {len(x)} cases, so y must have shape ({len(x)},), not {y.shape}.")
-    y = y.reshape(-1)
     classes = _array(arrays, ("classes", "class_names"), "")
     if classes is not None and y.dtype.kind in "iuf" and not np.isin(y, classes).all():
         if not np.isin(y, np.arange(classes.size)).all():

@@ -7,30 +7,35 @@ from typing import Any
 import numpy as np
 
 from . import labels, sources
+from .arrays import array_cases
 from .cases import Cases, Dataset, Reading
 from .errors import DataError, listed
 from .options import Kind, ReadOptions, Task
 
+Source = str | Path | Dataset | tuple[Any, Any]
+
 
 def load(
-    source: str | Path,
+    source: Source,
     options: ReadOptions | None = None,
     *,
-    test: str | Path | None = None,
+    test: Source | None = None,
     labelled: bool = True,
 ) -> Dataset:
     """Read series or images.
 
     Args:
         source: a file, a folder with a TRAIN and TEST pair, a folder per class of images, the name of a UCR
-            or UEA set, or `cifar10`, `cifar100`, `mnist` or `fashion-mnist`.
+            or UEA set, `cifar10`, `cifar100`, `mnist` or `fashion-mnist`; arrays `(x, y)`; or a `Dataset`.
         options: answers to what the file leaves open.
-        test: a file or folder with the test cases, if `source` has none.
+        test: a file, a folder, arrays or a `Dataset` with the test cases, if `source` has none.
         labelled: whether cases without labels are an error.
 
     Raises:
         DataError: the data is unreadable or ambiguous. The message names the option that settles it.
     """
+    if isinstance(source, Dataset) and test is None:
+        return source
     options = options or ReadOptions()
     labelled = labelled and not options.unlabelled
     name, parts, notes = _read_parts(source, test, options, labelled)
@@ -89,18 +94,36 @@ def load_series(path: str | Path, split: str | None = None, **options: Any) -> t
 
 
 def _read_parts(
-    source: str | Path, test: str | Path | None, options: ReadOptions, labelled: bool
+    source: Source, test: Source | None, options: ReadOptions, labelled: bool
 ) -> tuple[str, list[tuple[str, Reading]], list[str]]:
-    name, found, notes = sources.locate(source, bool(test))
+    """Return the data set's name, each part with the place that it came from, and notes."""
+    found: list[Source | Reading]
+    if isinstance(source, Dataset):
+        found = [
+            Reading(cases, source.task, choices=source.choices)
+            for cases in (source.train, source.test)
+            if cases
+        ]
+        name, notes = source.name, list(source.notes)
+    elif isinstance(source, tuple):
+        name, found, notes = "arrays", [source], []
+    else:
+        name, located, notes = sources.locate(source, test is not None)
+        found = [*located]
     parts: list[tuple[str, Reading]] = []
-    for part in [*found, *([Path(test).expanduser()] if test else [])]:
-        if isinstance(part, Reading):
-            parts.append((name, part))
+    for part in found if test is None else [*found, test]:
+        own_options = sources.like(parts[0][1], options) if parts else options
+        if isinstance(part, str | Path):
+            readings = sources.read(Path(part).expanduser(), own_options, labelled)
+            parts += [(str(part), reading) for reading in readings]
+        elif isinstance(part, Dataset):
+            parts.append((part.name, Reading(part.test or part.train, part.task)))
+        elif isinstance(part, tuple):
+            parts.append(("test" if parts else name, Reading(array_cases(*part, own_options))))
         else:
-            own_options = sources.like(parts[0][1], options) if parts else options
-            parts += [(str(part), reading) for reading in sources.read(part, own_options, labelled)]
+            parts.append((name, part))
     if len(parts) > 2:
-        raise DataError(f"{source} and its test data come to {len(parts)} parts. Give the test cases once.")
+        raise DataError(f"{name} and its test data come to {len(parts)} parts. Give the test cases once.")
     return name, parts, notes
 
 
