@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from quanvo_circuits.caching import remembered
 from quanvo_circuits.contract.arrays import Array
-from quanvo_circuits.contract.caching import remembered
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.specs import HqdSpec
 from quanvo_circuits.devices.routing import Region

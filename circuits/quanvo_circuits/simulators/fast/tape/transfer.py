@@ -11,8 +11,8 @@ from qiskit.circuit import Instruction
 from qiskit.quantum_info import SuperOp, pauli_basis
 from qiskit_aer.noise import QuantumError
 
+from quanvo_circuits.caching import remembered
 from quanvo_circuits.contract.arrays import Array
-from quanvo_circuits.contract.caching import remembered
 from quanvo_circuits.devices.transpiling import Compiled
 from quanvo_circuits.gates.decomposing import operations
 from quanvo_circuits.simulators.fast.steps import Channel, Fixed, Rotation, X, Y, Z, steps
