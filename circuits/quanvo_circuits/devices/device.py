@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 from datetime import UTC, datetime
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import orjson
 
+from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.errors import QuanvoError
 from quanvo_circuits.gates.readout import Readout
 
@@ -100,7 +101,7 @@ class Device:
         return orjson.dumps({"format": SNAPSHOT_FORMAT, "device": astuple(self)}, default=tuple)
 
     @staticmethod
-    @lru_cache(maxsize=16)
+    @cached
     def from_snapshot(snapshot: bytes) -> "Device":
         stored = orjson.loads(snapshot)
         if stored["format"] != SNAPSHOT_FORMAT:
@@ -120,6 +121,11 @@ class Device:
     @property
     def num_qubits(self) -> int:
         return len(self.qubits)
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly the memory that it takes, which the cache counts."""
+        return 400 * (len(self.qubits) + len(self.gates))
 
     @cached_property
     def gate(self) -> dict[tuple[str, tuple[int, ...]], NativeGate]:

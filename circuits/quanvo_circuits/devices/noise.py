@@ -1,30 +1,38 @@
 """The noise that follows a gate: the device's own, then the user's."""
 
 import math
-from functools import lru_cache, reduce
+from functools import reduce
 
 import numpy as np
 from qiskit.quantum_info import Choi, Kraus, SuperOp
 from qiskit_aer.noise import QuantumError, amplitude_damping_error, depolarizing_error, pauli_error
 
+from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.options import Noise
 from quanvo_circuits.devices.device import Device, NativeGate, Qubit
 
 
-@lru_cache(maxsize=4096)
 def native_error(device: Device, gate: NativeGate, added: tuple[Noise, ...]) -> QuantumError | None:
+    """Build the channel after one of a device's gates, or give None if there is none."""
+    return _native_error(tuple(device.qubits[qubit] for qubit in gate.qubits), gate, added)
+
+
+@cached
+def _native_error(
+    qubits: tuple[Qubit, ...], gate: NativeGate, added: tuple[Noise, ...]
+) -> QuantumError | None:
     if not gate.error and not gate.seconds:
         return added_error(len(gate.qubits), added)
-    own = _calibrated([device.qubits[qubit] for qubit in gate.qubits], gate)
+    own = _calibrated(qubits, gate)
     return _as_error(own.compose(_added(len(gate.qubits), added)) if added else own)
 
 
-@lru_cache(maxsize=256)
+@cached
 def added_error(width: int, added: tuple[Noise, ...]) -> QuantumError | None:
     return _as_error(_added(width, added)) if added else None
 
 
-def _calibrated(qubits: list[Qubit], gate: NativeGate) -> SuperOp:
+def _calibrated(qubits: tuple[Qubit, ...], gate: NativeGate) -> SuperOp:
     """Aer's model of a device's gate: relaxation, after as much depolarising as makes up the measured error.
 
     Aer's own functions build it from up to 144 circuits, which takes half a minute for a packed chip.
@@ -46,7 +54,7 @@ def _relaxation(qubit: Qubit, seconds: float) -> SuperOp:
     return SuperOp(matrix)
 
 
-@lru_cache(maxsize=256)
+@cached
 def _added(width: int, added: tuple[Noise, ...]) -> SuperOp:
     on_one_wire = reduce(SuperOp.compose, (_channel(noise).to_quantumchannel() for noise in added))
     return reduce(SuperOp.tensor, [on_one_wire] * width)

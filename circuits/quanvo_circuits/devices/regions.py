@@ -1,7 +1,6 @@
 """Disjoint, well-calibrated regions of a chip for one circuit."""
 
 from collections import Counter
-from functools import lru_cache
 from itertools import islice
 
 import numpy as np
@@ -10,6 +9,7 @@ from qiskit import QuantumCircuit
 from qiskit.transpiler import CouplingMap, PassManager, TranspilerError
 from qiskit.transpiler.passes import SabreLayout, Unroll3qOrMore
 
+from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.options import BackendOptions
@@ -49,14 +49,14 @@ def _checked(device: Device, circuit: Circuit, qubits: Region) -> Region:
     return qubits
 
 
-@lru_cache(maxsize=256)
+@cached
 def _skeleton(circuit: Circuit) -> Circuit:
     entangling = (gate for gate in circuit.gates if len(gate.wires) > 1)
     gates = (Gate(_STAND_INS[len(gate.wires)], gate.wires) for gate in entangling)
     return Circuit(circuit.wires, 0, tuple(gates), ())
 
 
-@lru_cache(maxsize=256)
+@cached
 def _regions(device: Device, skeleton: Circuit, spacing: int) -> tuple[Region, ...]:
     chip = _Chip(device)
     if skeleton.wires <= chip.works.sum():

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import combinations, groupby
 from typing import NamedTuple, TypeAlias
 
@@ -11,6 +10,7 @@ from qiskit import QuantumCircuit
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.transpiler import Target, TranspilerError, generate_preset_pass_manager
 
+from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.errors import InvalidRequest, shown
 from quanvo_circuits.devices.device import Device, NativeGate
 from quanvo_circuits.gates.circuit import Circuit
@@ -40,7 +40,7 @@ class _Native(NamedTuple):
     measured: tuple[int, ...]
 
 
-@lru_cache(maxsize=2048)
+@cached
 def route(device: Device, circuit: Circuit, region: Region) -> Routed:
     """Wire i starts on `region[i]` if that needs no swap; otherwise the transpiler chooses."""
     place = {qubit: index for index, qubit in enumerate(region)}
@@ -74,7 +74,7 @@ def route(device: Device, circuit: Circuit, region: Region) -> Routed:
     return Routed(native.circuit, physical, native.measured, gates, readouts, seconds, fidelity)
 
 
-@lru_cache(maxsize=256)
+@cached
 def _transpile(source: Circuit, width: int, available: tuple[Step, ...]) -> _Native:
     """Error rates play no part, so regions that are wired alike share one result."""
     coupled = {frozenset(qubits) for _, qubits in available}

@@ -1,9 +1,8 @@
 """HQD's pooling circuit."""
 
-from functools import lru_cache
-
 import numpy as np
 
+from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.result import Result
 from quanvo_circuits.contract.specs import HqdSpec
@@ -12,7 +11,7 @@ from quanvo_circuits.programs.base import Program
 from quanvo_circuits.request import Target
 
 
-@lru_cache(maxsize=64)
+@cached
 def pooling_circuit(pixels: int) -> Circuit:
     """Build the circuit for one window. The pixels take the first slots, and θ the rest."""
     gates = []

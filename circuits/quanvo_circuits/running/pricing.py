@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
+from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.custom_spec import MAX_USED_QUBITS
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.result import Usage
@@ -117,6 +117,6 @@ class Tariff:
         return QpuCost(circuits, circuits * self._shots, jobs, seconds, longest, len(self.regions))
 
 
-@lru_cache(maxsize=256)
+@cached
 def _duration(device: Device, circuit: Circuit, regions: tuple[Region, ...]) -> float:
     return max(route(device, circuit, region).seconds for region in regions)

@@ -2,8 +2,8 @@
 
 import math
 from dataclasses import replace
-from functools import lru_cache
 
+from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.options import BackendOptions
 from quanvo_circuits.devices.device import Device
@@ -36,7 +36,7 @@ def fidelity(device: Device, circuit: Circuit, options: BackendOptions) -> float
     return route(device, circuit, regions_for(device, circuit, options)[0]).fidelity
 
 
-@lru_cache(maxsize=256)
+@cached
 def _bound(device: Device, circuit: Circuit) -> float:
     return (1 - min((gate.error for gate in device.couplers.values()), default=0)) ** _entangling(circuit)
 

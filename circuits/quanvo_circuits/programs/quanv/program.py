@@ -1,9 +1,8 @@
 """Quanv1D under its two plans."""
 
-from functools import lru_cache
-
 import numpy as np
 
+from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.options import BackendOptions
 from quanvo_circuits.contract.result import Result
@@ -17,7 +16,7 @@ from quanvo_circuits.programs.quanv.encoding import Encoding, encoding_for
 from quanvo_circuits.request import Target
 
 
-@lru_cache(maxsize=64)
+@cached
 def moment_circuits(encoding: Encoding) -> tuple[Circuit, Circuit]:
     """The encoding measured in all-X, and in all-Z."""
     wires = range(encoding.wires)
@@ -28,7 +27,7 @@ def moment_circuits(encoding: Encoding) -> tuple[Circuit, Circuit]:
     )
 
 
-@lru_cache(maxsize=64)
+@cached
 def filter_circuit(encoding: Encoding, layers: int) -> Circuit:
     """The encoding and one filter. After the encoding's slots come all of θ, then λ, then φ."""
     wires, size = encoding.wires, layers * encoding.wires

@@ -1,10 +1,10 @@
 """Means, shots and gradients of the programs that offer a closed form, without running their gates."""
 
 from collections.abc import Collection
-from functools import lru_cache
 
 import numpy as np
 
+from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.options import Target
 from quanvo_circuits.contract.specs import HqdSpec, Quanv1dSpec
@@ -104,7 +104,7 @@ def pooling_seconds(pixels: int, shots: int) -> float:
     return 1e-9 * pixels * (pixels + 20) + sampling_seconds(2 * pixels, shots)
 
 
-@lru_cache(maxsize=64)
+@cached
 def _count_register(pixels: int) -> Circuit:
     """Wires that hold, in binary, how many of the pooling circuit's wires read 1. That gives the mean Z."""
     bits = pixels.bit_length()

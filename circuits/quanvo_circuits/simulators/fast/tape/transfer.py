@@ -3,7 +3,7 @@
 A Pauli string is a number in base 4, with I, X, Y, Z as 0 to 3 and the first qubit as the lowest digit.
 """
 
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from qiskit.circuit import Instruction
 from qiskit.quantum_info import SuperOp, pauli_basis
 from qiskit_aer.noise import QuantumError
 
-from quanvo_circuits.caching import remembered
+from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.devices.transpiling import Compiled
 from quanvo_circuits.gates.decomposing import operations
@@ -61,7 +61,7 @@ def _rotation_matrix(axis: int) -> Array:
     return matrix
 
 
-@remembered(4096, key=lambda error: error.id)
+@partial(cached, key=lambda error: error.id)
 def _from_error(error: QuantumError) -> Array:
     """Qiskit's own conversion takes 20 times as long: it converts the few operations anew in every branch."""
     qubits, total = tuple(range(error.num_qubits)), np.zeros((4**error.num_qubits,) * 2)
@@ -78,7 +78,7 @@ def _identity_of(operation: Instruction) -> tuple[str | int | bytes, ...]:
     return operation.name, operation.num_qubits, *values
 
 
-@remembered(4096, key=_identity_of)
+@partial(cached, key=_identity_of)
 def _from_operation(operation: Instruction) -> Array:
     basis = _basis(operation.num_qubits)
     return _cleaned((basis.conj() @ SuperOp(operation).data @ basis.T).real)
