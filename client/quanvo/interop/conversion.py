@@ -33,7 +33,7 @@ def custom_circuit(
     temperature: float = 1.0,
     values: ArrayLike | None = None,
 ) -> CustomSpec:
-    """A job's `circuit`, for `Backend.run`. Its `model_dump(mode="json")` is what REST takes.
+    """Convert a circuit for `Backend.run`. The result's `model_dump(mode="json")` is what REST takes.
 
     `circuit` is a `QuantumCircuit` or OpenQASM 3 text. `inputs` and `weights` list its parameters, or
     their names, in the order of a patch and of `values` (zeros by default). Without `observables` the
@@ -90,7 +90,7 @@ def build_spec(
 
 
 def pauli_sum(observable: ObservableLike, field: str = "observables") -> dict[str, float]:
-    """The real coefficient of each Pauli label."""
+    """Find the real coefficient of each Pauli label."""
     try:
         if isinstance(observable, Mapping):
             sparse = SparseObservable.from_list(list(observable.items()))
@@ -117,7 +117,7 @@ def pauli_sum(observable: ObservableLike, field: str = "observables") -> dict[st
 
 
 def _laid_out(terms: dict[str, float], virtual: list[int], qubits: int) -> dict[str, float]:
-    """As in Qiskit, an observable of the transpiled circuit's width is on physical qubits already."""
+    """Move an observable to physical qubits. As in Qiskit, one of the circuit's width is there already."""
     if len(next(iter(terms))) != len(virtual) or len(virtual) == qubits:
         return terms
     return pauli_sum(SparsePauliOp.from_list(terms.items()).apply_layout(virtual, qubits))
@@ -143,7 +143,7 @@ def as_circuit(circuit: CircuitLike) -> QuantumCircuit:
 
 
 def _resolved(circuit: QuantumCircuit, given: Parameters, field: str) -> list[Parameter]:
-    """The parameters in the order given. Names are unique in a circuit."""
+    """Look the parameters up, in the order given. Names are unique in a circuit."""
     if isinstance(given, str | Parameter):
         given = [given]
     by_name = {parameter.name: parameter for parameter in circuit.parameters}

@@ -1,12 +1,12 @@
 """A backend as Qiskit's Estimator."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from qiskit.primitives import BaseEstimatorV2, DataBin, PrimitiveJob, PrimitiveResult, PubResult
+from qiskit.primitives import BaseEstimatorV2, DataBin, PrimitiveJob, PubResult
 from qiskit.primitives.containers import EstimatorPubLike, ObservablesArray
 from qiskit.primitives.containers.estimator_pub import EstimatorPub
 
@@ -50,12 +50,8 @@ class Estimator(BaseEstimatorV2):
         templates = merging.templates_for(pub.circuit for pub in coerced)
         observables = merging.once_each(_listed, (pub.observables for pub in coerced))
         entries = list(map(_entry, coerced, templates, observables))
-        groups = merging.positions_by_key(
-            zip(templates, (self.shots_for(pub.precision) for pub in coerced), strict=True)
-        )
-        # Streams are drawn here and not in the job's thread, so that a seeded run repeats.
-        streams = [self.backend.next_stream() for _ in groups]
-        return merging.started(partial(self._run, entries, groups, streams))
+        keys = zip(templates, [self.shots_for(pub.precision) for pub in coerced], strict=True)
+        return merging.started(self.backend, keys, partial(self._answer, entries))
 
     def shots_for(self, precision: float | None) -> int | None:
         if not precision or precision == _QNN_DEFAULT_PRECISION:
@@ -65,27 +61,19 @@ class Estimator(BaseEstimatorV2):
             raise InvalidRequest("precision", problem, "Leave it out; a backend without shots is exact.")
         return max(1, math.ceil(round(precision**-2, 6)))
 
-    def _run(
-        self, entries: list[_Entry], groups: dict[tuple[Template, int | None], list[int]], streams: list[int]
-    ) -> PrimitiveResult:
-        results = {}
-        for ((template, shots), positions), stream in zip(groups.items(), streams, strict=True):
-            own = [entries[position] for position in positions]
-            values = self._estimate(template, own, shots, stream)
-            parts = np.split(values, np.cumsum([entry.pub.size for entry in own])[:-1], axis=1)
-            for position, (pub, *_), (evs, stds) in zip(positions, own, parts, strict=True):
-                data = DataBin(evs=evs.reshape(pub.shape), stds=stds.reshape(pub.shape), shape=pub.shape)
-                precision = shots**-0.5 if shots else 0.0
-                metadata = {
-                    "target_precision": precision,
-                    "shots": shots,
-                    "circuit_metadata": pub.circuit.metadata,
-                }
-                results[position] = PubResult(data, metadata)
-        return PrimitiveResult([results[position] for position in range(len(entries))], {"version": 2})
+    def _answer(
+        self, entries: list[_Entry], template: Template, shots: int | None, positions: list[int], stream: int
+    ) -> Iterator[PubResult]:
+        own = [entries[position] for position in positions]
+        values = self._estimate(template, own, shots, stream)
+        parts = np.split(values, np.cumsum([entry.pub.size for entry in own])[:-1], axis=1)
+        metadata = {"target_precision": shots**-0.5 if shots else 0.0, "shots": shots}
+        for (pub, *_), (evs, stds) in zip(own, parts, strict=True):
+            data = DataBin(evs=evs.reshape(pub.shape), stds=stds.reshape(pub.shape), shape=pub.shape)
+            yield PubResult(data, metadata | {"circuit_metadata": pub.circuit.metadata})
 
     def _estimate(self, template: Template, entries: list[_Entry], shots: int | None, stream: int) -> Array:
-        """The expectations and their standard errors, shape (2, values of all entries)."""
+        """Run one job for the expectations and their standard errors, of shape (2, values of all entries)."""
         rows = np.concatenate([entry.rows for entry in entries])
         if not len(rows):
             return np.empty((2, 0))

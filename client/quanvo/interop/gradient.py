@@ -72,7 +72,7 @@ class EstimatorGradient(BaseEstimatorGradient):
     def _gradients(
         self, template: Template, rows: Array, terms: list[Terms], wanted: Array, shots: int | None
     ) -> Array:
-        """Shape of `rows`, and right in the `wanted` columns."""
+        """Run one job for gradients with the shape of `rows`. Only the `wanted` columns are filled."""
         backend = self._estimator.backend
         observables, outputs = merging.numbered(terms)
         patches, patch_of = merging.shared_patches(rows, outputs)
@@ -92,7 +92,7 @@ class EstimatorGradient(BaseEstimatorGradient):
 
 
 def _columns(template: Template, parameters: list[Sequence[Parameter]]) -> list[Array]:
-    """Where each list's parameters stand among the circuit's."""
+    """Find where each list's parameters stand among the circuit's."""
     column_of = {parameter: column for column, parameter in enumerate(template.parameters)}
 
     def columns(listed: Sequence[Parameter]) -> Array:

@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.primitives import PrimitiveJob
+from qiskit.primitives import PrimitiveJob, PrimitiveResult, PubResult
 
+from quanvo._backend import Backend
 from quanvo.interop.conversion import build_spec
 from quanvo.interop.instructions import flatten
 from quanvo_circuits.contract.arrays import Array
@@ -17,7 +18,17 @@ from quanvo_circuits.contract.custom_spec import CustomSpec
 Terms: TypeAlias = tuple[tuple[str, float], ...]
 
 
-def started(work: Callable[[], Any]) -> PrimitiveJob:
+def started(
+    backend: Backend, keys: Iterable[tuple["Template", Any]], answer: Callable[..., Iterable[PubResult]]
+) -> PrimitiveJob:
+    """Start a job that calls `answer(template, shots, positions, stream)` once for all pubs of equal key."""
+    # Streams are drawn here and not in the job's thread, so that a seeded run repeats.
+    groups = [(*key, positions, backend.next_stream()) for key, positions in positions_by_key(keys).items()]
+
+    def work() -> PrimitiveResult:
+        results = dict(pair for group in groups for pair in zip(group[2], answer(*group), strict=True))
+        return PrimitiveResult([results[position] for position in range(len(results))], {"version": 2})
+
     job = PrimitiveJob(work)
     job._submit()  # as Qiskit's own primitives do
     return job
@@ -41,7 +52,7 @@ class Template:
         weights: tuple[int, ...] = (),
         measure: tuple[int, ...] | None = None,
     ) -> CustomSpec:
-        """The parameters at the positions `weights` are weights, and the others are inputs."""
+        """Build a spec. The parameters at the positions `weights` are weights, and the others are inputs."""
         inputs = [self.parameters[at] for at in np.delete(np.arange(len(self.parameters)), weights)]
         return build_spec(
             self.circuit.num_qubits,
@@ -57,7 +68,7 @@ _recent: deque[Template] = deque(maxlen=32)
 
 
 def templates_for(circuits: Iterable[QuantumCircuit]) -> list[Template]:
-    """Equal circuits get the same template, also from call to call, which spares converting them."""
+    """Give equal circuits the same template, also from call to call, which spares converting them."""
     return once_each(_template, circuits)
 
 
@@ -78,7 +89,7 @@ def _same_instructions(known: Template, circuit: QuantumCircuit) -> bool:
 
 
 def once_each(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-    """`map` that calls `function` once for each object. Gradients repeat a few objects thousands of times."""
+    """Map `items`, with one call for each object. Gradients repeat a few objects thousands of times."""
     items = list(items)
     results = {key: function(item) for key, item in {id(item): item for item in items}.items()}
     return [results[id(item)] for item in items]
@@ -92,13 +103,13 @@ def positions_by_key(keys: Iterable[Hashable]) -> dict[Any, list[int]]:
 
 
 def numbered(observables: Sequence[Terms]) -> tuple[tuple[Terms, ...], Array]:
-    """The different observables, and each one's number among them."""
+    """Find the different observables, and each one's number among them."""
     numbers = {terms: number for number, terms in enumerate(dict.fromkeys(observables))}
     return tuple(numbers), np.array([numbers[terms] for terms in observables], dtype=np.intp)
 
 
 def shared_patches(rows: Array, outputs: Array) -> tuple[Array, Array]:
-    """The patches that answer each pair of a row of parameters and an output, and the patch of each pair.
+    """Find the patches that answer all pairs of a row of parameters and an output, and each pair's patch.
 
     Different outputs of equal rows share a patch. A repeated pair does not, so its noise is independent.
     """

@@ -1,17 +1,10 @@
 """A backend as Qiskit's Sampler."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
-from qiskit.primitives import (
-    BaseSamplerV2,
-    BitArray,
-    DataBin,
-    PrimitiveJob,
-    PrimitiveResult,
-    SamplerPubResult,
-)
+from qiskit.primitives import BaseSamplerV2, BitArray, DataBin, PrimitiveJob, SamplerPubResult
 from qiskit.primitives.containers import SamplerPubLike
 from qiskit.primitives.containers.sampler_pub import SamplerPub
 
@@ -46,43 +39,39 @@ class Sampler(BaseSamplerV2):
     def run(self, pubs: Iterable[SamplerPubLike], *, shots: int | None = None) -> PrimitiveJob:
         coerced = [SamplerPub.coerce(pub, self.default_shots if shots is None else shots) for pub in pubs]
         templates = merging.templates_for(pub.circuit for pub in coerced)
-        rows = []
-        for position, (pub, template) in enumerate(zip(coerced, templates, strict=True)):
+        for position, template in enumerate(templates):
             if not template.measured:
                 remedy = "Call its `measure_all()`."
                 raise InvalidRequest(f"pubs[{position}]", "the circuit measures nothing", remedy)
-            parameters = template.parameters
-            rows.append(pub.parameter_values.as_array(parameters).reshape(pub.size, len(parameters)))
-        groups = merging.positions_by_key(zip(templates, (pub.shots for pub in coerced), strict=True))
-        streams = [self.backend.next_stream() for _ in groups]
-        return merging.started(partial(self._run, coerced, rows, groups, streams))
+        pairs = zip(coerced, (template.parameters for template in templates), strict=True)
+        rows = [pub.parameter_values.as_array(names).reshape(pub.size, len(names)) for pub, names in pairs]
+        keys = zip(templates, (pub.shots for pub in coerced), strict=True)
+        return merging.started(self.backend, keys, partial(self._answer, coerced, rows))
 
-    def _run(
+    def _answer(
         self,
         pubs: list[SamplerPub],
         rows: list[Array],
-        groups: dict[tuple[Template, int], list[int]],
-        streams: list[int],
-    ) -> PrimitiveResult:
-        results = {}
-        for ((template, shots), positions), stream in zip(groups.items(), streams, strict=True):
-            registers = self._sample(template, np.concatenate([rows[at] for at in positions]), shots, stream)
-            start = 0
-            for position in positions:
-                pub = pubs[position]
-                own, start = slice(start, start + pub.size), start + pub.size
-                data = {
-                    name: BitArray(packed[own].reshape(*pub.shape, *packed.shape[1:]), bits)
-                    for name, (packed, bits) in registers.items()
-                }
-                metadata = {"shots": shots, "circuit_metadata": pub.circuit.metadata}
-                results[position] = SamplerPubResult(DataBin(**data, shape=pub.shape), metadata)
-        return PrimitiveResult([results[position] for position in range(len(pubs))], {"version": 2})
+        template: Template,
+        shots: int,
+        positions: list[int],
+        stream: int,
+    ) -> Iterator[SamplerPubResult]:
+        registers = self._sample(template, np.concatenate([rows[at] for at in positions]), shots, stream)
+        start = 0
+        for pub in (pubs[at] for at in positions):
+            own, start = slice(start, start + pub.size), start + pub.size
+            data = {
+                name: BitArray(packed[own].reshape(*pub.shape, *packed.shape[1:]), bits)
+                for name, (packed, bits) in registers.items()
+            }
+            metadata = {"shots": shots, "circuit_metadata": pub.circuit.metadata}
+            yield SamplerPubResult(DataBin(**data, shape=pub.shape), metadata)
 
     def _sample(
         self, template: Template, rows: Array, shots: int, stream: int
     ) -> dict[str, tuple[Array, int]]:
-        """For each register: its big-endian bytes, shape (rows, shots, bytes), and its count of bits."""
+        """Run one job. Each register gets its big-endian bytes (rows, shots, bytes) and count of bits."""
         qubits = tuple(sorted(set(template.measured.values())))
         samples = np.empty((0, shots), np.int64)
         if len(rows):
