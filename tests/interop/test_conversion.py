@@ -5,6 +5,7 @@ from qiskit import QuantumCircuit, qasm3, transpile
 from qiskit.circuit import Gate, Parameter, ParameterVector
 from qiskit.circuit import library as gates
 from qiskit.quantum_info import SparseObservable, SparsePauliOp, random_clifford, random_unitary
+from qiskit.synthesis import SuzukiTrotter
 from qiskit.transpiler import CouplingMap
 from qiskit_machine_learning.circuit.library import raw_feature_vector
 
@@ -12,6 +13,12 @@ import quanvo
 from tests.programs.statevector import expectations, random_observable
 
 T = Parameter("t")
+
+
+def evolved(operator, time, **options):
+    circuit = QuantumCircuit(operator.num_qubits)
+    circuit.append(gates.PauliEvolutionGate(operator, time, **options), circuit.qubits)
+    return circuit
 
 
 def run(circuit, inputs, row, observables=None):
@@ -31,6 +38,10 @@ def run(circuit, inputs, row, observables=None):
         gates.SGate().power(3, annotated=True),
         gates.MCXGate(3),
         gates.PauliEvolutionGate(SparsePauliOp("XYZ", 0.5), T),
+        gates.PauliEvolutionGate(SparsePauliOp(["ZIZ", "XII", "YIX", "III"], [1, -0.6, 0.3, 2]), T),
+        gates.PauliEvolutionGate([SparsePauliOp("XX"), SparsePauliOp("ZI")], 1e-5),
+        gates.PauliEvolutionGate(SparsePauliOp(["X", "Z"]), T).control(),
+        evolved(SparsePauliOp(["X", "Z", "I"]), 0.8).to_gate().control(annotated=True),
         gates.QFTGate(3),
         gates.StatePreparation([0.6, 0, 0, 0.8j]),
         gates.GlobalPhaseGate(T),
@@ -48,6 +59,22 @@ def test_composite_gates_act_as_qiskit_defines_them(operation):
     assert_allclose(
         run(circuit, [T], [0.7], observables), expectations(circuit, [T], [0.7], observables), atol=1e-9
     )
+
+
+def test_evolution_keeps_its_energy_unless_a_product_formula_is_asked_for():
+    energy = SparsePauliOp(["ZZ", "XI"], [1, -0.6])
+    assert_allclose(run(evolved(energy, 2), [], [], energy), 1)
+    assert_allclose(run(evolved(energy, 2).decompose(), [], [], energy), -0.737, atol=1e-3)
+    asked = evolved(energy, 2, synthesis=SuzukiTrotter())
+    assert_allclose(run(asked, [], [], energy), expectations(asked.decompose(), [], [], [energy]))
+
+
+def test_initialize_may_come_first_but_not_after_an_encoding():
+    circuit = QuantumCircuit(2)
+    circuit.initialize(np.array([1, 0, 1, 0]) / 2**0.5)
+    assert_allclose(run(circuit, [], [], "XZ"), 1)
+    with pytest.raises(quanvo.InvalidRequest, match="no longer at 0"):
+        quanvo.custom_circuit(circuit, encoding="amplitude")
 
 
 def test_openqasm_parameters_follow_the_names_given_and_not_the_alphabet():
@@ -96,7 +123,7 @@ def built(*steps):
     [
         ((built(("measure", 1, 0), ("cx", 0, 1)), [T]), "mid-circuit 'measure' of qubit 1 comes before 'cx'"),
         ((built(("reset", 0)), [T]), "'reset' is not unitary"),
-        ((built(("initialize", [0, 1], 1)), [T]), "'reset' inside 'initialize'"),
+        ((built(("initialize", [0, 1], 0)), [T]), "'reset' inside 'initialize'"),
         ((built(("if_test", (0, 1), built(), [0, 1], [0, 1])), [T]), "'if_else' is control flow"),
         ((built(("append", Gate("magic", 1, []), [0])), [T]), "'magic' is not defined"),
         ((built(("rx", Parameter("left"), 1)), [T]), r"\['left'\] are unbound"),
@@ -107,6 +134,8 @@ def built(*steps):
         ((built(), [T], [], SparsePauliOp("ZZ", np.array([T]))), "numbers as coefficients"),
         ((QuantumCircuit(40), [], [], SparseObservable("0" * 40)), "limit of 4,096 Pauli terms"),
         ((raw_feature_vector(2),), 'use encoding="amplitude"'),
+        ((built(), [T], [], ["00"]), 'such as "ZI".*use `probabilities`'),
+        ((evolved(SparsePauliOp(["X" * 7, "Z" * 7]), 1),), "SuzukiTrotter"),
         (("OPENQASM 3; qubit[2] q; U(1, 0, 0) q[2];",), "as OpenQASM 3"),
         (("ansatz.qasm",), "as OpenQASM 3"),
         (("// nothing yet",), "holds no OpenQASM 3 statement"),

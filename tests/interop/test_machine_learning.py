@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
-from qiskit.circuit import Parameter, QuantumCircuit
+from qiskit.circuit import ClassicalRegister, Parameter, QuantumCircuit
 from qiskit.circuit.library import real_amplitudes, z_feature_map, zz_feature_map
 from qiskit.primitives import StatevectorEstimator
 from qiskit.quantum_info import SparsePauliOp, Statevector
@@ -123,3 +123,40 @@ def test_the_gradient_follows_a_precision():
     circuit.ry(Parameter("t"), 0)
     quanvo.EstimatorGradient(backend).run([circuit], [SparsePauliOp("Z")], [[0.3]], precision=0.1).result()
     assert backend.usage.shots == 2 * 100
+
+
+def test_a_parameter_that_is_not_asked_for_needs_no_finite_derivative(backend):
+    w, x, circuit = Parameter("w"), Parameter("x"), QuantumCircuit(1)
+    circuit.rx(w * x.arccos(), 0)
+    job = [circuit] * 2, [SparsePauliOp("Z")] * 2, [[1.5, 1], [0.5, -1]], [[w]] * 2
+    assert_allclose(
+        quanvo.EstimatorGradient(backend).run(*job).result().gradients, [[0], [-np.pi]], atol=1e-9
+    )
+
+
+@pytest.mark.parametrize(
+    ("changed", "message"),
+    [
+        ({"parameter_values": [[0.1] * 5]}, "expected a list of 4 values"),
+        ({"parameter_values": [0.1]}, "expected a list of 4 values"),
+        ({"observables": [SparsePauliOp("Z")]}, "acts on 1 qubits"),
+        ({"parameters": [[Parameter("other")]]}, "has no Parameter"),
+    ],
+)
+def test_the_gradient_refuses_wrong_arguments_before_it_starts(changed, message):
+    job = {"circuits": [ANSATZ], "observables": OBSERVABLES[:1], "parameter_values": [WEIGHTS]}
+    with pytest.raises(ValueError, match=message):
+        quanvo.EstimatorGradient().run(**job | changed)
+
+
+@pytest.mark.parametrize("sizes", [[2], [1, 1]])
+def test_a_sampler_network_keeps_its_rows_apart_whatever_the_registers_are_called(sizes):
+    circuit = CIRCUIT.copy()
+    circuit.add_register(*(ClassicalRegister(size, f"out{at}") for at, size in enumerate(sizes)))
+    circuit.measure([0, 1], [0, 1])
+    named, usual = (
+        SamplerQNN(**PARTS | {"circuit": own}, sampler=quanvo.Sampler(quanvo.Backend(seed=0)))
+        for own in (circuit, CIRCUIT)
+    )
+    assert_allclose(named.forward(X, WEIGHTS), usual.forward(X, WEIGHTS))
+    assert_allclose(named.backward(X, WEIGHTS)[1], usual.backward(X, WEIGHTS)[1])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister, transpile
-from qiskit.circuit import Parameter
+from qiskit.circuit import Clbit, Parameter
 from qiskit.circuit.library import RYGate, efficient_su2, real_amplitudes
 from qiskit.primitives import BaseEstimatorV2, BaseSamplerV2, StatevectorEstimator, StatevectorSampler
 from qiskit.quantum_info import SparseObservable, SparsePauliOp
@@ -112,3 +112,14 @@ def test_the_sampler_draws_from_the_joint_distribution(name):
 def test_the_sampler_refuses_a_circuit_without_measurements():
     with pytest.raises(quanvo.InvalidRequest, match="measures nothing"):
         quanvo.Sampler().run([QuantumCircuit(1)])
+
+
+def test_a_measurement_outside_any_register_is_not_lost_in_silence():
+    circuit = QuantumCircuit(QuantumRegister(2), [Clbit()])
+    circuit.measure(0, 0)
+    with pytest.raises(quanvo.InvalidRequest, match="outside any register"):
+        quanvo.Sampler().run([circuit])
+    circuit.add_register(ClassicalRegister(1, "kept"))
+    circuit.measure(1, 1)
+    with pytest.warns(UserWarning, match="outside any register"):
+        assert list(quanvo.Sampler().run([circuit]).result()[0].data) == ["kept"]

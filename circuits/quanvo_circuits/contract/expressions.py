@@ -50,6 +50,7 @@ OPERATIONS = {
     "sqrt": Operation(np.sqrt, (lambda a: 0.5 / np.sqrt(a),)),
     "abs": Operation(np.abs, (np.sign,)),
     "sign": Operation(np.sign, (np.zeros_like,)),
+    "detach": Operation(np.positive, (np.zeros_like,)),  # the same value, through which no gradient passes
 }
 _SYMBOLS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 _ALPHABET = re.compile(r"[\w .+\-*/()\[\]]*", re.ASCII)

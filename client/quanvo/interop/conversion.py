@@ -12,15 +12,13 @@ from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Pauli, SparseObservable, SparsePauliOp
 
 from quanvo.interop.instructions import StandardGate, expression_text, flatten
-from quanvo_circuits.contract.custom_spec import MAX_TERMS, CustomSpec
+from quanvo.interop.observables import ObservableLike, pauli_sum
+from quanvo_circuits.contract.custom_spec import CustomSpec
 from quanvo_circuits.contract.errors import InvalidRequest, shown
 from quanvo_circuits.contract.values import suggestion
 
 CircuitLike: TypeAlias = QuantumCircuit | str
 Parameters: TypeAlias = Iterable[Parameter | str]
-ObservableLike: TypeAlias = SparsePauliOp | SparseObservable | Pauli | str | Mapping[str, float]
-
-_NO_PAULIS = str.maketrans("", "", "XYZ")
 
 
 def custom_circuit(
@@ -41,7 +39,7 @@ def custom_circuit(
     """
     circuit = as_circuit(circuit)
     inputs, weights = _resolved(circuit, inputs, "inputs"), _resolved(circuit, weights, "weights")
-    gates = flatten(circuit).gates
+    gates = flatten(circuit, from_zero=encoding == "angle").gates
     _check_roles(circuit, inputs + weights)
     virtual = circuit.layout.final_index_layout() if circuit.layout else None
     if virtual and encoding == "amplitude":
@@ -72,10 +70,13 @@ def build_spec(
     inputs: Sequence[Parameter],
     weights: Sequence[Parameter],
     /,
+    detached: Iterable[Parameter] = (),
     **fields: Any,
 ) -> CustomSpec:
+    """Write the gates as a custom circuit. No gradient passes to the `detached` inputs."""
     names = {parameter: f"x[{at}]" for at, parameter in enumerate(inputs)}
     names |= {parameter: f"w[{at}]" for at, parameter in enumerate(weights)}
+    names |= {parameter: f"detach({names[parameter]})" for parameter in detached}
     listed = [
         {"name": name, "qubits": on, "params": [expression_text(param, names) for param in params]}
         for name, on, params in gates
@@ -87,33 +88,6 @@ def build_spec(
         "weights": np.zeros(len(weights)),
     }
     return CustomSpec.parse(spec | fields, within="circuit")
-
-
-def pauli_sum(observable: ObservableLike, field: str = "observables") -> dict[str, float]:
-    """Find the real coefficient of each Pauli label."""
-    try:
-        if isinstance(observable, Mapping):
-            sparse = SparseObservable.from_list(list(observable.items()))
-        else:
-            sparse = SparseObservable(Pauli(observable) if isinstance(observable, str) else observable)
-    except (QiskitError, TypeError, ValueError) as error:
-        problem = f"expected a SparsePauliOp with numbers as coefficients, got {shown(observable)}"
-        raise InvalidRequest(field, problem) from error
-    # Each projector doubles a term.
-    if sum(2 ** len(letters.translate(_NO_PAULIS)) for letters, _, _ in sparse.to_sparse_list()) > MAX_TERMS:
-        raise InvalidRequest(field, f"it has more than the limit of {MAX_TERMS:,} Pauli terms")
-    terms: dict[str, complex] = {}
-    for letters, qubits, coefficient in sparse.as_paulis().to_sparse_list() or [("", [], 0)]:
-        letter_on = dict(zip(qubits, letters, strict=True))
-        label = "".join(letter_on.get(qubit, "I") for qubit in reversed(range(sparse.num_qubits)))
-        terms[label] = terms.get(label, 0) + coefficient
-    rounding = 1e-12 * max(map(abs, terms.values()))
-    for label, coefficient in terms.items():
-        if abs(coefficient.imag) > rounding:
-            raise InvalidRequest(
-                field, f"it is not Hermitian: {shown(label)} has the coefficient {coefficient}"
-            )
-    return {label: coefficient.real for label, coefficient in terms.items()}
 
 
 def _laid_out(terms: dict[str, float], virtual: list[int], qubits: int) -> dict[str, float]:
@@ -162,7 +136,8 @@ def _resolved(circuit: QuantumCircuit, given: Parameters, field: str) -> list[Pa
 def _check_roles(circuit: QuantumCircuit, listed: list[Parameter]) -> None:
     counts = Counter(listed)
     if repeated := [parameter.name for parameter, count in counts.items() if count > 1]:
-        raise InvalidRequest("circuit", f"inputs and weights list {shown(repeated)} more than once")
+        problem = f"inputs and weights list {shown(repeated)} more than once"
+        raise InvalidRequest("circuit", problem, "List each parameter once, in one of the two.")
     if unbound := [parameter.name for parameter in circuit.parameters if parameter not in counts]:
         remedy = "Add them to `inputs` or `weights`, or assign them values."
         raise InvalidRequest("circuit", f"the parameters {shown(unbound)} are unbound", remedy)

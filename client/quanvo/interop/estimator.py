@@ -12,7 +12,7 @@ from qiskit.primitives.containers.estimator_pub import EstimatorPub
 
 from quanvo._backend import Backend, as_backend
 from quanvo.interop import pubs as merging
-from quanvo.interop.conversion import pauli_sum
+from quanvo.interop.observables import pauli_sum
 from quanvo.interop.pubs import Template, Terms
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import InvalidRequest

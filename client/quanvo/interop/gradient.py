@@ -1,6 +1,6 @@
 """qiskit-machine-learning's Estimator gradient, as one job."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ from qiskit_machine_learning.gradients import BaseEstimatorGradient, EstimatorGr
 
 from quanvo._backend import Backend
 from quanvo.interop import pubs as merging
-from quanvo.interop.conversion import ObservableLike, pauli_sum
 from quanvo.interop.estimator import Estimator
+from quanvo.interop.observables import ObservableLike, pauli_sum
 from quanvo.interop.pubs import Template, Terms
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import InvalidRequest, shown
@@ -35,13 +35,24 @@ class EstimatorGradient(BaseEstimatorGradient):
     def _validate_arguments(
         circuits: Sequence[QuantumCircuit], observables: Any, parameter_values: Any, parameters: Any
     ) -> None:
-        """Only the counts. The base class checks every sample's parameters anew, which outlasts the job."""
+        """Check each different object once. The base class checks all anew, which outlasts the job."""
         lists = {"observables": observables, "parameter_values": parameter_values, "parameters": parameters}
         for name, given in lists.items():
             if len(given) != len(circuits):
-                raise InvalidRequest(
-                    name, f"expected one for each of {len(circuits)} circuits, got {len(given)}"
-                )
+                problem = f"expected one for each of {len(circuits)} circuits, got {len(given)}"
+                raise InvalidRequest(name, problem, "Repeat a circuit to run it more than once.")
+        for at, (circuit, values) in enumerate(zip(circuits, parameter_values, strict=True)):
+            if not isinstance(values, Sized) or len(values) != circuit.num_parameters:
+                problem = f"expected a list of {circuit.num_parameters} values, got {shown(values)}"
+                raise InvalidRequest(f"parameter_values[{at}]", problem, "Give one for each parameter.")
+        for circuit, observable in _different_pairs(circuits, observables):
+            if (width := len(next(iter(pauli_sum(observable))))) != circuit.num_qubits:
+                problem = f"one acts on {width} qubits, and its circuit has {circuit.num_qubits}"
+                raise InvalidRequest("observables", problem, "Give it a letter for each qubit.")
+        for circuit, listed in _different_pairs(circuits, parameters):
+            if unknown := set(listed).difference(circuit.parameters):
+                problem = f"the circuit has no {shown(unknown.pop())}"
+                raise InvalidRequest("parameters", problem, "Take them from `circuit.parameters`.")
 
     def _run(
         self,
@@ -55,9 +66,6 @@ class EstimatorGradient(BaseEstimatorGradient):
         gradients: dict[int, Array] = {}
         shots = self._estimator.shots_for(options.get("precision"))
         for template, positions in merging.positions_by_key(merging.templates_for(circuits)).items():
-            count = len(template.parameters)
-            if any(len(parameter_values[at]) != count for at in positions):
-                raise InvalidRequest("parameter_values", f"expected {count} values, one for each parameter")
             rows = np.array([parameter_values[at] for at in positions], dtype=np.float64)
             columns = _columns(template, [parameters[at] for at in positions])
             wanted = np.unique(np.concatenate(columns))
@@ -79,12 +87,17 @@ class EstimatorGradient(BaseEstimatorGradient):
         options = backend.options.replace(input_gradient=backend.options.weight_gradient, shots=shots)
         if options.weight_gradient != "spsa":  # the service refuses directions that no gradient uses
             options = options.replace(spsa_directions=1)
-        # Parameters that all rows agree on can be weights, and then no other gate is shifted.
+        # Parameters that all rows agree on can be weights, which makes the job smaller.
         if (patches[:, wanted] == patches[0, wanted]).all():
             spec = template.spec(observables, tuple(wanted.tolist())).with_weights(patches[0, wanted])
             target, patches = "weights", np.delete(patches, wanted, axis=1)
         else:
-            spec, target, wanted = template.spec(observables), "inputs", np.arange(rows.shape[1])
+            others = tuple(np.delete(np.arange(rows.shape[1]), wanted).tolist())
+            spec, target, wanted = (
+                template.spec(observables, detached=others),
+                "inputs",
+                np.arange(rows.shape[1]),
+            )
         result = backend.run(spec, patches, backend=options, gradients=(target,), expectations=False)
         gradients = np.zeros_like(rows)
         gradients[:, wanted] = result.gradients[target][patch_of, outputs]
@@ -94,11 +107,8 @@ class EstimatorGradient(BaseEstimatorGradient):
 def _columns(template: Template, parameters: list[Sequence[Parameter]]) -> list[Array]:
     """Find where each list's parameters stand among the circuit's."""
     column_of = {parameter: column for column, parameter in enumerate(template.parameters)}
+    return merging.once_each(lambda listed: np.array([column_of[p] for p in listed], np.intp), parameters)
 
-    def columns(listed: Sequence[Parameter]) -> Array:
-        try:
-            return np.array([column_of[parameter] for parameter in listed], dtype=np.intp)
-        except KeyError as error:
-            raise InvalidRequest("parameters", f"the circuit has no {shown(error.args[0])}") from None
 
-    return merging.once_each(columns, parameters)
+def _different_pairs(circuits: Sequence[QuantumCircuit], items: Sequence[Any]) -> Iterable[tuple[Any, Any]]:
+    return {(id(one), id(other)): (one, other) for one, other in zip(circuits, items, strict=True)}.values()

@@ -18,8 +18,10 @@ from qiskit.circuit import (
     QuantumCircuit,
     Reset,
 )
+from qiskit.circuit.library import PauliEvolutionGate
 from qiskit.exceptions import QiskitError
 
+from quanvo.interop.evolution import evolution_circuit, with_exact_evolutions
 from quanvo_circuits.contract.custom_spec import MAX_GATES
 from quanvo_circuits.contract.errors import InvalidRequest
 
@@ -35,31 +37,39 @@ class Flattened(NamedTuple):
     measured: dict[Clbit, int]  # the qubit that each classical bit reads
 
 
-def flatten(circuit: QuantumCircuit) -> Flattened:
+def flatten(circuit: QuantumCircuit, from_zero: bool = True) -> Flattened:
+    """List a circuit's gates and measurements. `from_zero` says that no encoding goes in front of it."""
     gates: list[StandardGate] = []
     measured: dict[Clbit, int] = {}
     finished: set[int] = set()
-    for count, (instruction, qubits, clbits) in enumerate(
+    used = set() if from_zero else set(range(circuit.num_qubits))
+    for count, (instruction, qubits, clbits, within) in enumerate(
         _expand(circuit, range(circuit.num_qubits), circuit.clbits)
     ):
         if count > 10 * MAX_GATES or len(gates) > MAX_GATES:
-            raise InvalidRequest("circuit", f"it comes to more than the limit of {MAX_GATES:,} gates")
+            problem = f"it comes to more than the limit of {MAX_GATES:,} gates"
+            raise InvalidRequest("circuit", problem, "Use fewer repetitions, or smaller unitaries.")
         if instruction.is_standard_gate():
             if late := finished.intersection(qubits):
                 problem = f"a mid-circuit 'measure' of qubit {min(late)} comes before {instruction.name!r}"
                 raise InvalidRequest("circuit", problem, "Measure each qubit only after its last gate.")
             if qubits:  # a global phase has none, and no effect
                 gates.append(StandardGate(instruction.name, qubits, instruction.params))
+                used.update(qubits)
         elif isinstance(instruction.operation, Measure):
             measured[clbits[0]] = qubits[0]
             finished.add(qubits[0])
+        elif isinstance(instruction.operation, Reset) and qubits[0] in used:
+            problem = f"'reset'{within} is not unitary, and qubit {qubits[0]} is no longer at 0"
+            remedy = "Put it before the qubit's first gate, or use `prepare_state`, which does not reset."
+            raise InvalidRequest("circuit", problem, remedy)
     return Flattened(gates, measured)
 
 
 def _expand(
     circuit: QuantumCircuit, qubits: Sequence[int], clbits: Sequence[Clbit], within: str = ""
-) -> Iterator[tuple[CircuitInstruction, tuple[int, ...], list[Clbit]]]:
-    """Each instruction with its outermost bits, followed by those that define it.
+) -> Iterator[tuple[CircuitInstruction, tuple[int, ...], list[Clbit], str]]:
+    """List each instruction with its outermost bits and gate, followed by those that define it.
 
     A gate is known by its type and not by its name: a file can define its own `ry`.
     """
@@ -70,7 +80,7 @@ def _expand(
     for instruction in circuit.data:
         own_qubits = tuple(qubit_at[qubit] for qubit in instruction.qubits)
         own_clbits = [clbit_at[clbit] for clbit in instruction.clbits]
-        yield instruction, own_qubits, own_clbits
+        yield instruction, own_qubits, own_clbits, within
         if not instruction.is_standard_gate():
             for body in _bodies(instruction, within):
                 yield from _expand(body, own_qubits, own_clbits, within or f" inside {instruction.name!r}")
@@ -78,11 +88,8 @@ def _expand(
 
 def _bodies(instruction: CircuitInstruction, within: str) -> Iterator[QuantumCircuit]:
     operation, named = instruction.operation, f"{instruction.name!r}{within}"
-    if isinstance(operation, Barrier | Delay | Measure):
+    if isinstance(operation, Barrier | Delay | Measure | Reset):
         return
-    if isinstance(operation, Reset):
-        remedy = "Every qubit starts at 0; `prepare_state` is `initialize` without the reset."
-        raise InvalidRequest("circuit", f"{named} is not unitary", remedy)
     if isinstance(operation, BoxOp):
         yield operation.body
     elif isinstance(operation, ForLoopOp):
@@ -92,29 +99,32 @@ def _bodies(instruction: CircuitInstruction, within: str) -> Iterator[QuantumCir
         for value in values:
             yield body if counter is None else body.assign_parameters({counter: value}, strict=False)
     elif isinstance(operation, ControlFlowOp):
-        raise InvalidRequest("circuit", f"{named} is control flow, which needs a mid-circuit measurement")
+        problem = f"{named} is control flow, which needs a mid-circuit measurement"
+        raise InvalidRequest("circuit", problem, "Use a controlled gate, and measure at the end.")
+    elif isinstance(operation, PauliEvolutionGate):
+        yield evolution_circuit(operation)
     else:
         try:
             definition = operation.definition if isinstance(operation, Instruction) else None
             definition = _synthesised(instruction) if definition is None else definition
         except TypeError as error:
-            raise InvalidRequest(
-                "circuit", f"{named} has no gates while its parameters are unbound"
-            ) from error
+            problem = f"{named} has no gates while its parameters are unbound"
+            raise InvalidRequest("circuit", problem, "Build it from standard gates, or bind them.") from error
         except QiskitError as error:
             remedy = 'For amplitudes that depend on the input, use encoding="amplitude".'
             raise InvalidRequest("circuit", f"{named} has no gates: {error.message}", remedy) from error
         if definition is None:
-            raise InvalidRequest("circuit", f"{named} is not defined by Qiskit's standard gates")
+            problem = f"{named} is not defined by Qiskit's standard gates"
+            raise InvalidRequest("circuit", problem, "Give it a `definition`, or use a UnitaryGate.")
         yield definition
 
 
 def _synthesised(instruction: CircuitInstruction) -> QuantumCircuit | None:
-    """A Clifford, a permutation or an annotated operation has no definition of its own."""
-    from qiskit.transpiler.passes import HighLevelSynthesis
+    """Find gates for a Clifford, a permutation or an annotated operation, which have no definition."""
+    from qiskit.transpiler.passes import HighLevelSynthesis  # slow to import
 
     circuit = QuantumCircuit(list(instruction.qubits))
-    circuit.append(instruction)
+    circuit.append(with_exact_evolutions(instruction.operation), instruction.qubits)
     result = HighLevelSynthesis(qubits_initially_zero=False)(circuit)
     return None if result == circuit else result
 

@@ -51,6 +51,7 @@ class Template:
         observables: tuple[Terms, ...],
         weights: tuple[int, ...] = (),
         measure: tuple[int, ...] | None = None,
+        detached: tuple[int, ...] = (),
     ) -> CustomSpec:
         """Build a spec. The parameters at the positions `weights` are weights, and the others are inputs."""
         inputs = [self.parameters[at] for at in np.delete(np.arange(len(self.parameters)), weights)]
@@ -59,6 +60,7 @@ class Template:
             self.gates,
             inputs,
             [self.parameters[at] for at in weights],
+            detached=[self.parameters[at] for at in detached],
             observables=list(map(dict, observables)),
             measure=measure,
         )

@@ -1,5 +1,6 @@
 """A backend as Qiskit's Sampler."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from functools import partial
 
@@ -15,6 +16,18 @@ from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import InvalidRequest
 
 DEFAULT_SHOTS = 1024
+
+
+class _Registers(DataBin):
+    """A pub's registers. If none is named `meas`, that attribute gives the bits of all of them, joined.
+
+    `SamplerQNN` looks for it, and without it silently gives every row the mean of the whole batch.
+    """
+
+    def __getattr__(self, name: str) -> BitArray:
+        if name != "meas":
+            raise AttributeError(f"the circuit has no register {name!r}")
+        return BitArray.concatenate_bits(list(self.values()))
 
 
 class Sampler(BaseSamplerV2):
@@ -40,9 +53,7 @@ class Sampler(BaseSamplerV2):
         coerced = [SamplerPub.coerce(pub, self.default_shots if shots is None else shots) for pub in pubs]
         templates = merging.templates_for(pub.circuit for pub in coerced)
         for position, template in enumerate(templates):
-            if not template.measured:
-                remedy = "Call its `measure_all()`."
-                raise InvalidRequest(f"pubs[{position}]", "the circuit measures nothing", remedy)
+            _check_measurements(template, f"pubs[{position}]")
         pairs = zip(coerced, (template.parameters for template in templates), strict=True)
         rows = [pub.parameter_values.as_array(names).reshape(pub.size, len(names)) for pub, names in pairs]
         keys = zip(templates, (pub.shots for pub in coerced), strict=True)
@@ -66,7 +77,7 @@ class Sampler(BaseSamplerV2):
                 for name, (packed, bits) in registers.items()
             }
             metadata = {"shots": shots, "circuit_metadata": pub.circuit.metadata}
-            yield SamplerPubResult(DataBin(**data, shape=pub.shape), metadata)
+            yield SamplerPubResult(_Registers(**data, shape=pub.shape), metadata)
 
     def _sample(
         self, template: Template, rows: Array, shots: int, stream: int
@@ -90,3 +101,14 @@ class Sampler(BaseSamplerV2):
                     packed[..., -1 - bit // 8] |= values << bit % 8
             registers[register.name] = packed, register.size
         return registers
+
+
+def _check_measurements(template: Template, field: str) -> None:
+    if not template.measured:
+        raise InvalidRequest(field, "the circuit measures nothing", "Call its `measure_all()`.")
+    lost = template.measured.keys() - {clbit for register in template.circuit.cregs for clbit in register}
+    remedy = "Measure into a ClassicalRegister, since a result holds only registers."
+    if len(lost) == len(template.measured):
+        raise InvalidRequest(field, "every measured bit is outside any register", remedy)
+    if lost:
+        warnings.warn(f"{field}: {len(lost)} measured bits are outside any register. {remedy}", stacklevel=3)

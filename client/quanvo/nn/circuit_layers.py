@@ -14,7 +14,8 @@ from quanvo.nn.windows import Size, Windows
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
 
-    from quanvo.interop.conversion import CircuitLike, ObservableLike, Parameters
+    from quanvo.interop.conversion import CircuitLike, Parameters
+    from quanvo.interop.observables import ObservableLike
 
 
 class CircuitLayer(QuantumLayer):

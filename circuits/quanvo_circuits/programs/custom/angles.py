@@ -38,9 +38,10 @@ class _Family:
             column if kind == "number" else column.astype(np.intp)
             for (kind, _), column in zip(form, np.array(leaves, dtype=np.float64).T, strict=True)
         ]
-        self.vectors: list[set[str]] = []  # those that each node depends on
+        self.vectors: list[set[str]] = []  # those whose gradient passes through each node
         for kind, arguments in form:
-            self.vectors.append({kind}.union(*(self.vectors[at] for at in arguments)) & {"x", "w"})
+            within = (self.vectors[at] for at in arguments if kind != "detach")
+            self.vectors.append({kind}.union(*within) & {"x", "w"})
 
     def values(self, vectors: dict[str, Array]) -> list[Array]:
         """Each node's values, with the expressions on the last axis."""
