@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.gates.circuit import Circuit, Observable
 
@@ -54,6 +55,28 @@ class Estimate:
         spans = np.array([sum(abs(c) for mask, c in terms if mask) for terms in circuit.observables])
         return replace(self, variances=np.tile(spans**2.0, (len(self.means), 1)))
 
+    def doubting_agreement(self, circuits: tuple[Circuit, ...], shots: int | None) -> "Estimate":
+        """Raise the variances that are small only because nearly all shots happened to agree.
+
+        An outcome with a chance of 3 / shots is missed one time in twenty, so two standard errors must
+        reach that far. The estimate holds the observables of all `circuits` side by side.
+        """
+        if shots is None or self.variances is None:
+            return self
+        least = _one_bit_steps(circuits) ** 2 * min(9 / shots**2, 1 / shots)
+        return replace(self, variances=np.maximum(self.variances, least))
+
+
+@cached
+def _one_bit_steps(circuits: tuple[Circuit, ...]) -> Array:
+    """For each observable, half of the most that one flipped bit can change it by."""
+    steps = [
+        max(sum(abs(c) for mask, c in terms if mask >> wire & 1) for wire in range(max(1, circuit.wires)))
+        for circuit in circuits
+        for terms in circuit.observables
+    ]
+    return np.array(steps, dtype=np.float64)
+
 
 def eigenvalues(observables: tuple[Observable, ...], outcomes: Array) -> Array:
     """Each observable's value at each outcome, on a new last axis."""
@@ -70,7 +93,10 @@ def estimate_from_samples(experiment: Experiment, samples: Array) -> Estimate:
     from scipy.sparse import csr_array
 
     bindings, shots = samples.shape
-    outcomes, columns = np.unique(samples, return_inverse=True)
+    if 2**experiment.circuit.wires <= min(samples.size, 256):  # sorting would take longer than all the rest
+        outcomes, columns = np.arange(2**experiment.circuit.wires), samples
+    else:
+        outcomes, columns = np.unique(samples, return_inverse=True)
     frequencies = csr_array(
         (np.full(samples.size, 1 / shots), columns.ravel(), np.arange(bindings + 1) * shots),
         shape=(bindings, len(outcomes)),

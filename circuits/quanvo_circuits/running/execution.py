@@ -6,10 +6,11 @@ from itertools import chain, islice
 import numpy as np
 
 from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.options import BackendOptions
 from quanvo_circuits.contract.result import Outcome, Result, merged_results
 from quanvo_circuits.devices import Device
-from quanvo_circuits.gates.experiment import Estimate
+from quanvo_circuits.gates.experiment import Estimate, Experiment
 from quanvo_circuits.gates.readout import end_noise
 from quanvo_circuits.programs.base import ClosedForm
 from quanvo_circuits.request import Request
@@ -19,6 +20,8 @@ from quanvo_circuits.running.sizing import Sizing
 from quanvo_circuits.simulators import simulator_for
 
 _NOISELESS = BackendOptions()
+_CHECKING_SECONDS = 2
+_MOST_CHECKED = 20_000
 
 
 def execute(request: Request, device: Device | None = None) -> Outcome:
@@ -50,8 +53,46 @@ def finish(placement: Placement, measured: Iterable[tuple[Batch, dict[int, Estim
     for derivative in plan.derivatives:
         if derivative.exact:
             exact |= _exact_gradients(placement, responses, derivative)
-    result = plan.reduce(chain(solved, (placement.corrected(responses, *each) for each in measured)), exact)
+    estimates = chain(solved, (_corrected(placement, responses, *each) for each in measured))
+    if len(placement.regions) > 1 and plan.request.expectations:
+        unshifted = list(islice(estimates, len(plan.program.circuits)))
+        result = _with_spread(placement, plan.reduce(chain(unshifted, estimates), exact), unshifted)
+    else:
+        result = plan.reduce(estimates, exact)
     return result.replace(provenance=placement.provenance()) if placement.device else result
+
+
+def _corrected(
+    placement: Placement, responses: Responses, batch: Batch, by_region: dict[int, Estimate]
+) -> Estimate:
+    measured = (batch.whole.circuit,), placement.options.shots
+    by_region = {index: estimate.doubting_agreement(*measured) for index, estimate in by_region.items()}
+    return placement.corrected(responses, batch, by_region)
+
+
+def _with_spread(placement: Placement, result: Result, unshifted: list[Estimate]) -> Result:
+    """Add the spread between regions to the standard errors."""
+    from quanvo_circuits.running import spread  # it imports Qiskit
+
+    plan, errors = placement.plan, np.asarray(result.std_errors)
+    means = np.hstack([part.means for part in unshifted]).reshape(len(errors), plan.program.copies, -1)
+    variances = errors**2 + spread.calibrated_variance(placement, means)
+    if placement.options.on_qpu and len(checked := _patches_to_check(plan)) >= spread.LEAST_PATCHES:
+        fast = simulator_for(_NOISELESS)
+        ideal = [fast.run(Experiment(one, plan.angles[checked], 0)).means for one in plan.program.circuits]
+        on_line = np.hstack(ideal).reshape(means[checked].shape)
+        variances += spread.unexplained_variance(plan.program, means[checked], on_line, variances[checked])
+    return result.replace(std_errors=np.sqrt(variances).astype(errors.dtype))
+
+
+def _patches_to_check(plan: Plan) -> Array:
+    """Choose as many patches as can be simulated quickly, from all over the job."""
+    try:
+        seconds = sum(map(simulator_for(_NOISELESS).seconds_per_binding, plan.program.circuits))
+    except InvalidRequest:  # too wide for any simulator
+        return np.arange(0)
+    patches, affordable = len(plan.request.patches), int(_CHECKING_SECONDS / (seconds * plan.program.copies))
+    return np.random.default_rng(0).choice(patches, min(patches, affordable, _MOST_CHECKED), replace=False)
 
 
 def _solved_means(plan: Plan, form: ClosedForm) -> Estimate:
@@ -60,7 +101,8 @@ def _solved_means(plan: Plan, form: ClosedForm) -> Estimate:
     request = plan.request
     solver, readout = solver_for(form, request.patches), end_noise(request.backend.noise)
     if shots := request.backend.shots:
-        return solver.sample(readout, shots, plan.seed("forward"), request.first_patch)
+        sampled = solver.sample(readout, shots, plan.seed("forward"), request.first_patch)
+        return sampled.doubting_agreement(plan.program.circuits, shots)
     return Estimate(readout.scale * solver.means() + readout.offset)
 
 

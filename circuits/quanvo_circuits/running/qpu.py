@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
 from qiskit.circuit import ClassicalRegister, Parameter, ParameterVector, QuantumCircuit
 from qiskit.quantum_info import SparsePauliOp
 
+from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import QuanvoError
 from quanvo_circuits.contract.result import Outcome
@@ -17,6 +17,7 @@ from quanvo_circuits.devices.routing import Region, route
 from quanvo_circuits.gates.circuit import Circuit, Observable
 from quanvo_circuits.gates.experiment import Estimate, estimate_from_samples
 from quanvo_circuits.request import Request
+from quanvo_circuits.running.estimator_errors import variances_of
 from quanvo_circuits.running.execution import finish
 from quanvo_circuits.running.placement import Batch, Placement
 from quanvo_circuits.running.pricing import MAX_EXECUTIONS, Tariff
@@ -32,7 +33,7 @@ class _ChipCircuit:
     columns: Array  # region·slots + slot, for each parameter
 
 
-@lru_cache(maxsize=32)
+@cached
 def _chip_circuit(device: Device, circuit: Circuit, regions: tuple[Region, ...]) -> _ChipCircuit:
     angle = ParameterVector("angle", len(regions) * circuit.slots)
     gates, measured = QuantumCircuit(device.num_qubits, name="quanvo"), []
@@ -165,12 +166,12 @@ class QpuPlan:
 
     def _from_values(self, batch: Batch, data: list[Any]) -> dict[int, Estimate]:
         sizes = np.array([_size(terms) for terms in batch.whole.circuit.observables])
-        means, deviations = (
-            np.concatenate([piece[field] for piece in data]).reshape(*batch.table.shape, -1) * sizes
-            for field in ("evs", "stds")
+        shots = self._placement.options.shots or 1
+        means, variances = (
+            np.concatenate(arrays).reshape(*batch.table.shape, -1)
+            for arrays in ([piece.evs for piece in data], [variances_of(piece, shots) for piece in data])
         )
-        # A failed extrapolation has no finite deviation; the observable's size says the same in JSON.
-        variances = np.where(np.isfinite(deviations), deviations, sizes) ** 2
+        means, variances = means * sizes, variances * sizes**2
         rows = {index: len(share.bindings) for index, share in self._placement.shares(batch)}
         return {
             index: Estimate(means[:count, index], variances[:count, index]) for index, count in rows.items()

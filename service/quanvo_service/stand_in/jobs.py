@@ -1,12 +1,15 @@
 """A job of IBM's executor program: its checks, its cost and its results."""
 
+import base64
 import math
 import time
 import uuid
+import zlib
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from ibm_quantum_schemas.common import CompressedTensorModel
 from ibm_quantum_schemas.executor.version_2_0 import ParamsModel
 from qiskit_ibm_runtime.fake_provider.executor.broadcast_sample import broadcast_sample
@@ -117,4 +120,12 @@ class Job:
         rows = values.reshape(item.size(), item.circuit.num_parameters)
         for name, bits in chip.sample(item.circuit, rows, self.program.shots).items():
             arrays[name] = bits.reshape(*item.shape, *bits.shape[1:])
-        return {name: CompressedTensorModel.from_numpy(array).model_dump() for name, array in arrays.items()}
+        return {name: _tensor(array) for name, array in arrays.items()}
+
+
+def _tensor(array: np.ndarray) -> dict[str, Any]:
+    """IBM's form of an array. Shots hardly compress, and trying would take longer than simulating them."""
+    if array.dtype != bool:
+        return CompressedTensorModel.from_numpy(array).model_dump()
+    packed = zlib.compress(np.packbits(array, bitorder="little").tobytes(), level=0)
+    return {"data": base64.b64encode(packed).decode(), "shape": array.shape, "dtype": "bool"}
