@@ -7,9 +7,10 @@ starts at a multiple of 8 bytes.
 """
 
 import hashlib
+import ipaddress
 import math
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -33,6 +34,7 @@ _PREFIX = struct.Struct("<3sBI")
 _MAGIC = b"QNV"
 _DTYPES = ("<f4", "<f8", "|b1", "|u1", "<u2", "<u4", "<u8", "|i1", "<i2", "<i4", "<i8")
 _MAX_AXES = 8
+_VALUES_PER_JSON_PIECE = 2**15
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 
@@ -45,11 +47,47 @@ def require_version(theirs: object) -> None:
         )
 
 
+def is_loopback(host: str) -> bool:
+    """Say whether a host name or address is this machine's own, so that no network sees the traffic."""
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
 def to_json(document: object) -> bytes:
     def plain(value: object) -> object:
         return np.ascontiguousarray(value) if isinstance(value, np.ndarray) else _fields(value)
 
     return orjson.dumps(document, default=plain, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def json_pieces(document: object) -> Iterator[bytes]:
+    """Yield the text of `to_json` bit by bit, each piece in about a millisecond."""
+    arrays = []
+
+    def marked(value: object) -> object:
+        if not isinstance(value, np.ndarray):
+            return _fields(value)
+        arrays.append(value)
+        return orjson.Fragment(b"\0")  # which JSON never holds unescaped
+
+    *texts, end = orjson.dumps(document, default=marked).split(b"\0")
+    for text, array in zip(texts, arrays, strict=True):
+        yield text
+        yield from _json_rows(array)
+    yield end
+
+
+def _json_rows(array: np.ndarray) -> Iterator[bytes]:
+    if array.size <= _VALUES_PER_JSON_PIECE:
+        yield to_json(array)
+        return
+    rows = _VALUES_PER_JSON_PIECE // array[0].size
+    for start in range(0, len(array), rows or 1):
+        yield b"," if start else b"["
+        yield from [to_json(array[start : start + rows])[1:-1]] if rows else _json_rows(array[start])
+    yield b"]"
 
 
 def from_json(text: bytes | bytearray, max_nesting: int = MAX_NESTING) -> Any:
@@ -69,6 +107,12 @@ def to_binary(document: object) -> bytes:
     return b"".join(_pieces(document))
 
 
+def binary_pieces(document: object, most_bytes: int) -> list[memoryview]:
+    """Cut the bytes of `to_binary` into pieces, without copying the arrays."""
+    views = [np.frombuffer(piece, np.uint8).data for piece in _pieces(document)]
+    return [view[at : at + most_bytes] for view in views for at in range(0, len(view), most_bytes)]
+
+
 def header_of(message: bytes | bytearray) -> bytes | bytearray:
     """A binary message's JSON header."""
     if len(message) < _PREFIX.size or not message.startswith(_MAGIC):
@@ -80,13 +124,15 @@ def header_of(message: bytes | bytearray) -> bytes | bytearray:
     return message[_PREFIX.size : _PREFIX.size + size]
 
 
-def from_binary(message: bytes | bytearray, max_nesting: int = MAX_NESTING) -> dict[str, Any]:
-    """The arrays are writable. They share the memory of a bytearray."""
+def from_binary(
+    message: bytes | bytearray, max_nesting: int = MAX_NESTING, *, writable: bool = True
+) -> dict[str, Any]:
+    """Read a binary message. Its arrays share its memory, unless bytes must be copied to be `writable`."""
     header = header_of(message)
     document, position = from_json(header, max_nesting), _PREFIX.size + len(header)
     if not isinstance(document, dict):
         raise BadCall("the binary body's header is not a JSON object")
-    buffer = message if isinstance(message, bytearray) else bytearray(message)
+    buffer = bytearray(message) if writable and isinstance(message, bytes) else message
 
     def fill(fields: dict[str, Any]) -> None:
         nonlocal position
@@ -156,7 +202,7 @@ def _pieces(document: object, fields: Callable[[object], dict[str, Any]] = _fiel
     return pieces
 
 
-def _array_at(buffer: bytearray, position: int, description: object) -> np.ndarray:
+def _array_at(buffer: bytes | bytearray, position: int, description: object) -> np.ndarray:
     match description:
         case [str(dtype), list(shape)] if (
             dtype in _DTYPES

@@ -100,7 +100,9 @@ class JobFailed(ServiceError):
 
 
 class JobCancelled(JobFailed):
-    pass
+    """Someone cancelled the job, or its whole run."""
+
+    status = 409
 
 
 class JobInDoubt(JobFailed):

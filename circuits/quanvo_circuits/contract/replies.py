@@ -1,4 +1,4 @@
-"""What a service answers: jobs, backends and problems."""
+"""What a service answers: jobs, runs, backends and problems."""
 
 import inspect
 from datetime import datetime
@@ -8,12 +8,14 @@ from pydantic import Field
 
 from quanvo_circuits.contract import errors
 from quanvo_circuits.contract.result import Result, Usage
-from quanvo_circuits.contract.values import Reply
+from quanvo_circuits.contract.values import Reply, Value
 
 Status: TypeAlias = Literal["queued", "running", "done", "failed", "cancelled"]
 
 # Says that the job of an Idempotency-Key had ended before this request came.
 ENDED_BEFORE_HEADER = "Quanvo-Ended-Before"
+# Says that a later job can take this one's patches through `patches_of`.
+PATCHES_KEPT_HEADER = "Quanvo-Patches-Kept"
 
 _TYPE_PREFIX = "urn:quanvo:"
 _ERRORS: dict[str, Any] = dict(inspect.getmembers(errors, inspect.isclass))
@@ -85,6 +87,38 @@ class Job(Reply):
     @property
     def on_hardware(self) -> bool:
         return self.backend.startswith("ibm:")
+
+
+class Progress(Value):
+    """What a client reports about its run."""
+
+    name: str | None = Field(None, max_length=200)
+    stage: str | None = Field(None, max_length=200, description='In words, such as "epoch 2/10"')
+    step: int | None = Field(None, ge=0, lt=2**53)
+    steps: int | None = Field(None, ge=0, lt=2**53)
+    status: Literal["done", "failed", "stopped"] | None = Field(None, description="How it ended, if it has")
+
+
+class Run(Reply):
+    """The jobs of one key that share a `run`."""
+
+    id: str
+    owner: str
+    status: Literal["running", "idle", "done", "failed", "stopped", "cancelled"]
+    name: str | None = None
+    backend: str | None = None
+    stage: str | None = None
+    step: int | None = None
+    steps: int | None = None
+    jobs: int = 0
+    active_jobs: int = 0
+    failed_jobs: int = 0
+    circuits: int = Field(0, description="Of the jobs that are done")
+    qpu_spent: float = 0
+    qpu_reserved: float = 0
+    max_qpu_seconds: float | None = Field(None, description="The cap of its newest QPU job")
+    created: datetime
+    updated: datetime
 
 
 class BackendInfo(Reply):
