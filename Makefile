@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint lock
+.PHONY: demo test test-lowest lint lock
 
 demo: .venv/.runtime
 	$(BIN)/quanvo train ItalyPowerDemand --backend aer --out runs/demo --overwrite
@@ -9,6 +9,16 @@ demo: .venv/.runtime
 # Threads that spin while they wait would starve the tests' other processes.
 test: .venv/.development
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# The oldest release of each dependency that pyproject.toml allows, on tests that touch them all.
+LOWEST := .venv/lowest
+LOWEST_TESTS := tests/conformance/test_reference_values.py tests/data tests/interop tests/nn tests/stand_in \
+	tests/api/test_rest.py tests/training/test_commands.py tests/training/test_estimators.py tests/test_jit.py
+test-lowest: .venv/.development
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(BIN)/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --extra machine-learning pyproject.toml -o $(LOWEST)/pins.txt
+	$(LOWEST)/bin/pip install --constraint $(LOWEST)/pins.txt --editable ".[machine-learning]" hypothesis pytest pytest-timeout
+	$(LOWEST)/bin/pytest $(LOWEST_TESTS)
 
 lint: .venv/.development
 	$(BIN)/ruff check
