@@ -105,7 +105,11 @@ class _Tally:
     def run(self, request: Request) -> Outcome:
         layer = self._layer_of_stream.setdefault(request.stream, self._layer)
         circuit = request.circuit
-        gates = (circuit.structure, circuit.encoding) if circuit.kind == "custom" else circuit.outputs
+        gates = (
+            (circuit.structure, circuit.encoding, circuit.amplitudes)
+            if circuit.kind == "custom"
+            else circuit.outputs
+        )
         shapes = request.patches.shape, *circuit.weight_shapes.items()
         work = gates, shapes, request.gradients, request.samples, request.backend
         kind = _Kind(layer, not request.expectations, work)

@@ -19,6 +19,7 @@ MAX_QUBITS = 1024  # a circuit transpiled for a device names all of its qubits
 MAX_USED_QUBITS = 62  # an outcome is one signed 64-bit integer
 MAX_GATES = 20_000
 MAX_TERMS = 4096
+MAX_PROBABILITY_QUBITS = 20
 MAX_EXPRESSION_TEXT = 300_000
 MAX_MAGNITUDE = 1e100  # of a parameter or coefficient, so that sums and squares of them stay finite
 
@@ -51,6 +52,7 @@ def _number_or_text(value: object) -> float | str:
     raise ValueError(f'expected a finite number or an expression such as "2*x[0]", got {shown(value)}')
 
 
+InputEncoding: TypeAlias = Literal["angle", "amplitude", "state"]
 Qubit: TypeAlias = Annotated[int, Field(ge=0, lt=MAX_QUBITS)]
 Parameter: TypeAlias = Annotated[float | str, PlainValidator(_number_or_text, float | str)]
 PauliSum: TypeAlias = Annotated[
@@ -93,11 +95,12 @@ class Structure:
     steps: tuple[Step, ...]
     terms: tuple[Term, ...]
     measure: tuple[int, ...]
+    probabilities: tuple[int, ...]  # if there are any, their distribution is the output, and there is no term
     lengths: dict[str, int]  # the least that the expressions need of "x" and of "w"
 
 
 class CustomSpec(Value):
-    """Gates on |0…0⟩, or on the patch's amplitudes. Each observable's expectation is an output."""
+    """Gates on |0…0⟩, or on the patch's amplitudes. The outputs are expectations or probabilities."""
 
     kind: Literal["custom"] = "custom"
     qubits: int = Field(ge=1, le=MAX_QUBITS)
@@ -112,7 +115,21 @@ class CustomSpec(Value):
     measure: Annotated[tuple[Qubit, ...], Field(fail_fast=True)] | None = Field(
         None, min_length=1, max_length=MAX_USED_QUBITS, description="The qubit in each bit of a sample"
     )
-    encoding: Literal["angle", "amplitude"] = "angle"
+    probabilities: Annotated[tuple[Qubit, ...], Field(fail_fast=True)] | None = Field(
+        None,
+        min_length=1,
+        max_length=MAX_PROBABILITY_QUBITS,
+        description="In place of observables, the chances of these qubits' outcomes; the first is bit 0",
+    )
+    encoding: InputEncoding = "angle"
+    amplitudes: Annotated[tuple[Annotated[int, Field(ge=0, lt=2**31)], ...], Field(fail_fast=True)] | None = (
+        Field(
+            None,
+            min_length=1,
+            max_length=2**MAX_ENCODED_WIRES,
+            description="The patch's positions to encode; null is all",
+        )
+    )
     temperature: float = Field(1.0, gt=0, description="Of the amplitude encoding")
     inputs: int | None = Field(None, ge=0, description="The patch length, where the gates do not tell it")
 
@@ -122,18 +139,32 @@ class CustomSpec(Value):
     def structure(self) -> Structure:
         if self._structure is None:
             observables = tuple(tuple(terms.items()) for terms in self.observables or ())
-            self._structure = _read(self.qubits, self.gates, observables, self.measure)
+            self._structure = _read(self.qubits, self.gates, observables, self.measure, self.probabilities)
         return self._structure
 
     @model_validator(mode="after")
-    def _vectors_are_long_enough(self) -> Self:
-        lengths = self.structure.lengths
-        if len(self.weights) < lengths["w"]:
-            problem = f"the gates use w[{shown(lengths['w'] - 1)}], got {len(self.weights)} weights"
-            raise InvalidRequest("weights", problem)
-        if self.inputs is not None and self.inputs < lengths["x"]:
-            raise InvalidRequest("inputs", f"the gates use x[{shown(lengths['x'] - 1)}], got {self.inputs}")
+    def _fields_suit_each_other(self) -> Self:
+        if self.probabilities and self.observables:
+            raise InvalidRequest("probabilities", "the circuit has observables too", "Give one of the two.")
+        if self.encoding == "state" and self.temperature != 1:
+            raise InvalidRequest("temperature", "x / ‖x‖ has none", 'Remove it, or use encoding="amplitude".')
+        if self.amplitudes and self.encoding == "angle":
+            raise InvalidRequest(
+                "amplitudes", "nothing is encoded", 'Set encoding to "state" or "amplitude".'
+            )
+        if self.amplitudes and len(set(self.amplitudes)) < len(self.amplitudes):
+            raise InvalidRequest("amplitudes", "a position is named twice", "Name each one once.")
+        if len(self.weights) < (count := self.structure.lengths["w"]):
+            problem = f"the gates use w[{shown(count - 1)}], got {len(self.weights)} weights"
+            raise InvalidRequest("weights", problem, f"Give at least {shown(count)}.")
+        if self.inputs is not None and self.inputs < (count := self._least_inputs):
+            problem = f"the gates use x[{shown(count - 1)}], got {self.inputs}"
+            raise InvalidRequest("inputs", problem, f"Give at least {shown(count)}, or leave it out.")
         return self
+
+    @property
+    def _least_inputs(self) -> int:
+        return max(self.structure.lengths["x"], max(self.amplitudes or [-1]) + 1)
 
     def with_weights(self, weights: object) -> Self:
         """The same circuit with as many other weights. Only they are checked."""
@@ -144,7 +175,8 @@ class CustomSpec(Value):
         except NotFinite as error:
             raise NotFinite("circuit.weights", error.problem, error.remedy) from None
         except ValueError as error:
-            raise InvalidRequest("circuit.weights", str(error)) from None
+            remedy = f"Give a list of {len(self.weights)} numbers."
+            raise InvalidRequest("circuit.weights", str(error), remedy) from None
         return self.replace(weights=values)
 
     @property
@@ -153,6 +185,8 @@ class CustomSpec(Value):
 
     @property
     def outputs(self) -> int:
+        if self.probabilities:
+            return 2 ** len(self.probabilities)
         return len(self.observables or self.structure.measure)
 
     @property
@@ -160,17 +194,18 @@ class CustomSpec(Value):
         return {"weights": self.weights.shape}
 
     def check_patch_length(self, length: int) -> None:
-        expected = self.structure.lengths["x"] if self.inputs is None else self.inputs
-        if self.encoding == "amplitude":
+        expected = self._least_inputs if self.inputs is None else self.inputs
+        if self.encoding != "angle":
             capacity = 2 ** min(self.qubits, MAX_ENCODED_WIRES)
-            if not 1 <= length <= capacity:
-                problem = f"the amplitudes of {self.qubits} qubits hold 1 to {capacity} values, got {length}"
-                raise InvalidRequest("patches", problem, value=length)
-            if self.inputs is None:
+            if not 1 <= (count := len(self.amplitudes or range(length))) <= capacity:
+                problem = f"the amplitudes of {self.qubits} qubits hold 1 to {capacity} values, got {count}"
+                remedy = f"n qubits hold 2ⁿ values, and at most {MAX_ENCODED_WIRES} can be encoded."
+                raise InvalidRequest("patches", problem, remedy, length)
+            if self.inputs is None and not self.amplitudes:
                 expected = max(expected, length)
         if length != expected:
             problem = f"the circuit takes patches of {shown(expected)} values, got {length}"
-            raise InvalidRequest("patches", problem, value=length)
+            raise InvalidRequest("patches", problem, "Give each patch one value for each input.", length)
 
 
 @lru_cache(maxsize=64)
@@ -179,11 +214,12 @@ def _read(
     gates: tuple[GateSpec, ...],
     observables: tuple[tuple[tuple[str, float], ...], ...],
     measure: tuple[int, ...] | None,
+    probabilities: tuple[int, ...] | None,
 ) -> Structure:
     text = sum(len(param) for gate in gates for param in gate.params if isinstance(param, str))
     if text > MAX_EXPRESSION_TEXT:
         problem = f"the expressions have {text:,} characters, and the limit is {MAX_EXPRESSION_TEXT:,}"
-        raise InvalidRequest("gates", problem)
+        raise InvalidRequest("gates", problem, "Compute the angles beforehand, and pass them in the patch.")
     steps = tuple(_step(gate, f"gates[{index}]", qubits) for index, gate in enumerate(gates))
     lengths = {"x": 0, "w": 0}
     for param in {param for step in steps for param in step.params}:
@@ -192,13 +228,17 @@ def _read(
 
     measure = measure or tuple(range(qubits))
     _check_qubits(measure, "measure", qubits)
-    if not observables:
+    terms: tuple[Term, ...] = ()
+    if probabilities:
+        _check_qubits(probabilities, "probabilities", qubits)
+    elif not observables:
         terms = tuple(Term(output, 0, 1 << qubit, 1.0) for output, qubit in enumerate(measure))
     elif (count := sum(map(len, observables))) > MAX_TERMS:
-        raise InvalidRequest("observables", f"{count:,} Pauli terms are more than the limit of {MAX_TERMS:,}")
+        problem = f"{count:,} Pauli terms are more than the limit of {MAX_TERMS:,}"
+        raise InvalidRequest("observables", problem, "Split them over several jobs.")
     else:
         terms = tuple(_term(at, *term, qubits) for at, terms in enumerate(observables) for term in terms)
-    return Structure(qubits, steps, terms, measure, lengths)
+    return Structure(qubits, steps, terms, measure, probabilities or (), lengths)
 
 
 def _step(gate: GateSpec, field: str, qubits: int) -> Step:
@@ -211,25 +251,31 @@ def _step(gate: GateSpec, field: str, qubits: int) -> Step:
         ("qubits", "params"), (gate.qubits, gate.params), GATES[gate.name], strict=True
     ):
         if len(given) != expected:
-            raise InvalidRequest(f"{field}.{name}", f"{gate.name} takes {expected}, got {len(given)}")
+            remedy = f"Give a list of {expected}, in Qiskit's order." if expected else "Leave them out."
+            raise InvalidRequest(f"{field}.{name}", f"{gate.name} takes {expected}, got {len(given)}", remedy)
     _check_qubits(gate.qubits, f"{field}.qubits", qubits)
     try:
         params = tuple(expressions.parse(param) if isinstance(param, str) else param for param in gate.params)
     except ValueError as error:
-        raise InvalidRequest(f"{field}.params", str(error)) from None
+        remedy = 'Give a number, or a short expression such as "2*x[0] + w[1]".'
+        raise InvalidRequest(f"{field}.params", str(error), remedy) from None
     return Step(gate.name, gate.qubits, params)
 
 
 def _check_qubits(named: tuple[int, ...], field: str, qubits: int) -> None:
     if max(named) >= qubits or len(set(named)) < len(named):
-        raise InvalidRequest(
-            field, f"expected different qubits from 0 to {qubits - 1}, got {shown(list(named))}"
-        )
+        problem = f"expected different qubits from 0 to {qubits - 1}, got {shown(list(named))}"
+        raise InvalidRequest(field, problem, "Count the circuit's qubits from 0, and name each once.")
 
 
 def _term(output: int, label: str, coefficient: float, qubits: int) -> Term:
     if len(label) != qubits or not _PAULI_LABEL.fullmatch(label):
         problem = f"expected one of I, X, Y and Z for each of {qubits} qubits, got {shown(label)}"
-        raise InvalidRequest(f"observables[{output}]", problem, "Qubit 0 is the rightmost letter.")
+        remedy = (
+            f"Give a label such as {shown('Z'.rjust(qubits, 'I'))}, in which qubit 0 is the rightmost letter."
+        )
+        if label and not label.strip("01"):
+            remedy += " For the chances of outcomes, use `probabilities`."
+        raise InvalidRequest(f"observables[{output}]", problem, remedy)
     x, z = (int(label.translate(str.maketrans("IXYZ", bits)), 2) for bits in ("0110", "0011"))
     return Term(output, x, z, coefficient)

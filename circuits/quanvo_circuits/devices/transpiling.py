@@ -1,6 +1,6 @@
 """A circuit as it really runs: transpiled for the device, with its noise. Cached."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -33,6 +33,14 @@ class Compiled:
     def slots(self) -> Array:
         """The binding's column for each of `circuit.parameters`."""
         return np.array([parameter.index for parameter in self.circuit.parameters], dtype=np.intp)
+
+    @cached_property
+    def marginal(self) -> "Compiled":
+        """This circuit with only the wires of its distribution measured, in the order of their bits."""
+        if not (distribution := self.source.distribution):
+            return self
+        measured = tuple(self.measured[wire] for wire in distribution.wires)
+        return replace(self, measured=measured, readouts=tuple(self.readouts[w] for w in distribution.wires))
 
     @cached_property
     def exact_observables(self) -> tuple[Observable, ...]:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
 
+    from quanvo_circuits.gates.distribution import Distribution
+
 
 class Gate(NamedTuple):
     """One of Qiskit's standard gates. Its angles are columns of a binding (`slots`) or `constants`.
@@ -34,6 +36,11 @@ class Circuit:
     slots: int
     gates: tuple[Gate, ...]
     observables: tuple[Observable, ...]
+    distribution: "Distribution | None" = None  # gives the outputs in place of the observables
+
+    @property
+    def outputs(self) -> int:
+        return 2 ** len(self.distribution.wires) if self.distribution else len(self.observables)
 
     @cached_property
     def used_slots(self) -> frozenset[int]:
@@ -41,7 +48,7 @@ class Circuit:
 
     @cached_property
     def _hash(self) -> int:
-        return hash((self.wires, self.slots, self.gates, self.observables))
+        return hash((self.wires, self.slots, self.gates, self.observables, self.distribution))
 
     def __hash__(self) -> int:
         return self._hash

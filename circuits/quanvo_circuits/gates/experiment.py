@@ -70,6 +70,8 @@ class Estimate:
 @cached
 def _one_bit_steps(circuits: tuple[Circuit, ...]) -> Array:
     """For each observable, half of the most that one flipped bit can change it by."""
+    if circuits[0].distribution:  # it stands alone, and each of its outputs is 0 or 1 in a shot
+        return np.array([0.5])
     steps = [
         max(sum(abs(c) for mask, c in terms if mask >> wire & 1) for wire in range(max(1, circuit.wires)))
         for circuit in circuits
@@ -93,6 +95,8 @@ def estimate_from_samples(experiment: Experiment, samples: Array) -> Estimate:
     from scipy.sparse import csr_array
 
     bindings, shots = samples.shape
+    if distribution := experiment.circuit.distribution:
+        return Estimate(*distribution.estimate(distribution.counts(samples), shots))
     if 2**experiment.circuit.wires <= min(samples.size, 256):  # sorting would take longer than all the rest
         outcomes, columns = np.arange(2**experiment.circuit.wires), samples
     else:

@@ -26,6 +26,7 @@ class Program(ABC):
     copies = 1
     weights_act_on_means = False  # weight gradients then come from `mean_gradients`, and cost no circuit
     closed_form: ClosedForm | None = None
+    always_shifted: tuple[Target, ...] = ()  # targets for which the gates' exact gradient is of no use
 
     @property
     def footprint(self) -> Circuit:
@@ -47,6 +48,14 @@ class Program(ABC):
     @abstractmethod
     def chain(self, patches: Array, d_angles: Array, target: Target) -> dict[str, Array]:
         """Pull (patches, cotangents, copies, slots) back to the target's arrays, by name."""
+
+    def shifted(self, patches: Array, angles: Array, moved: Array) -> Array:
+        """Give the bindings that stand for `angles` with some slots `moved`: (patches, variants, slots)."""
+        return moved
+
+    def chain_shifts(self, patches: Array, slopes: Array, target: Target) -> dict[str, Array]:
+        """Do what `chain` does, for slopes that were measured with `shifted` bindings."""
+        return self.chain(patches, slopes, target)
 
     def samples(self, outcomes: Array) -> Array:
         """The result's samples, from the first circuit's outcomes of shape (patches, shots)."""

@@ -25,6 +25,8 @@ _LEAST_PROBE_SHOTS = 16_000
 def without_readout_error(circuit: Circuit, readouts: tuple[Readout, ...]) -> Circuit:
     """The circuit with observables whose noisy means are the true means of its own."""
     inverses = tuple(Readout(1 / scale, -offset / scale) for scale, offset in readouts)
+    if circuit.distribution:
+        return replace(circuit, distribution=circuit.distribution.after(inverses))
     return replace(circuit, observables=tuple(as_read(terms, inverses) for terms in circuit.observables))
 
 
@@ -75,6 +77,8 @@ class Response:
         slope = (spread * measured).sum(axis=0) / squares
         # A slope that the probes cannot tell from 0 would blow the results up, so it is held back.
         norms = np.array([sum(c**2 for mask, c in terms if mask) for terms in circuit.observables])
+        if circuit.distribution:  # each chance is a projector, whose terms all have the size 1 / outputs
+            norms = np.array([1 / circuit.outputs])
         noise = np.maximum(variances.mean(axis=0), norms / shots if shots else norms * 1e-14)
         least = np.clip(3 * np.sqrt(noise / squares), MIN_SLOPE, None)
         clear = (abs(slope) > least) & (norms > 0)

@@ -64,6 +64,7 @@ class Plan:
             else:
                 shifts.append(ParameterShift(slots))
         exact = options.provider == "fast" and options.shots is None and method == "parameter-shift"
+        exact = exact and set(targets).isdisjoint(self.program.always_shifted)
         return Derivative(method, tuple(targets), tuple(shifts), exact)
 
     def seed(self, purpose: str, index: int = 0) -> int:
@@ -100,7 +101,10 @@ class Plan:
             for index, shift in enumerate(() if derivative.exact else derivative.shifts):
                 if shift.pairs:
                     circuit, seed = self.program.circuits[index], self.seed(derivative.method, index)
-                    yield Experiment(circuit, shift.shifted(self.angles), seed, first_patch)
+                    bindings = self.program.shifted(
+                        self.request.patches, self.angles, shift.shifted(self.angles)
+                    )
+                    yield Experiment(circuit, bindings, seed, first_patch)
 
     @cached_property
     def d_means(self) -> Array:
@@ -114,7 +118,7 @@ class Plan:
 
     def d_means_by_circuit(self) -> list[Array]:
         """Split `d_means` into each circuit's (patches, cotangents, copies, observables)."""
-        ends = np.cumsum([len(circuit.observables) for circuit in self.program.circuits])
+        ends = np.cumsum([circuit.outputs for circuit in self.program.circuits])
         return np.split(self.d_means, ends[:-1], axis=-1)
 
     def chain(self, d_angles: Array, targets: Iterable[Target]) -> dict[str, Array]:
@@ -154,7 +158,8 @@ class Plan:
         for shift, d_means in zip(derivative.shifts, self.d_means_by_circuit(), strict=True):
             if shift.pairs:
                 d_angles[..., shift.slots] += shift.gradient(next(estimates).means, d_means)
-        return self.chain(d_angles, derivative.targets)
+        found = (self.program.chain_shifts(self.request.patches, d_angles, t) for t in derivative.targets)
+        return {name: gradient for own in found for name, gradient in own.items()}
 
     def _finished(self, result: Result, gradients: dict[str, Array]) -> Result:
         """Refuse overflow, and give each patch's values the patches' dtype, which halves a float32 reply."""

@@ -78,14 +78,14 @@ class Sizing:
         request, program = self.request, self.placement.plan.program
         outputs = request.circuit.outputs
         cotangents = outputs if request.gradients and request.cotangent is None else 1
-        means = sum(len(circuit.observables) for circuit in program.circuits)
+        means = sum(circuit.outputs for circuit in program.circuits)
         passing = cotangents * (program.copies * (program.circuits[0].slots + means) + outputs)
         return passing + request.part(0, 1).result_values
 
     def _checked_bytes_per_patch(self) -> int:
         placement, options = self.placement, self.request.backend
         program, workload = placement.plan.program, placement.plan.workload(shortcuts=True)
-        angles = max((rows * (c.slots + len(c.observables)) for c, rows in workload), default=0)
+        angles = max((rows * (c.slots + c.outputs) for c, rows in workload), default=0)
         sampled = (options.shots or 0) if options.provider == "aer" else 0
         samples = sampled * max((rows for _, rows in workload), default=0)
         # Patches that share the chip are held together, but sampled one region at a time.

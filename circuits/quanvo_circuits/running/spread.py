@@ -47,6 +47,8 @@ def calibrated_variance(placement: Placement, means: Array) -> Array:
         return variances
     regions, reads_true = placement.regions[: regions_met(placement)], options.resilience_level == 1
     errors = (options.mitigation != "readout" and not reads_true, not options.twirling)
+    if program.circuits[0].distribution:
+        return _of_chances(placement.device, program.circuits[0], regions, errors[0], means[:, 0])
     each = [_lines(placement.device, circuit, regions, *errors) for circuit in program.circuits]
     levels, slopes, scatter = (np.tile(np.hstack(field), program.copies) for field in zip(*each, strict=True))
     means = means.reshape(len(means), -1)
@@ -65,6 +67,19 @@ def calibrated_variance(placement: Placement, means: Array) -> Array:
         values = means.T[used]  # (outputs, means in each, patches)
         own += (values * (squared @ values + crossed[..., None])).sum(axis=1).T
     return variances.clip(0)
+
+
+def _of_chances(
+    device: Device, circuit: Circuit, regions: tuple[Region, ...], misread: bool, chances: Array
+) -> Array:
+    """Each region moves a distribution toward the even one, by as much as it errs."""
+    measured = np.isin(np.arange(circuit.wires), circuit.distribution.wires if circuit.distribution else ())
+    kept = np.empty(len(regions))
+    for index, region in enumerate(regions):
+        routed = route(device, circuit, region)
+        read_right = (1 + np.array(routed.readouts)[measured, 0]) / 2 if misread else 1
+        kept[index] = _signal_kept(routed, measured[None])[0] * np.prod(read_right)
+    return (chances - 1 / circuit.outputs) ** 2 * kept.var() / kept.mean() ** 2
 
 
 def unexplained_variance(program: Program, means: Array, ideal: Array, explained: Array) -> Array:

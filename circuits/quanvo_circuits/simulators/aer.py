@@ -8,6 +8,7 @@ import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit
 from qiskit.primitives.containers import BindingsArray, ObservablesArray
 from qiskit_aer import AerError, AerSimulator
+from qiskit_aer.library import SaveProbabilities
 from qiskit_aer.noise import NoiseModel, ReadoutError
 from qiskit_aer.primitives import EstimatorV2, SamplerV2
 
@@ -82,9 +83,22 @@ def _with_rzz(circuit: Circuit) -> Circuit:
 
 
 def _exact(compiled: Compiled, bindings: Array) -> Array:
+    if distribution := compiled.source.distribution:
+        return distribution.after(compiled.readouts).mapped(_chances(compiled, bindings))
     estimator, products, coefficients = _estimator(compiled)
     values = BindingsArray({tuple(compiled.circuit.parameters): bindings[:, None]}, shape=(len(bindings), 1))
     return estimator.run([(compiled.circuit, products, values)]).result()[0].data.evs @ coefficients
+
+
+def _chances(compiled: Compiled, bindings: Array) -> Array:
+    """Find the distribution before readout error. No primitive gives it exactly."""
+    circuit = compiled.circuit.copy()
+    circuit.append(SaveProbabilities(len(qubits := compiled.marginal.measured)), qubits)
+    values = [dict(zip(circuit.parameters, bindings.T.tolist(), strict=True))] if circuit.parameters else None
+    result = _simulator(compiled, NoiseModel()).run(circuit, parameter_binds=values, shots=1).result()
+    if not result.success:
+        raise AerError(result.status)
+    return np.array([result.data(row)["probabilities"] for row in range(len(bindings))])
 
 
 def _sample(compiled: Compiled, bindings: Array, shots: int, seed: int) -> Array:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,9 +11,9 @@ from qiskit.circuit import Parameter
 from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Pauli, SparseObservable, SparsePauliOp
 
-from quanvo.interop.instructions import StandardGate, expression_text, flatten
+from quanvo.interop.instructions import Flattened, expression_text, flatten
 from quanvo.interop.observables import ObservableLike, pauli_sum
-from quanvo_circuits.contract.custom_spec import CustomSpec
+from quanvo_circuits.contract.custom_spec import CustomSpec, InputEncoding
 from quanvo_circuits.contract.errors import InvalidRequest, shown
 from quanvo_circuits.contract.values import suggestion
 
@@ -27,7 +27,8 @@ def custom_circuit(
     weights: Parameters = (),
     observables: ObservableLike | Iterable[ObservableLike] | None = None,
     *,
-    encoding: Literal["angle", "amplitude"] = "angle",
+    probabilities: Iterable[int] | None = None,
+    encoding: InputEncoding = "angle",
     temperature: float = 1.0,
     values: ArrayLike | None = None,
 ) -> CustomSpec:
@@ -35,14 +36,15 @@ def custom_circuit(
 
     `circuit` is a `QuantumCircuit` or OpenQASM 3 text. `inputs` and `weights` list its parameters, or
     their names, in the order of a patch and of `values` (zeros by default). Without `observables` the
-    outputs are ⟨Z⟩ on each qubit. Final measurements are ignored.
+    outputs are ⟨Z⟩ on each qubit, or the distribution of the qubits in `probabilities`. Final measurements
+    are ignored.
     """
     circuit = as_circuit(circuit)
     inputs, weights = _resolved(circuit, inputs, "inputs"), _resolved(circuit, weights, "weights")
-    gates = flatten(circuit, from_zero=encoding == "angle").gates
+    flat = flatten(circuit, from_zero=encoding == "angle")
     _check_roles(circuit, inputs + weights)
     virtual = circuit.layout.final_index_layout() if circuit.layout else None
-    if virtual and encoding == "amplitude":
+    if virtual and encoding != "angle":
         remedy = "Pass the circuit before transpiling: the backend lays it out."
         raise InvalidRequest("circuit", "amplitudes cannot go in front of a circuit with a layout", remedy)
     if isinstance(observables, SparsePauliOp | SparseObservable | Pauli | str | Mapping):
@@ -51,12 +53,17 @@ def custom_circuit(
         observables = [pauli_sum(item, f"observables[{at}]") for at, item in enumerate(observables)]
         if virtual:
             observables = [_laid_out(terms, virtual, circuit.num_qubits) for terms in observables]
+    if isinstance(probabilities, Iterable) and not isinstance(probabilities, str):
+        probabilities = list(probabilities)
+        if virtual:
+            probabilities = _physical(probabilities, virtual)
     spec = build_spec(
         circuit.num_qubits,
-        gates,
+        flat,
         inputs,
         weights,
         observables=observables,
+        probabilities=probabilities,
         measure=virtual,
         encoding=encoding,
         temperature=temperature,
@@ -66,7 +73,7 @@ def custom_circuit(
 
 def build_spec(
     qubits: int,
-    gates: Iterable[StandardGate],
+    flat: Flattened,
     inputs: Sequence[Parameter],
     weights: Sequence[Parameter],
     /,
@@ -79,7 +86,7 @@ def build_spec(
     names |= {parameter: f"detach({names[parameter]})" for parameter in detached}
     listed = [
         {"name": name, "qubits": on, "params": [expression_text(param, names) for param in params]}
-        for name, on, params in gates
+        for name, on, params in flat.gates
     ]
     spec = {
         "qubits": qubits,
@@ -87,7 +94,20 @@ def build_spec(
         "inputs": len(inputs) or None,
         "weights": np.zeros(len(weights)),
     }
+    if flat.amplitudes:
+        position = {parameter: at for at, parameter in enumerate(inputs)}
+        if not position.keys() >= set(flat.amplitudes):
+            problem = "a parameter of the raw_feature_vector is a weight"
+            raise InvalidRequest("weights", problem, "List all of its parameters in `inputs`.")
+        fields |= {"encoding": "state", "amplitudes": [position[parameter] for parameter in flat.amplitudes]}
     return CustomSpec.parse(spec | fields, within="circuit")
+
+
+def _physical(qubits: list[int], virtual: list[int]) -> list[int]:
+    if not all(qubit in range(len(virtual)) for qubit in qubits):
+        problem = f"expected qubits from 0 to {len(virtual) - 1}, got {shown(qubits)}"
+        raise InvalidRequest("probabilities", problem, "Number them as they were before transpiling.")
+    return [virtual[int(qubit)] for qubit in qubits]
 
 
 def _laid_out(terms: dict[str, float], virtual: list[int], qubits: int) -> dict[str, float]:

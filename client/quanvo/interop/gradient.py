@@ -88,7 +88,8 @@ class EstimatorGradient(BaseEstimatorGradient):
         if options.weight_gradient != "spsa":  # the service refuses directions that no gradient uses
             options = options.replace(spsa_directions=1)
         # Parameters that all rows agree on can be weights, which makes the job smaller.
-        if (patches[:, wanted] == patches[0, wanted]).all():
+        encoded = not set(template.flat.amplitudes).isdisjoint(template.parameters[at] for at in wanted)
+        if not encoded and (patches[:, wanted] == patches[0, wanted]).all():
             spec = template.spec(observables, tuple(wanted.tolist())).with_weights(patches[0, wanted])
             target, patches = "weights", np.delete(patches, wanted, axis=1)
         else:

@@ -34,6 +34,7 @@ class StandardGate(NamedTuple):
 
 class Flattened(NamedTuple):
     gates: list[StandardGate]
+    amplitudes: list[Parameter]  # those of a `raw_feature_vector` at the start, which the gates follow
     measured: dict[Clbit, int]  # the qubit that each classical bit reads
 
 
@@ -41,6 +42,7 @@ def flatten(circuit: QuantumCircuit, from_zero: bool = True) -> Flattened:
     """List a circuit's gates and measurements. `from_zero` says that no encoding goes in front of it."""
     gates: list[StandardGate] = []
     measured: dict[Clbit, int] = {}
+    amplitudes: list[Parameter] = []
     finished: set[int] = set()
     used = set() if from_zero else set(range(circuit.num_qubits))
     for count, (instruction, qubits, clbits, within) in enumerate(
@@ -56,6 +58,13 @@ def flatten(circuit: QuantumCircuit, from_zero: bool = True) -> Flattened:
             if qubits:  # a global phase has none, and no effect
                 gates.append(StandardGate(instruction.name, qubits, instruction.params))
                 used.update(qubits)
+        elif _is_raw_features(instruction):
+            if amplitudes or not used.isdisjoint(qubits) or not _all_different(instruction.params):
+                problem = "this raw_feature_vector is not a single state that the circuit starts from"
+                remedy = 'Put one first, with a parameter for each amplitude, or use encoding="state".'
+                raise InvalidRequest("circuit", problem, remedy)
+            amplitudes, gates[:0] = list(instruction.params), _swaps_to(qubits)
+            used.update(qubits)
         elif isinstance(instruction.operation, Measure):
             measured[clbits[0]] = qubits[0]
             finished.add(qubits[0])
@@ -63,7 +72,26 @@ def flatten(circuit: QuantumCircuit, from_zero: bool = True) -> Flattened:
             problem = f"'reset'{within} is not unitary, and qubit {qubits[0]} is no longer at 0"
             remedy = "Put it before the qubit's first gate, or use `prepare_state`, which does not reset."
             raise InvalidRequest("circuit", problem, remedy)
-    return Flattened(gates, measured)
+    return Flattened(gates, amplitudes, measured)
+
+
+def _is_raw_features(instruction: CircuitInstruction) -> bool:
+    """Recognise qiskit-machine-learning's placeholder, which has no gates until its amplitudes are bound."""
+    return instruction.name == "ParameterizedInitialize" and instruction.is_parameterized()
+
+
+def _all_different(params: Sequence[object]) -> bool:
+    return len({param for param in params if isinstance(param, Parameter)}) == len(params)
+
+
+def _swaps_to(qubits: Sequence[int]) -> list[StandardGate]:
+    """Move a state from the first qubits, where the encoding leaves it, to these."""
+    places, swaps = list(range(len(qubits))), []
+    for at, qubit in enumerate(qubits):
+        if (place := places[at]) != qubit:
+            swaps.append(StandardGate("swap", (place, qubit), ()))
+            places = [{place: qubit, qubit: place}.get(other, other) for other in places]
+    return swaps
 
 
 def _expand(
@@ -81,7 +109,7 @@ def _expand(
         own_qubits = tuple(qubit_at[qubit] for qubit in instruction.qubits)
         own_clbits = [clbit_at[clbit] for clbit in instruction.clbits]
         yield instruction, own_qubits, own_clbits, within
-        if not instruction.is_standard_gate():
+        if not instruction.is_standard_gate() and not _is_raw_features(instruction):
             for body in _bodies(instruction, within):
                 yield from _expand(body, own_qubits, own_clbits, within or f" inside {instruction.name!r}")
 
@@ -111,7 +139,7 @@ def _bodies(instruction: CircuitInstruction, within: str) -> Iterator[QuantumCir
             problem = f"{named} has no gates while its parameters are unbound"
             raise InvalidRequest("circuit", problem, "Build it from standard gates, or bind them.") from error
         except QiskitError as error:
-            remedy = 'For amplitudes that depend on the input, use encoding="amplitude".'
+            remedy = 'For amplitudes that depend on the input, use encoding="state".'
             raise InvalidRequest("circuit", f"{named} has no gates: {error.message}", remedy) from error
         if definition is None:
             problem = f"{named} is not defined by Qiskit's standard gates"

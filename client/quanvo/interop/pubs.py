@@ -40,8 +40,9 @@ class Template:
     def __init__(self, circuit: QuantumCircuit) -> None:
         self.circuit = circuit.copy()
         self.parameters = list(circuit.parameters)
-        self.gates, self.measured = flatten(self.circuit)
-        self.meaning = circuit.num_qubits, circuit.cregs[:], self.parameters, self.gates, self.measured
+        self.flat = flatten(self.circuit)
+        self.measured = self.flat.measured
+        self.meaning = circuit.num_qubits, circuit.cregs[:], self.parameters, self.flat
         # Qiskit compares other gates loosely: unitaries that differ by 1e-5 are equal to it.
         self.plain = all(step.is_standard_gate() or step.name in ("measure", "barrier") for step in circuit)
         self.spec = lru_cache(maxsize=16)(self._spec)
@@ -57,7 +58,7 @@ class Template:
         inputs = [self.parameters[at] for at in np.delete(np.arange(len(self.parameters)), weights)]
         return build_spec(
             self.circuit.num_qubits,
-            self.gates,
+            self.flat,
             inputs,
             [self.parameters[at] for at in weights],
             detached=[self.parameters[at] for at in detached],

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from quanvo.nn.base import QuantumLayer
 from quanvo.nn.compute.jobs import run_circuit, shot_deviation, uncompiled
 from quanvo.nn.windows import Size, Windows
+from quanvo_circuits.contract.custom_spec import InputEncoding
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
@@ -23,8 +24,9 @@ class CircuitLayer(QuantumLayer):
 
     `circuit` is a `QuantumCircuit` or OpenQASM 3 text. `inputs` and `weights` list its parameters, or their
     names, in the order of the input's last axis and of `.weight`. The default observables are Z on each
-    qubit. With `encoding="amplitude"` the circuit starts from the amplitudes sqrt(softmax(x / temperature)),
-    numbered as in Qiskit's `Statevector`.
+    qubit. With a list of qubits as `probabilities`, the outputs are the chances of their outcomes instead,
+    as in `Statevector.probabilities`. The circuit starts from the amplitudes x / ‖x‖ with `encoding="state"`,
+    and from sqrt(softmax(x / temperature)) with `"amplitude"`. Both are numbered as in a `Statevector`.
 
     >>> from qiskit.circuit.library import real_amplitudes, zz_feature_map
     >>> features, ansatz = zz_feature_map(3), real_amplitudes(3)
@@ -40,7 +42,8 @@ class CircuitLayer(QuantumLayer):
         weights: "Parameters" = (),
         observables: "ObservableLike | Iterable[ObservableLike] | None" = None,
         *,
-        encoding: Literal["angle", "amplitude"] = "angle",
+        probabilities: Iterable[int] | None = None,
+        encoding: InputEncoding = "angle",
         temperature: float = 1.0,
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
@@ -50,7 +53,13 @@ class CircuitLayer(QuantumLayer):
         super().__init__()
         self._source = as_circuit(circuit).copy()
         self._spec = custom_circuit(
-            self._source, inputs, weights, observables, encoding=encoding, temperature=temperature
+            self._source,
+            inputs,
+            weights,
+            observables,
+            probabilities=probabilities,
+            encoding=encoding,
+            temperature=temperature,
         )
         self.in_features, self.out_features = self._spec.inputs, self._spec.outputs
         count = len(self._spec.weights)

@@ -11,6 +11,8 @@ from quanvo_circuits.contract.custom_spec import MAX_USED_QUBITS, Structure, Ter
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.expressions import Expression
 from quanvo_circuits.gates.circuit import Circuit, Gate
+from quanvo_circuits.gates.distribution import Distribution
+from quanvo_circuits.gates.readout import PERFECT
 from quanvo_circuits.programs.custom.angles import Angles
 from quanvo_circuits.programs.custom.decomposing import decompose, part_count
 from quanvo_circuits.programs.quanv.encoding import Encoding
@@ -27,7 +29,7 @@ class Lowered:
     footprint: Circuit  # the gates of all light cones
     outputs: Array  # the output that each observable of each circuit is a part of
     angles: Angles
-    input_slots: tuple[int, ...]
+    input_slots: tuple[int, ...]  # without the encoding's
     weight_slots: tuple[int, ...]
     wire_of: dict[int, int]  # for each of the user's qubits that is used
 
@@ -49,9 +51,15 @@ class _Setting:
 
 
 @lru_cache(maxsize=64)
-def lower(structure: Structure, encoding: Encoding | None, sampled: bool, keep_idle: bool) -> Lowered:
-    """`sampled` adds Z on the measured qubits to the first setting. `keep_idle` leaves wire q as qubit q."""
-    settings = _settings(structure.terms, _mask(structure.measure) if sampled else 0)
+def lower(
+    structure: Structure, encoding: Encoding | None, whole_encoding: bool, sampled: bool, keep_idle: bool
+) -> Lowered:
+    """Lower a circuit.
+
+    With `whole_encoding`, a light cone holds all of the encoding's gates or none. `sampled` adds Z on the
+    measured qubits to the first setting. `keep_idle` leaves wire q as qubit q.
+    """
+    settings = _settings(structure.terms, _mask(structure.measure if sampled else structure.probabilities))
     first = encoding.slots if encoding else 0
     size = sum(part_count(step.name) for step in structure.steps) + len(encoding.gates if encoding else ())
     if size * len(settings) > MAX_LOWERED_GATES:
@@ -61,7 +69,8 @@ def lower(structure: Structure, encoding: Encoding | None, sampled: bool, keep_i
         raise InvalidRequest("circuit", problem, "Use fewer gates, or observables that share a basis.")
 
     gates, expressions = _basic_gates(structure, encoding)
-    cones = [_light_cone(gates, setting.qubits) for setting in settings]
+    whole = len(encoding.gates) if encoding and whole_encoding else 0
+    cones = [_light_cone(gates, setting.qubits, whole) for setting in settings]
     used = set(range(structure.qubits)) if keep_idle else set().union(*(qubits for _, qubits in cones))
     if len(used) > MAX_USED_QUBITS:
         problem = f"the outputs depend on {len(used)} qubits, and the limit is {MAX_USED_QUBITS}"
@@ -84,12 +93,16 @@ def lower(structure: Structure, encoding: Encoding | None, sampled: bool, keep_i
             Circuit(len(wire_of), first + len(expressions), own, tuple(map(tuple, observables.values())))
         )
         outputs += observables
+    if wires := tuple(wire_of[qubit] for qubit in structure.probabilities):
+        distribution = Distribution(wires, (PERFECT,) * len(wires))
+        circuits, outputs = (
+            [replace(circuits[0], observables=(), distribution=distribution)],
+            [*range(2 ** len(wires))],
+        )
     angles = Angles(expressions)
     inputs, weights = (tuple(first + slot for slot in angles.slots_using(vector)) for vector in "xw")
     footprint = replace(circuits[0], gates=tuple(on_wires.values())) if circuits[1:] else circuits[0]
-    return Lowered(
-        tuple(circuits), footprint, np.array(outputs), angles, (*range(first), *inputs), weights, wire_of
-    )
+    return Lowered(tuple(circuits), footprint, np.array(outputs), angles, inputs, weights, wire_of)
 
 
 def _settings(terms: Iterable[Term], sampled: int) -> list[_Setting]:
@@ -131,10 +144,14 @@ def _basic_gates(structure: Structure, encoding: Encoding | None) -> tuple[list[
     return gates, expressions
 
 
-def _light_cone(gates: Sequence[Gate], qubits: set[int]) -> tuple[list[int], set[int]]:
-    """The positions of the gates that can affect these qubits, and all the qubits that they involve."""
+def _light_cone(gates: Sequence[Gate], qubits: set[int], whole: int) -> tuple[list[int], set[int]]:
+    """Find the gates that can affect these qubits, and all their qubits. The first `whole` count as one."""
     kept = []
     for at in reversed(range(len(gates))):
+        if at == whole - 1 and not qubits.isdisjoint(
+            wires := {w for gate in gates[:whole] for w in gate.wires}
+        ):
+            qubits |= wires
         if not qubits.isdisjoint(gates[at].wires):
             qubits.update(gates[at].wires)
             kept.append(at)

@@ -1,5 +1,7 @@
 """A user's own circuit."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from quanvo_circuits.contract.arrays import Array
@@ -12,6 +14,7 @@ from quanvo_circuits.gates.circuit import Circuit
 from quanvo_circuits.gates.readout import end_noise
 from quanvo_circuits.programs.base import Program
 from quanvo_circuits.programs.custom.lowering import lower
+from quanvo_circuits.programs.custom.states import LEAST_NORM, LEAST_NORM_FOR_GRADIENTS, States
 from quanvo_circuits.programs.quanv.encoding import encoding_for
 from quanvo_circuits.request import Request, Target
 
@@ -23,17 +26,27 @@ class Custom(Program):
 
     def __init__(self, spec: CustomSpec, request: Request, device: Device | None) -> None:
         options = request.backend
+        if spec.probabilities:
+            _check_probabilities(request)
         self._spec, self._first_patch = spec, request.first_patch
-        self._encoding = None
-        if spec.encoding == "amplitude":
-            self._encoding = encoding_for(wires_for(request.patches.shape[1]), device, options.qubits)
+        self._encoding, is_state = None, spec.encoding == "state"
+        self._encoded = slice(None) if spec.amplitudes is None else list(spec.amplitudes)
+        length = request.patches[:1, self._encoded].size
+        if spec.encoding != "angle":
+            self._encoding = encoding_for(wires_for(length), device, options.qubits)
+        self._first = self._encoding.slots if self._encoding else 0  # the first slot of the user's gates
+        self._least_norm = LEAST_NORM_FOR_GRADIENTS if "inputs" in request.gradients else LEAST_NORM
         # A named region has a physical qubit for each of the user's, idle or not.
-        self._lowered = lower(spec.structure, self._encoding, request.samples, options.qubits is not None)
+        keep_idle = options.qubits is not None
+        self._lowered = lower(spec.structure, self._encoding, is_state, request.samples, keep_idle)
         uneven = options.device or end_noise(options.noise).offset
         if uneven and (options.shots is None or options.mitigation == "readout"):
             _check_readout_terms(spec.structure)
         self.circuits = self._lowered.circuits
-        self.slots = {"inputs": self._lowered.input_slots, "weights": self._lowered.weight_slots}
+        inputs = *range(length - 1 if is_state else self._first), *self._lowered.input_slots
+        self.slots = {"inputs": inputs, "weights": self._lowered.weight_slots}
+        if is_state and not options.has_ideal_gates:  # noise makes even the angles of empty amplitudes count
+            self.always_shifted = ("inputs",)
 
     @property
     def footprint(self) -> Circuit:
@@ -41,16 +54,40 @@ class Custom(Program):
 
     def angles(self, patches: Array) -> Array:
         angles = self._finite(self._lowered.angles.values(patches, self._spec.weights), "value")
-        if self._encoding:
-            return np.concatenate(
-                [self._encoding.angles(patches, self._spec.temperature)[:, None], angles], -1
+        if not self._encoding:
+            return angles
+        if states := self._states(patches):
+            encoded = states.angles()
+        else:
+            encoded = self._encoding.angles(patches[:, self._encoded], self._spec.temperature)
+        return np.concatenate([encoded[:, None], angles], -1)
+
+    def _states(self, patches: Array) -> States | None:
+        if not self._encoding or self._spec.encoding != "state":
+            return None
+        rows = patches[:, self._encoded]
+        if not (filled := rows.any(axis=1)).all():
+            problem = (
+                f"the amplitudes of patch {self._first_patch + filled.argmin()} are all 0, which is no state"
             )
-        return angles
+            raise InvalidRequest(
+                "patches", problem, "Leave it out, or give every patch a constant value more."
+            )
+        return States(self._encoding, rows, self._least_norm)
+
+    def shifted(self, patches: Array, angles: Array, moved: Array) -> Array:
+        if states := self._states(patches):
+            moves = moved[..., : self._first] - angles[..., : self._first]
+            if (turned := moves.any(axis=(0, 2))).any():
+                moved[:, turned, : self._first] = states.shifted(moves[:, turned])
+        return moved
 
     def result(self, means: Array, variances: Array) -> Result:
         return Result(expectations=self._by_output(means), std_errors=np.sqrt(self._by_output(variances)))
 
     def _by_output(self, columns: Array) -> Array:
+        if self._spec.probabilities:
+            return columns[:, 0]
         patches, outputs = len(columns), self._spec.outputs
         places = outputs * np.arange(patches)[:, None] + self._lowered.outputs
         return np.bincount(places.ravel(), columns.ravel()).reshape(patches, outputs)
@@ -66,12 +103,25 @@ class Custom(Program):
         return cotangents.take(self._lowered.outputs, axis=-1)[:, :, None]
 
     def chain(self, patches: Array, d_angles: Array, target: Target) -> dict[str, Array]:
-        first, vector = self._encoding.slots if self._encoding else 0, "x" if target == "inputs" else "w"
+        return self._chain(patches, d_angles[:, :, 0], target, States.pullback)
+
+    def chain_shifts(self, patches: Array, slopes: Array, target: Target) -> dict[str, Array]:
+        return self._chain(patches, slopes[:, :, 0], target, States.pullback_shifts)
+
+    def _chain(
+        self, patches: Array, d_angles: Array, target: Target, to_state: Callable[[States, Array], Array]
+    ) -> dict[str, Array]:
+        spec, d_encoding, d_gates = self._spec, d_angles[..., : self._first], d_angles[..., self._first :]
         gradient = self._lowered.angles.pullback(
-            patches, self._spec.weights, d_angles[:, :, 0, first:], vector
+            patches, spec.weights, d_gates, "x" if target == "inputs" else "w"
         )
         if self._encoding and target == "inputs":
-            gradient += self._encoding.pullback(patches, self._spec.temperature, d_angles[:, :, 0, :first])
+            states, rows = self._states(patches), patches[:, self._encoded]
+            gradient[..., self._encoded] += (
+                to_state(states, d_encoding)
+                if states
+                else self._encoding.pullback(rows, spec.temperature, d_encoding)
+            )
         return {target: self._finite(gradient, "derivative")}
 
     def _finite(self, values: Array, what: str) -> Array:
@@ -81,6 +131,14 @@ class Custom(Program):
             remedy = "Keep them inside the domain of its divisions, powers, roots, logarithms and arcs."
             raise NotFinite("patches", problem, remedy)
         return values
+
+
+def _check_probabilities(request: Request) -> None:
+    if request.samples:
+        raise InvalidRequest("samples", "the circuit gives probabilities", "Ask for one of the two.")
+    if request.backend.resilience_level is not None:
+        problem = "IBM's Estimator gives no probabilities"
+        raise InvalidRequest("backend.resilience_level", problem, 'Use mitigation="readout" in its place.')
 
 
 def _check_readout_terms(structure: Structure) -> None:

@@ -39,23 +39,29 @@ class Encoding:
                 parities.append(holds[gate.wires[0]] >> later + 1)
         self._walks = [np.array(parities[2**level - 1 : 2 ** (level + 1) - 1]) for level in range(wires)]
         bits = np.bitwise_count(np.arange(2**wires)[:, None] & holds) & 1
-        self._leaves = np.argsort(bits @ (1 << np.arange(wires)[::-1]))  # the tree's leaf for each amplitude
+        self.leaves = np.argsort(bits @ (1 << np.arange(wires)[::-1]))  # the tree's leaf for each amplitude
 
     def _tree(self, patches: Array, temperature: float) -> list[Array]:
         leaves = np.full((len(patches), 2**self.wires), -np.inf)
-        leaves[:, self._leaves[: patches.shape[1]]] = patches
+        leaves[:, self.leaves[: patches.shape[1]]] = patches
         return tree_angles(leaves, temperature, self.wires)
 
     def angles(self, patches: Array, temperature: float) -> Array:
-        """Shape (patches, slots)."""
-        levels = zip(self._tree(patches, temperature), self._walks, strict=True)
-        return np.hstack([_walsh(angles)[:, walk] for angles, walk in levels])
+        """Compute the gates' angles, with shape (patches, slots)."""
+        return self.gate_angles(self._tree(patches, temperature))
 
     def pullback(self, patches: Array, temperature: float, d_angles: Array) -> Array:
         """Pull (patches, cotangents, slots) back to (patches, cotangents, patch length)."""
-        d_levels = [_walsh(d_angles[..., len(walk) - 1 + np.argsort(walk)]) for walk in self._walks]
-        d_leaves = tree_pullback(self._tree(patches, temperature), d_levels, temperature)
-        return d_leaves[..., self._leaves[: patches.shape[1]]]
+        d_leaves = tree_pullback(self._tree(patches, temperature), self.to_levels(d_angles), temperature)
+        return d_leaves[..., self.leaves[: patches.shape[1]]]
+
+    def gate_angles(self, levels: Sequence[Array]) -> Array:
+        """Turn the angles of each of the tree's levels into those of the gates."""
+        return np.hstack([_walsh(angles)[:, walk] for angles, walk in zip(levels, self._walks, strict=True)])
+
+    def to_levels(self, d_angles: Array) -> list[Array]:
+        """Pull the gradient of the gates' angles back to those of the tree's levels."""
+        return [_walsh(d_angles[..., len(walk) - 1 + np.argsort(walk)]) for walk in self._walks]
 
 
 def _level(target: int, paths: Sequence[Sequence[int]]) -> Iterator[Gate]:

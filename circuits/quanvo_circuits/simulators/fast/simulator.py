@@ -39,30 +39,35 @@ class Fast(Simulator):
             return solvers.sample_pooling(experiment, end_noise(self.options.noise), shots)
         compiled = self.compiled(experiment.circuit, experiment.region)
         engine, bindings = _engine(compiled, shots is not None), experiment.bindings
+        if shots is None and (distribution := experiment.circuit.distribution):
+            return Estimate(distribution.after(compiled.readouts).mapped(engine.values(bindings)))
         if shots is None:
             return Estimate(engine.values(bindings))
         size, parts = max(16, _PROBABILITIES_AT_ONCE // engine.outputs), []
         for start in range(0, max(len(bindings), 1), size):
             rows = bindings[start : start + size]
             part = replace(experiment, angles=rows[:, None], first_patch=experiment.first_row + start)
-            parts.append(sample(part, engine.values(rows), compiled.readouts, shots))
+            parts.append(sample(part, engine.values(rows), compiled.marginal.readouts, shots))
         return Estimate.joined(parts)
 
     def pullback(
         self, circuit: Circuit, angles: Array, d_means: Array, region: Region | None = None
     ) -> Array:
-        """Pull `d_means` (rows, cotangents, observables) back exactly to (rows, cotangents, slots)."""
-        return _engine(self.compiled(circuit, region), False).pullback(angles, d_means)
+        """Pull `d_means` (rows, cotangents, outputs) back exactly to (rows, cotangents, slots)."""
+        compiled = self.compiled(circuit, region)
+        if circuit.distribution:
+            d_means = circuit.distribution.after(compiled.readouts).pullback(d_means)
+        return _engine(compiled, False).pullback(angles, d_means)
 
 
-def _engine(compiled: Compiled, distribution: bool) -> Engine:
-    engine = _smallest_engine(compiled, distribution)
+def _engine(compiled: Compiled, sampled: bool) -> Engine:
+    engine = _smallest_engine(compiled.marginal, sampled or compiled.source.distribution is not None)
     if isinstance(engine, Engine):
         return engine
     qubits, choices = compiled.circuit.num_qubits, ["fewer qubits or gates"]
     if qubits <= (aer.MAX_NOISY_QUBITS if compiled.errors else aer.MAX_QUBITS):
         choices.append("the aer backend")
-    if distribution:
+    if sampled and not compiled.source.distribution:
         choices.append("shots=None, which needs only the observables' terms")
     if qubits <= MAX_QUBITS:
         choices.append("no device and noise only at the end")

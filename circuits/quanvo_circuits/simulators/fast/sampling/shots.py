@@ -46,6 +46,8 @@ def sample(
     job = _Job(flips, shots, experiment.seed, experiment.first_row, *products, means, variances, samples)
     probabilities = np.require(probabilities, np.float64, ["C", "W"])
     launch(_measure, rows, rows * sampling_seconds(outcomes, shots), probabilities, job)
+    if distribution := experiment.circuit.distribution:
+        return Estimate(*distribution.estimate(probabilities, shots))
     return Estimate(means, variances, samples if keep else None).bounded(experiment.circuit, shots)
 
 
@@ -70,7 +72,12 @@ def _measure(start: int, stop: int, probabilities: Array, job: _Job) -> None:
     for first in range(start, stop, rows):
         size = min(rows, stop - first)
         _draw(first, probabilities[first : first + size], job, seeds[:size], counts[:size], work)
-        _estimate(first, counts[:size], job, work[0], work[1].view(np.float64))
+        if job.means.shape[1]:
+            _estimate(first, counts[:size], job, work[0], work[1].view(np.float64))
+        else:  # a distribution's counts take the place of its chances
+            for row in range(size):
+                for outcome in range(outcomes):
+                    probabilities[first + row, outcome] = counts[row, outcome]
 
 
 @inner
