@@ -24,6 +24,8 @@ def _parser() -> argparse.ArgumentParser:
     serve = commands.add_parser("serve", parents=[workers], help=about, description=about, epilog=epilog)
     serve.add_argument("--host", metavar="H", help="address to listen on (127.0.0.1); others need keys")
     serve.add_argument("--port", metavar="P", help="port to listen on (8000); 0 picks a free one")
+    serve.add_argument("--tls-cert", metavar="F", help="serve HTTPS with this PEM certificate chain")
+    serve.add_argument("--tls-key", metavar="F", help="its private key, unless the same file holds it")
     serve.add_argument("--in-memory", action="store_true", default=None, help="no Redis, and no QPU work")
     serve.add_argument("--for-one-run", action="store_true", help=argparse.SUPPRESS)
     about = "Add workers to a running service."

@@ -8,7 +8,10 @@ from quanvo_service.settings import MEMORY_URL, ServiceSettings
 from quanvo_service.storage.jobs import Jobs
 from quanvo_service.storage.keys import Keys
 from quanvo_service.storage.ledger import Ledger
+from quanvo_service.storage.parts import Parts
 from quanvo_service.storage.queues import Queues, open_queues
+from quanvo_service.storage.room import Room
+from quanvo_service.storage.runs import Runs
 from quanvo_service.storage.store import Store, connect, patiently
 
 
@@ -17,7 +20,10 @@ class Context:
     settings: ServiceSettings
     store: Store
     queues: Queues
+    room: Room
     jobs: Jobs
+    parts: Parts
+    runs: Runs
     keys: Keys
     ledger: Ledger
 
@@ -26,11 +32,13 @@ class Context:
 async def open_context(settings: ServiceSettings) -> AsyncIterator[Context]:
     url = settings.redis_url or MEMORY_URL
     async with AsyncExitStack() as stack:
-        if url == MEMORY_URL:
-            queues = await stack.enter_async_context(open_queues(url, settings.lease_seconds))
-            store = Store(await stack.enter_async_context(queues.redis()), in_memory=True)
-        else:
+        store = None
+        if url != MEMORY_URL:
             store = await stack.enter_async_context(connect(url))
             await patiently(store.check_format)
-            queues = await stack.enter_async_context(open_queues(url, settings.lease_seconds))
-        yield Context(settings, store, queues, Jobs(store, queues, settings), Keys(store), Ledger(store))
+        queues = await stack.enter_async_context(open_queues(url, settings.lease_seconds, store))
+        store, room = queues.store, Room(queues.store, settings.redis_dir)
+        parts = Parts(store, queues, settings)
+        jobs = Jobs(store, queues, room, settings)
+        runs = Runs(store, jobs, settings)
+        yield Context(settings, store, queues, room, jobs, parts, runs, Keys(store), Ledger(store))

@@ -14,6 +14,8 @@ _TETHER = ["/bin/sh", "-c", 'trap "" HUP TERM; read _; kill -9 0', "quanvo-tethe
 # The service scales by processes. Thread pools and malloc's arenas would only take cores and memory.
 _LEAN = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON")}
 _LEAN |= {"MALLOC_ARENA_MAX": "1", "MIMALLOC_ARENA_RESERVE": "64MiB"}  # Qiskit would else map 1 GiB
+# Arrays of a few megabytes reuse freed memory. As fresh pages they would cost more than copying them does.
+_LEAN |= {"MALLOC_MMAP_THRESHOLD_": str(16 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20)}
 
 
 class Child:

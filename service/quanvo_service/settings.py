@@ -1,6 +1,5 @@
 """The service's settings. Each is also the environment variable QUANVO_<NAME>."""
 
-import ipaddress
 import os
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -17,13 +16,6 @@ MEMORY_URL = "memory://quanvo"
 
 def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 class FromEnvironment(BaseSettings):
@@ -45,6 +37,8 @@ class FromEnvironment(BaseSettings):
 class ServiceSettings(FromEnvironment):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
     state_dir: Path = Path("~/.local/state/quanvo")
     redis_url: str | None = Field(None, repr=False, pattern=r"^(redis|rediss|unix|memory)://")
     in_memory: bool = False
@@ -54,6 +48,7 @@ class ServiceSettings(FromEnvironment):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     redis_max_bytes: PositiveInt = 4096 * MIB
+    redis_dir: Path | None = None
     manage_fsync: bool = False
 
     max_body_bytes: PositiveInt = 64 * MIB
@@ -69,6 +64,8 @@ class ServiceSettings(FromEnvironment):
     max_work_seconds: PositiveFloat = 3600
     max_patch_seconds: PositiveFloat = 600
     max_upload_bytes: PositiveInt = 256 * MIB
+    max_download_bytes: PositiveInt = 128 * MIB
+    kept_patches_bytes: NonNegativeInt = 128 * MIB
     max_queued_jobs: PositiveInt = 1000
     max_queued_bytes: PositiveInt = 1024 * MIB
 
@@ -76,9 +73,11 @@ class ServiceSettings(FromEnvironment):
     time_limit_seconds: PositiveFloat = 4 * 3600
     max_attempts: PositiveInt = 5
     lease_seconds: PositiveFloat = 10
+    stall_seconds: PositiveFloat = 30
     drain_seconds: PositiveFloat = 20
     result_ttl_seconds: PositiveFloat = 3600
     history_jobs: PositiveInt = 1000
+    history_runs: PositiveInt = 100
     history_bytes: PositiveInt = 64 * MIB
 
     def environment(self) -> dict[str, str]:

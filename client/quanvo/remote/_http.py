@@ -2,8 +2,10 @@
 
 import os
 import random
+import ssl
 import sys
 import time
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import tenacity
@@ -33,11 +35,18 @@ def notify(message: str) -> None:
 
 
 class Connection:
-    """Can be copied, pickled and forked. A pickle leaves the key out, and reads QUANVO_API_KEY again."""
+    """Calls one service. It can be copied and forked. A pickle drops the key, and reads QUANVO_API_KEY."""
 
-    def __init__(self, url: str, api_key: str | None, patience_seconds: float) -> None:
+    def __init__(
+        self,
+        url: str,
+        api_key: str | None,
+        patience_seconds: float,
+        allow_plain_http: bool,
+        ca_file: str | None,
+    ) -> None:
         self.url = _checked_url(url)
-        self._patience = patience_seconds
+        self._patience, self._allows_plain_http, self._ca_file = patience_seconds, allow_plain_http, ca_file
         self._has_answered = False
         self._pools: dict[int, urllib3.HTTPConnectionPool] = {}
         self._prefix = urllib3.util.parse_url(self.url).path or ""
@@ -46,10 +55,11 @@ class Connection:
         if key := (api_key or os.environ.get("QUANVO_API_KEY", "")).strip():
             if not (key.isascii() and key.isprintable()):
                 raise InvalidRequest("api_key", "it holds characters that no key has")
+            self._require_privacy()
             self._headers["Authorization"] = f"Bearer {key}"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Connection, (self.url, None, self._patience)
+        return Connection, (self.url, None, self._patience, self._allows_plain_http, self._ca_file)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Connection":
         return self
@@ -62,7 +72,7 @@ class Connection:
         headers: dict[str, str] | None = None,
         patience_seconds: float | None = None,
     ) -> Answer:
-        """Only for calls that are safe to repeat."""
+        """Make a call that is safe to repeat, and repeat it for as long as the patience lasts."""
         patience = self._patience if patience_seconds is None else patience_seconds
         told = False
 
@@ -80,12 +90,31 @@ class Connection:
         response = tries(self._accepted, method, self._prefix + path, body, self._headers | (headers or {}))
         return Answer(self._document(response), response.headers, tries.statistics["attempt_number"] == 1)
 
+    def _require_privacy(self) -> None:
+        parts = urllib3.util.parse_url(self.url)
+        allowed = self._allows_plain_http or os.environ.get("QUANVO_ALLOW_PLAIN_HTTP", "").lower() in (
+            "1",
+            "true",
+        )
+        if parts.scheme == "http" and not wire.is_loopback(parts.host or "") and not allowed:
+            raise InvalidRequest(
+                "url",
+                f"the API key would travel to {parts.host} unencrypted, so it was not sent",
+                "Use https:// (see `quanvo serve --tls-cert`) or an SSH tunnel. On a network that you "
+                "trust, set QUANVO_ALLOW_PLAIN_HTTP=1.",
+            )
+
     def _accepted(
         self, method: str, path: str, body: bytes | None, headers: dict[str, str]
     ) -> urllib3.BaseHTTPResponse:
         try:
             response = self._pool().urlopen(method, path, body, headers, redirect=False)
         except urllib3.exceptions.HTTPError as error:
+            if error.args and isinstance(error.args[0], ssl.SSLCertVerificationError):
+                raise ServiceError(
+                    f"the certificate of {self.url} is not trusted ({error.args[0].verify_message}). "
+                    "If it is your own, name it or its authority's in QUANVO_CA_FILE."
+                ) from None
             problem = f"cannot reach {self.url} ({error.__cause__ or error})"
             raise ServiceUnavailable(f"{problem}. Is `quanvo serve` running there?") from None
         self._has_answered = True
@@ -96,9 +125,19 @@ class Connection:
     def _pool(self) -> urllib3.HTTPConnectionPool:
         if os.getpid() not in self._pools:  # a forked child must not use its parent's sockets
             timeout = urllib3.Timeout(connect=10, read=300)
-            pool = urllib3.connection_from_url(self.url, maxsize=32, retries=False, timeout=timeout)
+            tls: dict[str, Any] = {"ssl_context": self._trust()} if self.url.startswith("https") else {}
+            pool = urllib3.connection_from_url(self.url, maxsize=32, retries=False, timeout=timeout, **tls)
             self._pools = {os.getpid(): pool}
         return self._pools[os.getpid()]
+
+    def _trust(self) -> ssl.SSLContext:
+        """Trust the named certificates, or else the system's."""
+        path = self._ca_file or os.environ.get("QUANVO_CA_FILE")
+        try:
+            return ssl.create_default_context(cafile=path and Path(path).expanduser())
+        except OSError as error:
+            problem = f"cannot read certificates from {path} ({error.strerror})"
+            raise InvalidRequest("ca_file", problem, "Give a PEM file.") from None
 
     def _document(self, response: urllib3.BaseHTTPResponse) -> Any:
         if response.status == 204:

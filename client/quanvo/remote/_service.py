@@ -1,17 +1,26 @@
 """A Quanvo service, as a client sees it."""
 
 import math
+import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import TypeVar
 from urllib.parse import quote, urlencode
 
-from quanvo.remote._http import Connection, notify
+from quanvo.remote._http import Answer, Connection, notify
 from quanvo_circuits import wire
 from quanvo_circuits.contract.errors import JobInDoubt, LimitExceeded, NotFound, QuanvoError
 from quanvo_circuits.contract.quotes import Quote
-from quanvo_circuits.contract.replies import ENDED_BEFORE_HEADER, BackendInfo, Job, Status
+from quanvo_circuits.contract.replies import (
+    ENDED_BEFORE_HEADER,
+    PATCHES_KEPT_HEADER,
+    BackendInfo,
+    Job,
+    Progress,
+    Run,
+    Status,
+)
 from quanvo_circuits.contract.result import Outcome, Usage, merge
 from quanvo_circuits.request import Request
 
@@ -19,18 +28,37 @@ from quanvo_circuits.request import Request
 _BODY_BYTES = 32 * 2**20
 _RESULT_BYTES = 128 * 2**20
 _LIMITS_THAT_SPLITTING_MEETS = ("max_body_bytes", "max_patches", "max_result_bytes", "max_work_seconds")
+# Fewer bytes of patches are simply sent twice.
+_KEPT_FROM_BYTES = 64 * 2**10
+_REMEMBERED_FORWARD_JOBS = 1024
+_REPORT_SECONDS = 1
 
 T = TypeVar("T")
 
 
 class Service:
-    """The service at `url`. `api_key` defaults to QUANVO_API_KEY.
+    """Sends jobs to a running `quanvo serve`, and looks at its jobs and runs.
 
-    A call is repeated for up to `patience_seconds` while the service is away or busy.
+    Args:
+        url: such as "https://host:8000".
+        api_key: by default QUANVO_API_KEY.
+        patience_seconds: how long a call is repeated while the service is away or busy.
+        allow_plain_http: send the key over http:// to another machine, as QUANVO_ALLOW_PLAIN_HTTP=1 does.
+        ca_file: the certificates to trust, by default QUANVO_CA_FILE or else the system's.
     """
 
-    def __init__(self, url: str, api_key: str | None = None, *, patience_seconds: float = 1800) -> None:
-        self._connection = Connection(url, api_key, patience_seconds)
+    def __init__(
+        self,
+        url: str,
+        api_key: str | None = None,
+        *,
+        patience_seconds: float = 1800,
+        allow_plain_http: bool = False,
+        ca_file: str | None = None,
+    ) -> None:
+        self._connection = Connection(url, api_key, patience_seconds, allow_plain_http, ca_file)
+        self._forward_jobs: dict[Hashable, str] = {}  # those whose patches the service keeps, oldest first
+        self._last_report: tuple[Hashable, float] = None, 0
 
     def __repr__(self) -> str:
         return f"Service({self._connection.url!r})"
@@ -44,7 +72,7 @@ class Service:
         return self.price(request).usage
 
     def price(self, request: Request) -> Quote:
-        """The whole reply of POST /v1/quotes, added up over the jobs that `run` would send."""
+        """Fetch the whole quote, added up over the jobs that `run` would send."""
 
         def ask(piece: Request) -> Quote:
             return Quote.read(self._connection.call("POST", "/v1/quotes", wire.to_binary(piece)).document)
@@ -54,9 +82,9 @@ class Service:
     def job(self, job_id: str) -> Job:
         return Job.read(self._connection.call("GET", _path(job_id)).document)
 
-    def jobs(self, status: Status | None = None, limit: int = 100) -> list[Job]:
-        """The key's newest jobs, without their results."""
-        query = urlencode({"limit": limit} | ({"status": status} if status else {}))
+    def jobs(self, status: Status | None = None, limit: int = 100, *, run: str | None = None) -> list[Job]:
+        """List the key's newest jobs, without their results."""
+        query = _query(limit=limit, status=status, run=run)
         return [Job.read(job) for job in self._connection.call("GET", f"/v1/jobs?{query}").document["jobs"]]
 
     def cancel(self, job_id: str) -> Job:
@@ -64,6 +92,30 @@ class Service:
 
     def delete(self, job_id: str) -> None:
         self._connection.call("DELETE", _path(job_id))
+
+    def runs(self, limit: int = 100, *, search: str | None = None) -> list[Run]:
+        """List the key's runs, with the live ones first. `search` is text in a name, id, owner or backend."""
+        found = self._connection.call("GET", f"/v1/runs?{_query(limit=limit, search=search)}").document
+        return [Run.read(run) for run in found["runs"]]
+
+    def cancel_run(self, run_id: str, owner: str | None = None) -> Run:
+        """Cancel a run's live jobs, and have new ones refused. An admin names the run's `owner`."""
+        return Run.read(self._connection.call("POST", _run_path(run_id, "cancel", owner=owner)).document)
+
+    def resume_run(self, run_id: str, owner: str | None = None) -> Run:
+        """Let a cancelled run take jobs again."""
+        return Run.read(self._connection.call("POST", _run_path(run_id, "resume", owner=owner)).document)
+
+    def report(self, run_id: str, progress: Progress) -> None:
+        """Show a run's progress on the dashboard. Steps go out once a second, and a failure is ignored."""
+        subject, now = (run_id, progress.name, progress.stage, progress.status), time.monotonic()
+        is_last_step = progress.step == progress.steps
+        if is_last_step or subject != self._last_report[0] or now - self._last_report[1] >= _REPORT_SECONDS:
+            self._last_report = subject, now
+            with suppress(QuanvoError):
+                self._connection.call(
+                    "POST", _run_path(run_id, "progress", **vars(progress)), patience_seconds=0
+                )
 
     def backends(self) -> list[BackendInfo]:
         return [
@@ -89,15 +141,11 @@ class Service:
 
     def _run_job(self, request: Request) -> Outcome:
         # The same step of the same run has the same key, so a resumed run finds the jobs it paid for.
-        name = (
-            f"{request.run}.{request.stream}.{wire.fingerprint(request)}" if request.run else uuid.uuid4().hex
-        )
-        on_hardware = request.backend.on_qpu
-        # The first wait is short, since Ctrl-C can cancel a job only once its id is known.
-        body, path = wire.to_binary(request), f"/v1/jobs?wait={0 if on_hardware else 1}&release=true"
-        take = 0
+        fingerprint = wire.fingerprint(request) if request.run else None
+        name = f"{request.run}.{request.stream}.{fingerprint}" if fingerprint else uuid.uuid4().hex
+        on_hardware, take = request.backend.on_qpu, 0
         while True:
-            answer = self._connection.call("POST", path, body, {"Idempotency-Key": f"{name}.{take}"})
+            answer = self._submit(request, f"{name}.{take}", fingerprint)
             try:
                 job = self._wait_for(Job.read(answer.document))
             except NotFound:
@@ -113,6 +161,33 @@ class Service:
                 if isinstance(error, JobInDoubt) or not ended_before:
                     raise error
                 take += 1
+
+    def _submit(self, request: Request, idempotency_key: str, fingerprint: str | None) -> Answer:
+        """Post a job. A large backward job refers to its forward job's patches, if they are still kept."""
+
+        def post(document: object, **query: object) -> Answer:
+            # The first wait is short, since Ctrl-C can cancel a job only once its id is known.
+            path = f"/v1/jobs?{_query(wait=0 if request.backend.on_qpu else 1, release='true', **query)}"
+            return self._connection.call(
+                "POST", path, wire.to_binary(document), {"Idempotency-Key": idempotency_key}
+            )
+
+        if not fingerprint or request.patches.nbytes < _KEPT_FROM_BYTES:
+            return post(request)
+        step = request.run, request.stream, request.first_patch, request.patches.shape
+        if not request.gradients:
+            answer = post(request, keep_patches="true")
+            if PATCHES_KEPT_HEADER in answer.headers:
+                self._forward_jobs[step] = answer.document["id"]
+                for oldest in list(self._forward_jobs)[:-_REMEMBERED_FORWARD_JOBS]:
+                    self._forward_jobs.pop(oldest, None)
+            return answer
+        if forward := self._forward_jobs.pop(step, None):
+            # The service checks the fingerprint, so it can never take other patches for these.
+            rest = {name: value for name, value in vars(request).items() if name != "patches"}
+            with suppress(NotFound):
+                return post(rest, patches_of=forward, fingerprint=fingerprint)
+        return post(request)
 
     def _wait_for(self, job: Job) -> Job:
         path, shown = f"{_path(job.id)}?wait={5 if job.on_hardware else 30}&release=true", ""
@@ -134,6 +209,14 @@ class Service:
 
 def _path(job_id: str) -> str:
     return f"/v1/jobs/{quote(job_id, safe='')}"
+
+
+def _run_path(run_id: str, action: str, **query: object) -> str:
+    return f"/v1/runs/{quote(run_id, safe='')}/{action}?{_query(**query)}"
+
+
+def _query(**values: object) -> str:
+    return urlencode({name: value for name, value in values.items() if value is not None}, errors="replace")
 
 
 def _progress(job: Job) -> str:

@@ -6,12 +6,14 @@ from quanvo_circuits.contract.errors import LimitExceeded
 from quanvo_circuits.devices import live_device
 from quanvo_circuits.request import Request
 from quanvo_circuits.running.sizing import Sizing
-from quanvo_service.settings import ServiceSettings
+from quanvo_service.settings import MIB, ServiceSettings
 from quanvo_service.storage.new_job import NewJob
 
 # A job spreads over this many workers as soon as each part is worth its overhead.
 _SPREAD = 8
 _SMALLEST_PART_SECONDS = 0.04
+# Redis and the API answer nobody else while they pass a part on.
+_LARGEST_PART_BYTES = 32 * MIB
 _SPLIT = "Send fewer patches in each job."
 
 
@@ -45,7 +47,10 @@ def admit(request: Request, settings: ServiceSettings, calibration: bytes | None
     remedy = "Use the fast backend, a smaller circuit, or cheaper gradients."
     require_within(settings, "max_patch_seconds", "circuit", seconds / patches, remedy)
     require_within(settings, "max_work_seconds", "patches", seconds)
-    rows = math.ceil(patches / _part_count(seconds, settings.part_seconds))
+    size = request.patches.nbytes + 8 * request.result_values
+    rows = math.ceil(
+        patches / max(_part_count(seconds, settings.part_seconds), size // _LARGEST_PART_BYTES + 1)
+    )
     parts = sizing.split((rows + 0.5) * seconds / patches) if rows < patches else [request]
     return NewJob(request, sizing.usage, parts=parts, seconds=seconds, calibration=calibration)
 

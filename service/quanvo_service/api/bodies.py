@@ -1,19 +1,17 @@
-"""Bodies in and out, in JSON and binary."""
+"""Requests' bodies, in JSON and binary."""
 
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import numpy as np
+from cachetools import TTLCache
 from fastapi import Request as HttpRequest
-from fastapi import Response
 
 from quanvo_circuits import wire
-from quanvo_circuits.contract.errors import QueueFull, UnsupportedMediaType, shown
-from quanvo_circuits.contract.replies import Problem
+from quanvo_circuits.contract.errors import NotFound, QueueFull, UnsupportedMediaType, shown
 from quanvo_circuits.request import Request
 from quanvo_service.api.admission import check_sizes, require_within
-from quanvo_service.api.overview import PROBLEMS
 from quanvo_service.settings import ServiceSettings
 
 # Below this size, work takes less time than handing it to a thread.
@@ -21,7 +19,8 @@ SMALL_BYTES = 16 * 1024
 
 _ARRAY_FIELDS = {"patches", "cotangent", "theta", "phi", "lam", "weights"}
 _USE_BINARY = "Send fewer patches in each job, or send arrays in the binary format."
-_VERSION = {wire.VERSION_HEADER: str(wire.VERSION)}
+_KEPT_SECONDS = 600
+_KEPT_ENTRY_BYTES = 1024
 
 
 class Uploads:
@@ -62,13 +61,46 @@ class Uploads:
             )
 
 
-def parse_request(body: bytearray, media_type: str, settings: ServiceSettings) -> Request:
+class KeptPatches:
+    """The patches of recent forward jobs, so that their backward jobs need not send them again.
+
+    They are only in this process's memory. A job that takes them is stored whole, like any other.
+    """
+
+    def __init__(self, settings: ServiceSettings) -> None:
+        self._kept: TTLCache[tuple[str, str], tuple[np.ndarray, int]] = TTLCache(
+            settings.kept_patches_bytes, _KEPT_SECONDS, getsizeof=lambda entry: entry[1]
+        )
+
+    def keep(self, owner: str, job_id: str, patches: np.ndarray, body_bytes: int) -> bool:
+        """Keep patches if they fit. They can be a view that holds on to their whole body."""
+        size = _KEPT_ENTRY_BYTES + max(patches.nbytes, body_bytes)
+        if fits := size <= self._kept.maxsize:
+            self._kept[owner, job_id] = patches, size
+        return fits
+
+    def take(self, owner: str, job_id: str) -> np.ndarray:
+        if not (entry := self._kept.pop((owner, job_id), None)):
+            raise not_kept(job_id)
+        return entry[0]
+
+
+def not_kept(job_id: str) -> NotFound:
+    return NotFound(f"these patches of job {shown(job_id)} are not kept. Send the patches themselves.")
+
+
+def parse_request(
+    body: bytearray, media_type: str, settings: ServiceSettings, patches: np.ndarray | None = None
+) -> Request:
+    """Parse and check a job's body. `patches` stand in where it has none of its own."""
     text = body if media_type == wire.JSON else wire.header_of(body)
     require_within(settings, "max_json_bytes", "body", len(text), _USE_BINARY)
     require_within(settings, "max_json_lists", "body", text.count(b"[") + text.count(b"{"), _USE_BINARY)
     document = (wire.from_json if media_type == wire.JSON else wire.from_binary)(body, settings.max_nesting)
     if len(body) > SMALL_BYTES:
         _check_expansion(document, settings)
+    if patches is not None and isinstance(document, dict):
+        document.setdefault("patches", patches)
     request = Request.parse(document)
     check_sizes(request, settings)
     return request
@@ -89,16 +121,3 @@ def _check_expansion(document: object, settings: ServiceSettings) -> None:
             arrays = (value for value in holder.values() if isinstance(value, np.ndarray))
             array_bytes += sum(one.nbytes if one.dtype.kind == "f" else 8 * one.size for one in arrays)
     require_within(settings, "max_body_bytes", "body", array_bytes, "Integers count as 8 bytes each.")
-
-
-def reply(http: HttpRequest, document: object, status: int = 200) -> Response:
-    if wire.BINARY in http.headers.get("accept", ""):
-        return Response(wire.to_binary(document), status, _VERSION, wire.BINARY)
-    return Response(wire.to_json(document), status, _VERSION, wire.JSON)
-
-
-def problem_reply(problem: Problem) -> Response:
-    headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
-    PROBLEMS.labels(problem.status).inc()
-    body = problem.model_dump_json(exclude_none=True)
-    return Response(body, problem.status, _VERSION | headers.get(problem.status, {}), wire.PROBLEM)

@@ -1,13 +1,18 @@
-"""The parts of the OpenAPI document that FastAPI cannot see, since the routes read their own bodies."""
+"""Parameters that routes share, and what FastAPI cannot see of routes that read their own bodies."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Query
 from pydantic.json_schema import models_json_schema
 
 from quanvo_circuits import wire
 from quanvo_circuits.contract.replies import Job, Problem
 from quanvo_circuits.request import Request
+
+Limit = Annotated[int, Query(ge=1, le=1000)]
+Offset = Annotated[int, Query(ge=0, le=10**9)]
+Owner = Annotated[str | None, Query(max_length=64, description="A key's name, for an admin")]
+Search = Annotated[str, Query(max_length=200, description="Text to look for, in any case")]
 
 _REFERENCE = "#/components/schemas/{model}"
 _QUANV1D = {

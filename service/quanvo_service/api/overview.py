@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from prometheus_client import CollectorRegistry, Counter, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from quanvo_circuits.contract.errors import ServiceUnavailable
 from quanvo_circuits.contract.replies import Reply
 from quanvo_service.context import Context
 from quanvo_service.storage.keys import LOCAL, Key
 from quanvo_service.storage.queues import QUEUES, WorkerState
+from quanvo_service.storage.refusals import Refusal, recent_refusals
 
 _ENDINGS = ("done", "failed", "cancelled")
 _OF_THIS_PROCESS = CollectorRegistry()
@@ -26,6 +28,9 @@ class QueueState(Reply):
 
 class Overview(Reply):
     caller: str
+    admin: bool
+    warnings: list[str]
+    refusals: list[Refusal]
     queues: dict[str, QueueState]
     workers: list[WorkerState]
     budgets: list[Key]
@@ -36,12 +41,32 @@ class Overview(Reply):
     redis_bytes: int | None
 
 
+async def obstacles(context: Context) -> list[str]:
+    """List what keeps a simulator job from running now, in words."""
+    found = []
+    try:
+        await context.room.claim(0)
+    except ServiceUnavailable as full:
+        found.append(str(full))
+    if not await context.queues.has_worker("simulator"):
+        found.append("No simulator worker is running, so jobs will wait. `quanvo worker` starts one.")
+    return found
+
+
 async def overview(context: Context, caller: Key, waiting_calls: int) -> Overview:
     """Gather the whole service's totals, and the caller's budget or, for an admin, all budgets."""
     counts = await context.jobs.statistics()
     own = [] if caller is LOCAL else [await context.keys.get(caller.name)]
+    warnings = await obstacles(context)
+    if counts["hardware:active"] and not await context.queues.has_worker("hardware"):
+        warnings.append(
+            "No hardware worker is running, so QPU jobs wait. `quanvo worker --hardware` starts one."
+        )
     return Overview(
         caller=caller.name,
+        admin=caller.admin,
+        warnings=warnings,
+        refusals=await recent_refusals(context.store, caller),
         queues={
             queue: QueueState(**{state: counts[f"{queue}:{state}"] for state in ("active", *_ENDINGS)})
             for queue in QUEUES
@@ -52,7 +77,7 @@ async def overview(context: Context, caller: Key, waiting_calls: int) -> Overvie
         parts_retried=counts["retries"],
         compute_seconds=counts["spent_ms"] / 1000,
         waiting_calls=waiting_calls,
-        redis_bytes=context.store.used_bytes,
+        redis_bytes=context.room.used_bytes,
     )
 
 

@@ -5,6 +5,7 @@ import socket
 import sys
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack
+from functools import partial
 from types import FrameType
 
 import structlog
@@ -13,6 +14,7 @@ import uvloop
 from redis.exceptions import RedisError
 
 from quanvo_service.api.app import create_app
+from quanvo_service.api.stalls import ImpatientProtocol
 from quanvo_service.api.waiting import Waiting
 from quanvo_service.context import Context, open_context
 from quanvo_service.settings import ServiceSettings
@@ -46,9 +48,13 @@ async def _serve(settings: ServiceSettings, listener: socket.socket) -> None:
     async with open_context(settings) as context, AsyncExitStack() as stack:
         if secret := settings.admin_key:
             await patiently(lambda: context.keys.install_admin(secret))
+        await patiently(context.runs.adopt_old_jobs)
         waiting = Waiting(context.jobs)
         config = uvicorn.Config(
             create_app(context, waiting),
+            http=partial(ImpatientProtocol, stall_seconds=settings.stall_seconds),  # type: ignore[arg-type]
+            ssl_certfile=settings.tls_cert,
+            ssl_keyfile=settings.tls_key,
             log_config=None,
             access_log=False,
             lifespan="off",
@@ -78,7 +84,7 @@ async def _sweep_regularly(context: Context) -> None:
     while True:
         try:
             if not context.store.in_memory:
-                await context.store.measure_room()
+                await context.room.measure()
                 if context.settings.manage_fsync:
                     await context.store.relax_fsync()
             await context.jobs.sweep()

@@ -1,6 +1,8 @@
 """The private Redis of a state folder."""
 
 import os
+import re
+import shlex
 import shutil
 import socket
 import tempfile
@@ -11,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+import structlog
 from filelock import FileLock, Timeout
 
 from quanvo_circuits.contract.errors import Conflict, QuanvoError
@@ -23,6 +26,13 @@ _NO_REDIS = (
     "redis` or `conda install -c conda-forge redis-server`), give --redis-url, or use --in-memory, which "
     "forgets its jobs and refuses QPU work."
 )
+# How Redis's log says that it could not read its append-only file, and that it dropped the file's end.
+_DAMAGED = re.compile(
+    r"check-aof|Error reading the RDB base|AOF manifest|Unexpected end of file reading the append"
+)
+_CUT = re.compile(r"Truncating the AOF (\S+) at offset (\d+)")
+
+log = structlog.get_logger()
 
 
 def redis_program() -> str | None:
@@ -33,7 +43,7 @@ def redis_program() -> str | None:
 class PrivateRedis:
     command: list[str]
     socket_path: Path
-    log_path: Path
+    folder: Path
 
     @property
     def url(self) -> str:
@@ -41,13 +51,39 @@ class PrivateRedis:
 
     def start(self) -> Child:
         """Start it, and return once it has loaded its data and answers."""
-        child = Child(self.command)
-        while child.process.poll() is None:
-            if _answers(self.socket_path):
-                return child
-            time.sleep(0.005)
-        child.stop()
-        raise QuanvoError(f"Redis did not start. Its log is {self.log_path}")
+        log_path = self.folder / "redis.log"
+        log_path.touch()
+        with log_path.open(errors="replace") as news:
+            news.seek(0, os.SEEK_END)
+            child = Child(self.command)
+            while child.process.poll() is None and not _answers(self.socket_path):
+                time.sleep(0.005)
+            said = news.read()
+        if child.process.poll() is not None:
+            child.stop()
+            raise QuanvoError(f"{self._failure(said)} Redis's log is {log_path}")
+        if cut := _CUT.search(said):
+            log.warning(
+                "Redis's append-only file ended in the middle of a write, which was dropped. After a crash "
+                "that is expected. If the file was cut in any other way, the jobs, keys and QPU spending "
+                "that followed are lost: compare `quanvo keys list` with IBM's own account.",
+                file=cut[1],
+                bytes_kept=int(cut[2]),
+            )
+        return child
+
+    def _failure(self, said: str) -> str:
+        if not _DAMAGED.search(said):
+            last_line = said.strip().rpartition("\n")[2].rpartition(" # ")[2]
+            return f"Redis did not start ({last_line or 'it gave no reason'})."
+        files = self.folder / "appendonlydir"
+        checker = Path(self.command[0]).name.replace("server", "check-aof")
+        return (
+            f"Redis's append-only file in {files} is damaged, and was left as it is. Restore it from "
+            f"a backup. Or copy it aside and run `{checker} --fix "
+            f"{shlex.quote(str(files / 'appendonly.aof.manifest'))}`, which drops all that follows the "
+            "damage, records of paid work included. To start afresh, give another --state-dir."
+        )
 
 
 @contextmanager
@@ -83,11 +119,13 @@ def private_redis(settings: ServiceSettings, *, persistent: bool = True) -> Iter
             "save": "",
             "appendonly": "yes" if persistent else "no",
             "appendfsync": "always",
+            "auto-aof-rewrite-min-size": "1gb",  # the API rewrites it sooner, with an eye on the disk
+            "rdbcompression": "no",  # floats do not compress
             "maxmemory": settings.redis_max_bytes,
             "maxmemory-policy": "noeviction",
         }
         flags = [text for name, value in options.items() for text in (f"--{name}", str(value))]
-        yield PrivateRedis([program, *flags], socket_path, link.with_name("redis.log"))
+        yield PrivateRedis([program, *flags], socket_path, link.parent)
 
 
 def running_redis_url(settings: ServiceSettings) -> str | None:

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import socket
+import ssl
 import threading
 import time
 from collections import Counter
@@ -15,9 +16,10 @@ from functools import partial
 import structlog
 
 from quanvo_circuits.contract.errors import QuanvoError
+from quanvo_circuits.wire import is_loopback
 from quanvo_service.launch.redis_server import private_redis, redis_program
 from quanvo_service.processes import Child, python_module
-from quanvo_service.settings import MEMORY_URL, ServiceSettings, is_loopback
+from quanvo_service.settings import MEMORY_URL, ServiceSettings
 
 # A child that exits with this code has said what is wrong, and would only say it again.
 REFUSED_TO_START = 3
@@ -29,6 +31,7 @@ log = structlog.get_logger()
 
 def serve(settings: ServiceSettings, *, for_one_run: bool = False) -> None:
     """Serve until a signal. A service `for_one_run` keeps nothing, and ends when its input closes."""
+    _check_files(settings)
     stopping = threading.Event()
     for name in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(name, lambda *_: stopping.set())
@@ -43,7 +46,8 @@ def serve(settings: ServiceSettings, *, for_one_run: bool = False) -> None:
         elif settings.redis_url is None:
             redis = stack.enter_context(private_redis(settings, persistent=not for_one_run))
             starters["redis"] = redis.start
-            settings = settings.model_copy(update={"redis_url": redis.url, "manage_fsync": True})
+            own = {"redis_url": redis.url, "redis_dir": redis.folder, "manage_fsync": True}
+            settings = settings.model_copy(update=own)
         stack.callback(_stop, children, 0 if for_one_run else settings.drain_seconds + 5)
         if starters:
             children["redis"] = starters["redis"]()
@@ -65,13 +69,31 @@ def serve(settings: ServiceSettings, *, for_one_run: bool = False) -> None:
         children |= {name: start() for name, start in starters.items() if name not in children}
         # Connections wait at the socket until the API has started, and while it restarts.
         host, port = listener.getsockname()[:2]
-        print(f"Quanvo is serving at http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
+        scheme = "https" if settings.tls_cert else "http"
+        if scheme == "http" and not is_loopback(settings.host):
+            log.warning("keys cross the network in the clear, unless a TLS proxy is in front; see --tls-cert")
+        print(f"Quanvo is serving at {scheme}://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
         _keep_running(children, starters, stopping)
 
 
 def _set_at_end_of_input(event: threading.Event) -> None:
     os.read(0, 1)
     event.set()
+
+
+def _check_files(settings: ServiceSettings) -> None:
+    if settings.redis_dir and not settings.redis_dir.is_dir():
+        raise QuanvoError(f"the setting redis_dir is wrong: {settings.redis_dir} is not a folder")
+    if settings.tls_key and not settings.tls_cert:
+        raise QuanvoError("--tls-key needs --tls-cert")
+    if settings.tls_cert:
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(settings.tls_cert, settings.tls_key, "")
+        except OSError as error:
+            raise QuanvoError(
+                f"cannot serve HTTPS with {settings.tls_cert} and {settings.tls_key or 'no --tls-key'} "
+                f"({error.strerror}). Give a PEM certificate and its private key, without a password."
+            ) from None
 
 
 async def _check_store(settings: ServiceSettings) -> None:

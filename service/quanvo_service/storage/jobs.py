@@ -5,7 +5,7 @@ import secrets
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import orjson
@@ -16,33 +16,51 @@ from quanvo_circuits.contract.errors import Conflict, JobCancelled, NotFound, Qu
 from quanvo_circuits.contract.replies import Job, Problem, Status
 from quanvo_circuits.contract.result import Outcome, Usage, merge
 from quanvo_circuits.request import Request
-from quanvo_service.settings import ServiceSettings
+from quanvo_service.settings import MIB, ServiceSettings
 from quanvo_service.storage.keys import Key
 from quanvo_service.storage.new_job import NewJob
-from quanvo_service.storage.parts import Part, joined_request
+from quanvo_service.storage.parts import MAX_TICKETS, joined_request
 from quanvo_service.storage.queues import QUEUES, Queues
-from quanvo_service.storage.store import Store, decoded
+from quanvo_service.storage.room import Room
+from quanvo_service.storage.store import SMALL_BYTES, Store, decoded
 
 _JSON_FIELDS = ("usage", "error", "provenance", "queue_position", "detail")
-# A job starts with this many tickets at most. Whoever takes a part adds the ticket for a later one.
-_MAX_TICKETS = 64
-# A training run's next job follows at once, so a worker waits this long for it before it returns to docket.
-_LINGER_SECONDS = 0.1
+_SEARCHED_FIELDS = ("id", "owner", "backend", "kind", "run", "error")
+_READ_BYTES = 8 * MIB  # of outcomes at a time, since Redis answers nobody else meanwhile
 
 log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
 class Fetched:
+    """A job with the outcomes of its parts. Large ones are `unread_bytes`, until `Jobs.read_large`."""
+
     job: Job
-    outcomes: list[bytes]
     summed: bool
+    outcomes: Sequence[bytes] = ()
+    unread_bytes: int = 0
 
     def with_result(self) -> Job:
         if not self.outcomes:
             return self.job
-        parts = [Outcome.model_validate(wire.from_binary(outcome)) for outcome in self.outcomes]
-        return self.job.model_copy(update={"result": merge(parts, summed=self.summed).result})
+        parts = [Outcome.model_validate(wire.from_binary(one, writable=False)) for one in self.outcomes]
+        return self.job.replace(result=merge(parts, summed=self.summed).result)
+
+
+@dataclass(frozen=True)
+class JobFilter:
+    """Which jobs to list. `search` is text within an id, owner, backend, kind, run or error."""
+
+    status: Status | None = None
+    owner: str | None = None
+    run: str | None = None
+    search: str = ""
+
+    def matches(self, record: dict[str, str]) -> bool:
+        exact = {"status": self.status, "owner": self.owner, "run": self.run}
+        return all(wanted in (None, record.get(field)) for field, wanted in exact.items()) and any(
+            self.search.casefold() in record.get(field, "").casefold() for field in _SEARCHED_FIELDS
+        )
 
 
 def new_job_id() -> str:
@@ -50,7 +68,8 @@ def new_job_id() -> str:
 
 
 class Jobs:
-    def __init__(self, store: Store, queues: Queues, settings: ServiceSettings) -> None:
+    def __init__(self, store: Store, queues: Queues, room: Room, settings: ServiceSettings) -> None:
+        self._room = room
         self._store, self._redis, self._queues, self._settings = store, store.redis, queues, settings
 
     async def create(
@@ -60,16 +79,17 @@ class Jobs:
         record, data, size = job.stored()
         record |= {"id": job_id, "owner": owner, "fingerprint": fingerprint}
         record["idempotency"] = idempotency_key and _idempotency_record(owner, idempotency_key)
-        await self._store.claim_room(size)
+        await self._room.claim(size)
         if record["queue"] == "hardware":
             await self._store.make_durable()  # refuses now if it could not do so afterwards
-        reply = await self._run(
+        reply = await self._store.run_with_data(
             "create",
+            job_id,
+            data,
             bytes=min(size, self._settings.max_queued_bytes),
             max_jobs=self._settings.max_queued_jobs,
             max_bytes=self._settings.max_queued_bytes,
             **{f"job.{name}": value for name, value in record.items()},
-            **{f"data.{name}": value for name, value in data.items()},
             **(job.reservation._asdict() if job.reservation else {}),
         )
         match [word.decode() for word in reply]:
@@ -79,6 +99,11 @@ class Jobs:
                 raise _reused_key(earlier)
             case ["over budget", limit, left] if job.reservation:
                 raise job.reservation.refusal(owner, limit, float(left))
+            case ["cancelled", run]:
+                raise JobCancelled(
+                    f"the run {run} was cancelled, and takes no more jobs. To go on, start the training "
+                    f"again, or run `quanvo runs {run} --resume`."
+                )
             case ["full", limit]:
                 raise QueueFull(
                     f"this key has reached {limit}, which is {getattr(self._settings, limit)}. "
@@ -89,7 +114,7 @@ class Jobs:
             await self._queues.add_hardware_jobs([job_id])
         else:
             woken = int(reply[1])  # workers that were waiting with a ticket of their own
-            parts = range(woken, min(record["parts"], _MAX_TICKETS))
+            parts = range(woken, min(record["parts"], MAX_TICKETS))
             await self._queues.add_tickets([f"{job_id}:{part}" for part in parts])
         log.info("job accepted", job=job_id, owner=owner, backend=record["backend"], parts=record["parts"])
         return job_id, "queued"
@@ -110,37 +135,58 @@ class Jobs:
         record = await self._redis.hgetall(_record_key(job_id))
         if not record or (caller and not caller.sees(record[b"owner"].decode())):
             raise _no_such_job(job_id)
-        return _job(record)
+        return _job(decoded(record))
 
-    async def fetch(self, job_id: str, caller: Key, *, release: bool = False) -> Fetched:
+    async def fetch(self, job_id: str, caller: Key, *, release: bool, has_read: bool = False) -> Fetched:
+        """Return a job, with its outcomes if they are small. Once its owner has those, they may go."""
         found = await self._run(
             "fetch",
             id=job_id,
             owner=None if caller.admin else caller.name,
             reader=caller.name,
             release=1 if release else None,
+            has_read=1 if has_read else None,
+            small_bytes=SMALL_BYTES,
             history_jobs=self._settings.history_jobs,
             history_bytes=self._settings.history_bytes,
         )
         if not found:
             raise _no_such_job(job_id)
-        return Fetched(_job(found[0]), found[1:], summed=decoded(found[0])["summed"] == "1")
+        record, outcomes = decoded(found[0]), found[1:]
+        job, summed = _job(record), record["summed"] == "1"
+        if outcomes == [1]:
+            return Fetched(job, summed, unread_bytes=int(record["result_bytes"]))
+        return Fetched(job, summed, outcomes)
 
-    async def newest(
-        self, caller: Key, limit: int, offset: int = 0, status: Status | None = None
-    ) -> list[Job]:
-        index = "quanvo:jobs" if caller.admin else f"quanvo:jobs:{caller.name}"
-        if status is None:
-            return await self._records(await self._redis.zrange(index, -offset - limit, -offset - 1))
-        if status in ("queued", "running"):
-            active = [job for queue in QUEUES for job in await self.active(queue)]
-            found = [job for job in active if job.status == status and caller.sees(job.owner)]
-            return sorted(found, key=lambda job: job.created, reverse=True)[offset : offset + limit]
-        ids, found = await self._redis.zrange(index, 0, -1), []
-        while ids and len(found) < offset + limit:
-            found += [job for job in await self._records(ids[-200:]) if job.status == status]
-            del ids[-200:]
-        return found[offset : offset + limit]
+    async def read_large(self, fetched: Fetched, caller: Key, *, release: bool) -> Fetched:
+        """Read the outcomes that `fetch` left unread. There are none if another call released them."""
+        job_id, count = fetched.job.id, 1 if fetched.job.on_hardware else fetched.job.parts
+        batch, outcomes = max(1, count * _READ_BYTES // fetched.unread_bytes), []
+        for first in range(0, count, batch):
+            async with self._redis.pipeline(transaction=False) as pipeline:
+                for part in range(first, min(count, first + batch)):
+                    pipeline.hget(f"quanvo:data:{job_id}", f"outcome:{part}")
+                outcomes += await pipeline.execute()
+        await self.fetch(job_id, caller, release=release, has_read=True)
+        return replace(fetched, outcomes=outcomes if all(outcomes) else (), unread_bytes=0)
+
+    async def newest(self, caller: Key, wanted: JobFilter, limit: int, offset: int = 0) -> list[Job]:
+        """List the jobs that the caller may see, newest first, through the smallest index that has them."""
+        owner = wanted.owner or (None if caller.admin else caller.name)
+        if owner and not caller.sees(owner):
+            return []
+        indexes, rest = [f"quanvo:jobs:{owner}" if owner else "quanvo:jobs"], replace(wanted, owner=None)
+        if wanted.status in ("queued", "running"):
+            indexes, rest = [f"quanvo:active:{queue}" for queue in QUEUES], replace(wanted, owner=owner)
+        elif owner and wanted.run:
+            indexes, rest = [f"quanvo:run-jobs:{owner}:{wanted.run}"], replace(rest, run=None)
+        matches = None if rest == JobFilter() else rest.matches
+        return list(map(_job, await self._store.page(indexes, "quanvo:job:", limit, offset, matches)))
+
+    async def still_active(self, ids: Sequence[bytes]) -> list[Job]:
+        return [
+            _job(record) for record in await self._store.records("quanvo:job:", ids) if "ended" not in record
+        ]
 
     async def endings(self) -> AsyncIterator[str | None]:
         """Yield the id of each job as it ends, and None whenever one may have been missed."""
@@ -151,10 +197,10 @@ class Jobs:
                 yield message["data"].decode() if message and message["type"] == "message" else None
 
     async def active(self, queue: str) -> list[Job]:
-        return await self._records(await self._redis.zrange(f"quanvo:active:{queue}", 0, -1))
+        return await self.still_active(await self._redis.zrange(f"quanvo:active:{queue}", 0, -1))
 
     async def statistics(self) -> Counter[str]:
-        """Counts of ended jobs as "QUEUE:STATUS", and of "QUEUE:active", "held", "retries" and "spent_ms"."""
+        """Count ended jobs as "QUEUE:STATUS", and "QUEUE:active", "held", "retries" and "spent_ms"."""
         stored = await self._redis.hgetall("quanvo:stats")
         counts = Counter({name.decode(): int(count) for name, count in stored.items() if name != b"clock"})
         counts["held"] = len(await self._redis.hvals("quanvo:held"))
@@ -167,7 +213,7 @@ class Jobs:
         return joined_request(*await self._redis.hmget(f"quanvo:data:{job_id}", "head", "rows:0"))
 
     async def update(self, job_id: str, status: Status | None = None, **fields: object) -> bool:
-        """Set a live job's `usage`, `provenance`, `queue_position` or `detail`. False if it has ended."""
+        """Set fields of a live job, such as `provenance` or `detail`. False if it has ended."""
         encoded = {f"job.{name}": wire.to_json(value) for name, value in fields.items()}
         return bool(await self._run("update", id=job_id, status=status, **encoded))
 
@@ -190,7 +236,8 @@ class Jobs:
         }
         changes = {f"job.{name}": wire.to_json(value) for name, value in fields.items() if value}
         if outcome:
-            changes |= {"job.parts_done": b"1", "data.outcome:0": wire.to_binary(outcome)}
+            changes["data.outcome:0"] = stored = wire.to_binary(outcome)
+            changes["job.result_bytes"] = b"%d" % len(stored)
         ended = await self._run("update", id=job_id, status=status, **changes)
         if await self._redis.hget(_record_key(job_id), "queue") == b"hardware":
             await self._store.make_durable()
@@ -210,54 +257,19 @@ class Jobs:
         if not await self._run("delete", id=job.id):
             raise Conflict(f"job {job.id} is {job.status}. Cancel it, and delete it once it has ended.")
 
-    async def take(self, ticket: str) -> Part | None:
-        found = await self._run("take", ticket=ticket)
-        if not found:
-            return None
-        part = Part(found[0].decode(), *found[1:])
-        if part.index + _MAX_TICKETS < part.of:
-            await self._queues.add_tickets([f"{part.job_id}:{part.index + _MAX_TICKETS}"])
-        return part
-
-    async def is_wanted(self, part: Part) -> bool:
-        return bool(await self._redis.hexists(f"quanvo:data:{part.job_id}", f"rows:{part.index}"))
-
-    async def deliver(
-        self, ticket: str, part: Part, outcome: bytes, seconds: float, may_linger: bool
-    ) -> bool:
-        """Store an outcome. True if the worker then waited for a new job, and should take again."""
-        done, lingers = await self._run(
-            "deliver",
-            ticket=ticket,
-            id=part.job_id,
-            part=part.index,
-            outcome=outcome,
-            spent_ms=round(1000 * seconds),
-            may_linger=1 if may_linger else None,
-        )
-        if done:
-            log.info("job ended", job=part.job_id, status="done")
-        if lingers:
-            await self._redis.blpop([f"quanvo:bell:{ticket}"], _LINGER_SECONDS)
-        return bool(lingers)
-
     async def sweep(self) -> None:
         """Remove expired jobs, and add any task that a crash kept from reaching docket."""
         while await self._run("expire"):
             pass
         held = [ticket.decode() for ticket in await self._redis.hgetall("quanvo:held")]
-        spares = min(await self._redis.zcard("quanvo:ready"), _MAX_TICKETS)
+        spares = min(await self._redis.zcard("quanvo:ready"), MAX_TICKETS)
         await self._queues.add_tickets([*held, *(f"spare:{n}" for n in range(spares))])
         await self._queues.add_hardware_jobs([job.id for job in await self.active("hardware")])
-
-    async def _records(self, ids: Sequence[bytes]) -> list[Job]:
-        async with self._redis.pipeline() as pipeline:
-            for job_id in reversed(ids):
-                pipeline.hgetall(_record_key(job_id.decode()))
-            return [_job(record) for record in await pipeline.execute() if record]
+        await self._queues.wake_overdue_jobs()
 
     async def _run(self, operation: str, /, **given: Any) -> Any:
-        return await self._store.run(operation, ttl=self._settings.result_ttl_seconds, **given)
+        kept = {"ttl": self._settings.result_ttl_seconds, "history_runs": self._settings.history_runs}
+        return await self._store.run(operation, **kept, **given)
 
 
 def _record_key(job_id: str) -> str:
@@ -268,8 +280,7 @@ def _idempotency_record(owner: str, key: str) -> str:
     return f"quanvo:idempotency:{owner}:{hashlib.sha256(key.encode()).hexdigest()[:32]}"
 
 
-def _job(record: dict[bytes, bytes] | list[bytes]) -> Job:
-    fields = decoded(record)
+def _job(fields: dict[str, str]) -> Job:
     return Job.model_validate(fields | {k: orjson.loads(fields[k]) for k in _JSON_FIELDS if k in fields})
 
 

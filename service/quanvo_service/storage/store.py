@@ -1,27 +1,33 @@
-"""The connection to Redis: its script, its stored format, its durability and its free memory."""
+"""The connection to Redis: its script, its clock, its stored format and its durability."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from importlib.resources import files
 from typing import Any, TypeVar
 
 import structlog
 from redis.asyncio import BlockingConnectionPool, Redis
-from redis.exceptions import RedisError, ResponseError, WatchError
+from redis.exceptions import OutOfMemoryError, RedisError, ResponseError, WatchError
 
 from quanvo_circuits.contract.errors import AccessDenied, ServiceUnavailable, VersionMismatch
 
 FORMAT = 1
+# More than this goes by plain commands. Lua copies and hashes each value, which takes ten times as long.
+SMALL_BYTES = 64 * 1024
 
 _FORMAT_KEY = "quanvo:format"
 _MANAGED_KEY = "quanvo:fsync:managed"
 _HOLD_KEY = "quanvo:fsync:hold"
-# Workers need room to finish the queued jobs, or a full Redis would never empty.
-_FULL_AT = 0.8
-# A full Redis lets a script go on once it has written, and only new jobs should be refused.
-_DISPATCH = "if ARGV[1] ~= 'create' then call('DEL', 'quanvo:nothing') end return ops[ARGV[1]]()"
+_PAGE_BATCH = 200
+# A full Redis lets a script go on once it has written, so each operation starts with an empty write.
+# New jobs should be refused, and reads must also work when Redis cannot write at all.
+_DISPATCH = """
+local plain = {create = true, identify = true, now = true, workers = true, promised_bytes = true}
+if not plain[ARGV[1]] then call('DEL', 'quanvo:nothing') end
+return ops[ARGV[1]]()
+"""
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -31,17 +37,57 @@ class Store:
     def __init__(self, redis: Any, *, in_memory: bool = False) -> None:
         self.redis = redis
         self.in_memory = in_memory
-        names = ("shared", "keys", "budgets", "jobs")
+        names = ("shared", "keys", "workers", "budgets", "runs", "jobs")
         lua = [files(__package__).joinpath(f"lua/{name}.lua").read_text(encoding="utf-8") for name in names]
-        self._script = redis.register_script("".join(lua) + _DISPATCH)
-        self.used_bytes: int | None = None
-        self._free_bytes = float("inf")
+        self._source = "".join(lua) + _DISPATCH
+        self._script = redis.register_script(self._source)
 
     async def run(self, operation: str, /, **given: Any) -> Any:
         """Run one operation of the script in lua/. Arguments that are None are left out."""
-        given["now"] = time.time() if self.in_memory else None  # which has no TIME command
-        args = [item for pair in given.items() if pair[1] is not None for item in pair]
-        return await self._script(keys=[], args=[operation, *args])
+        return await self._script(keys=[], args=self._arguments(operation, given))
+
+    async def run_with_data(
+        self, operation: str, job_id: str, data: Mapping[str, bytes], /, **given: Any
+    ) -> Any:
+        """Run an operation that adds to a job's data. Large data goes ahead of it, in one transaction."""
+        if not self.in_memory and sum(map(len, data.values())) > SMALL_BYTES:
+            with suppress(OutOfMemoryError):  # then only the script can write
+                async with self.redis.pipeline() as transaction:
+                    for field, value in data.items():
+                        transaction.hsetnx(f"quanvo:data:{job_id}", field, value)
+                    transaction.eval(self._source, 0, *self._arguments(operation, given))
+                    return (await transaction.execute())[-1]
+        return await self.run(operation, **given, **{f"data.{field}": value for field, value in data.items()})
+
+    async def records(self, prefix: str, names: Sequence[bytes]) -> list[dict[str, str]]:
+        """Read those of the hashes PREFIX+NAME that exist."""
+        async with self.redis.pipeline() as pipeline:
+            for name in names:
+                pipeline.hgetall(prefix + name.decode())
+            return [decoded(record) for record in await pipeline.execute() if record]
+
+    async def page(
+        self,
+        indexes: Sequence[str],
+        prefix: str,
+        limit: int,
+        offset: int,
+        matches: Callable[[dict[str, str]], bool] | None,
+    ) -> list[dict[str, str]]:
+        """Read one page of the records that sorted sets name, from the highest score down."""
+        if matches is None and len(indexes) == 1:
+            names = await self.redis.zrange(indexes[0], -offset - limit, -offset - 1)
+            return await self.records(prefix, names[::-1])
+        scored = [
+            pair for index in indexes for pair in await self.redis.zrange(index, 0, -1, withscores=True)
+        ]
+        names = [name for name, _ in sorted(scored, key=lambda pair: -pair[1])]
+        found: list[dict[str, str]] = []
+        for start in range(0, len(names), _PAGE_BATCH):
+            found += filter(matches, await self.records(prefix, names[start : start + _PAGE_BATCH]))
+            if len(found) >= offset + limit:
+                break
+        return found[offset : offset + limit]
 
     async def now(self) -> float:
         """Return Redis's time. Every stored time comes from it, since the hosts' own clocks can disagree."""
@@ -87,24 +133,17 @@ class Store:
                 with suppress(WatchError):
                     await transaction.set(_MANAGED_KEY, 1).config_set("appendfsync", "no").execute()
 
-    async def measure_room(self) -> None:
-        memory = await self.redis.info("memory")
-        self.used_bytes = memory["used_memory"]
-        self._free_bytes = _FULL_AT * (memory.get("maxmemory") or float("inf")) - memory["used_memory"]
-
-    async def claim_room(self, size: int) -> None:
-        """Refuse a job that would fill Redis. The estimate is only measured again when it runs out."""
-        if size > self._free_bytes:
-            await self.measure_room()
-        if size > self._free_bytes:
-            raise ServiceUnavailable("Redis is full. Try again when queued jobs have finished.")
-        self._free_bytes -= size
+    def _arguments(self, operation: str, given: dict[str, Any]) -> list[Any]:
+        given = given | {"now": time.time() if self.in_memory else None}  # which has no TIME command
+        return [operation, *(item for pair in given.items() if pair[1] is not None for item in pair)]
 
 
 @asynccontextmanager
 async def connect(url: str) -> AsyncIterator[Store]:
     # A timeout on each command would cost a third of its time. Keep-alives notice a lost host.
-    pool = BlockingConnectionPool.from_url(url, max_connections=256, timeout=None, socket_timeout=None)
+    pool = BlockingConnectionPool.from_url(
+        url, max_connections=256, timeout=None, socket_timeout=None, socket_read_size=2**20
+    )
     async with Redis.from_pool(pool) as redis:
         yield Store(redis)
 

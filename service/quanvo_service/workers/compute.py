@@ -5,10 +5,14 @@ import socket
 import struct
 import sys
 import traceback
+from contextlib import suppress
+
+import psutil
 
 from quanvo_circuits import wire
 from quanvo_circuits.contract.errors import JobFailed, QuanvoError
 from quanvo_circuits.contract.replies import Problem
+from quanvo_circuits.contract.result import Outcome
 from quanvo_circuits.devices import live_device
 from quanvo_circuits.running import execution
 from quanvo_service.processes import Child, python_module
@@ -19,7 +23,7 @@ _REPLY = struct.Struct("<?Q")  # whether an outcome follows or a problem, and it
 
 
 class ComputeCrashed(Exception):
-    pass
+    """The process ended or stalled before it answered."""
 
 
 class ComputeProcess:
@@ -43,6 +47,7 @@ class ComputeProcess:
             writer.writelines([_REQUEST.pack(*map(len, pieces)), *pieces])
             succeeded, size = _REPLY.unpack(await reader.readexactly(_REPLY.size))
             reply = await reader.readexactly(size)
+            self.stalled_seconds = 0
         except (asyncio.IncompleteReadError, OSError) as error:
             raise ComputeCrashed(f"its process ended with code {self._restart()}") from error
         except asyncio.CancelledError:
@@ -52,6 +57,13 @@ class ComputeProcess:
             raise Problem.model_validate_json(reply).exception()
         return reply
 
+    def note_progress(self, seconds: float) -> None:
+        """Add the `seconds` since the last look to `stalled_seconds`, or reset that if it has computed."""
+        before = self._cpu_seconds
+        with suppress(psutil.NoSuchProcess):  # `run` is about to notice
+            self._cpu_seconds = sum(psutil.Process(self._child.process.pid).cpu_times()[:2])
+        self.stalled_seconds = self.stalled_seconds + seconds if self._cpu_seconds == before else 0
+
     def close(self) -> int:
         code = self._child.stop()
         (self._streams[1] if self._streams else self._socket).close()
@@ -59,7 +71,7 @@ class ComputeProcess:
 
     def _start(self) -> None:
         self._socket, theirs = socket.socketpair()
-        self._streams = None
+        self._streams, self._cpu_seconds, self.stalled_seconds = None, 0.0, 0.0
         with theirs:
             command = python_module(__name__, theirs.fileno())
             self._child = Child(command, pass_fds=[theirs.fileno()])
@@ -70,9 +82,9 @@ class ComputeProcess:
         return code
 
 
-def _outcome(head: bytes, rows: bytes, calibration: bytes) -> bytes:
+def _outcome(head: bytearray, rows: bytearray, calibration: bytearray) -> Outcome:
     try:
-        return wire.to_binary(execution.execute(joined_request(head, rows), live_device(calibration)))
+        return execution.execute(joined_request(head, rows), live_device(bytes(calibration)))
     except QuanvoError:
         raise
     except Exception as error:
@@ -83,11 +95,15 @@ def _outcome(head: bytes, rows: bytes, calibration: bytes) -> bytes:
 def _serve(connection: socket.socket) -> None:
     incoming = connection.makefile("rb")
     while sizes := incoming.read(_REQUEST.size):
+        pieces = [bytearray(size) for size in _REQUEST.unpack(sizes)]
+        for piece in pieces:
+            incoming.readinto(piece)
         try:
-            succeeded, reply = True, _outcome(*map(incoming.read, _REQUEST.unpack(sizes)))
+            succeeded, reply = True, wire.to_binary(_outcome(*pieces))
         except QuanvoError as error:
             succeeded, reply = False, wire.to_json(Problem.of(error))
-        connection.sendall(_REPLY.pack(succeeded, len(reply)) + reply)
+        connection.sendall(_REPLY.pack(succeeded, len(reply)))
+        connection.sendall(reply)
 
 
 if __name__ == "__main__":

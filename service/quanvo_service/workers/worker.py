@@ -71,10 +71,15 @@ async def work_on_simulators(context: Context) -> None:
         finally:
             idle.put_nowait(process)
 
+    def stalled() -> int:
+        """Count the processes that are well on their way to being replaced."""
+        return sum(process.stalled_seconds > context.settings.stall_seconds / 6 for process in processes)
+
     with ExitStack() as stack:
-        for _ in range(context.settings.workers):
-            idle.put_nowait(stack.enter_context(closing(ComputeProcess())))
-        await context.queues.serve_tickets(run_ticket, context.settings.workers)
+        processes = [stack.enter_context(closing(ComputeProcess())) for _ in range(context.settings.workers)]
+        for process in processes:
+            idle.put_nowait(process)
+        await context.queues.serve_tickets(run_ticket, len(processes), stalled)
 
 
 async def work_on_hardware(context: Context) -> None:
@@ -91,7 +96,7 @@ async def work_on_hardware(context: Context) -> None:
 async def _use_ticket(context: Context, ticket: str, process: ComputeProcess) -> None:
     """Take parts and compute them. Taking again retries a part that crashed, unless its job has ended."""
     linger_until = time.monotonic() + _TICKET_SECONDS
-    while part := await patiently(lambda: context.jobs.take(ticket)):
+    while part := await patiently(lambda: context.parts.take(ticket)):
         if not await _attempt(context, ticket, part, process, linger_until):
             return
 
@@ -107,7 +112,7 @@ async def _attempt(
                 f"part {part.index + 1} of {part.of} crashed its worker {part.attempt - 1} times. "
                 "It may need more memory than the worker has."
             )
-        outcome = await _compute_while_wanted(context, part, process)
+        outcome = await _compute_while_wanted(context, part, process) if part.rows else b""
     except ComputeCrashed as crash:
         log.warning("part crashed", job=part.job_id, part=part.index, attempt=part.attempt, cause=str(crash))
         return True
@@ -116,7 +121,9 @@ async def _attempt(
         await patiently(lambda: jobs.end(part.job_id, "failed", error=failure))
         return True
     now = time.monotonic()
-    return await patiently(lambda: jobs.deliver(ticket, part, outcome, now - started, now < linger_until))
+    return await patiently(
+        lambda: context.parts.deliver(ticket, part, outcome, now - started, now < linger_until)
+    )
 
 
 async def _compute_while_wanted(context: Context, part: Part, process: ComputeProcess) -> bytes:
@@ -129,8 +136,11 @@ async def _compute_while_wanted(context: Context, part: Part, process: ComputePr
             await asyncio.wait([computing], timeout=_CHECK_SECONDS)
             if computing.done():
                 return computing.result()
+            process.note_progress(_CHECK_SECONDS)
+            if process.stalled_seconds >= context.settings.stall_seconds:
+                raise ComputeCrashed(f"its process did not compute for {process.stalled_seconds:g} s")
             with suppress(RedisError):
-                if not await context.jobs.is_wanted(part):
+                if not await context.parts.is_wanted(part):
                     return b""
         raise JobFailed(f"the job ran for longer than this service's time_limit_seconds of {limit:g}")
     finally:

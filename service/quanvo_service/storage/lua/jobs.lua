@@ -16,12 +16,7 @@ local LINGERING = 'quanvo:lingering'
 
 local function use(owner) return 'quanvo:use:' .. owner end
 local function is_active(job) return job.status == 'queued' or job.status == 'running' end
-
-local function load(id)
-  local flat, job = call('HGETALL', record(id)), {}
-  for i = 1, #flat, 2 do job[flat[i]] = flat[i + 1] end
-  return job
-end
+local function load(id) return hash(record(id)) end
 
 -- Stores the arguments named "job.FIELD" and "data.FIELD".
 local function save(id)
@@ -53,6 +48,7 @@ local function release(job)
 end
 
 local function remove(job)
+  leave_run(job)
   release(job)
   call('DEL', record(job.id))
   for _, index in ipairs({'quanvo:jobs', 'quanvo:jobs:' .. job.owner, 'quanvo:fetched:' .. job.owner, EXPIRY}) do
@@ -66,6 +62,8 @@ local function finish(job, status)
   call('HSET', record(job.id), 'status', status, 'ended', now)
   call('HDEL', record(job.id), 'queue_position', 'detail')
   call('HINCRBY', use(job.owner), 'jobs', -1)
+  if status == 'done' then call('HSET', record(job.id), 'parts_done', job.parts) end
+  count_ending(job, status, now)
   call('HINCRBY', STATS, job.queue .. ':' .. status, 1)
   if job.queue == 'hardware' then
     charge(job, 'bytes', '0')
@@ -81,23 +79,33 @@ local function finish(job, status)
   call('PUBLISH', 'quanvo:ended', job.id)
 end
 
-function ops.create()
-  local id, owner, idempotency = given['job.id'], given['job.owner'], given['job.idempotency']
+-- Returns why the job must not be created, if so. Otherwise its QPU seconds are now reserved.
+local function refusal(id, owner, idempotency)
   local earlier = idempotency and call('GET', idempotency)
   if earlier then
     local job = load(earlier)
     return {job.fingerprint == given['job.fingerprint'] and 'repeated' or 'conflict', earlier, job.status}
   end
+  local run = given['job.run']
+  if run and call('HEXISTS', 'quanvo:run:' .. owner .. ':' .. run, 'cancelled') == 1 then return {'cancelled', run} end
   if number(use(owner), 'jobs') >= tonumber(given.max_jobs) then return {'full', 'max_queued_jobs'} end
   if number(use(owner), 'bytes') + tonumber(given.bytes) > tonumber(given.max_bytes) then
     return {'full', 'max_queued_bytes'}
   end
   if given.cap then
-    local run = 'quanvo:qpu:run:' .. owner .. ':' .. (given['job.run'] or id)  -- without a run it is its own
-    local limit, left = reserve(id, 'quanvo:key:' .. owner, run)
+    local account = 'quanvo:qpu:run:' .. owner .. ':' .. (run or id)  -- without a run it is its own
+    local limit, left = reserve(id, 'quanvo:key:' .. owner, account)
     if limit then return {'over budget', limit, left} end
   end
+end
 
+function ops.create()
+  local id, owner, idempotency = given['job.id'], given['job.owner'], given['job.idempotency']
+  local refused = refusal(id, owner, idempotency)
+  if refused then
+    call('DEL', data(id))  -- a large job's data is written ahead of the script
+    return refused
+  end
   save(id)
   call('HSET', record(id), 'created', now)
   if idempotency then call('SET', idempotency, id) end
@@ -107,6 +115,7 @@ function ops.create()
   for _, index in ipairs({'quanvo:jobs', 'quanvo:jobs:' .. owner, 'quanvo:active:' .. job.queue}) do
     call('ZADD', index, job.created, id)
   end
+  join_run(job)
   if job.queue == 'hardware' then return {'created', '0'} end
   line_up(job)
   local woken = 0
@@ -117,7 +126,7 @@ function ops.create()
   return {'created', tostring(woken)}
 end
 
--- A ticket that comes again gets the part that it held, as a further attempt.
+-- A ticket that comes again gets the part that it held, as a further attempt. A large job's rows are left out.
 function ops.take()
   call('LREM', LINGERING, 0, given.ticket)
   call('DEL', 'quanvo:bell:' .. given.ticket)
@@ -138,9 +147,10 @@ function ops.take()
   call('HSET', HELD, given.ticket, id .. ':' .. part .. ':' .. attempt)
   if attempt > 1 then call('HINCRBY', STATS, 'retries', 1) end
   local function piece(field) return call('HGET', data(id), field) or '' end
+  local rows = tonumber(job.bytes) <= tonumber(given.small_bytes) and piece('rows:' .. part) or ''
   return {
     id, tonumber(part), tonumber(job.parts), attempt, tonumber(job.spent_ms or 0),
-    piece('head'), piece('rows:' .. part), piece('calibration'),
+    piece('head'), rows, piece('calibration'),
   }
 end
 
@@ -151,8 +161,14 @@ function ops.deliver()
   local held = string.match(call('HGET', HELD, given.ticket) or '', '^%w+:%d+')
   if held == given.id .. ':' .. given.part then call('HDEL', HELD, given.ticket) end
   local job = load(given.id)
-  if not is_active(job) or call('HDEL', data(job.id), 'rows:' .. given.part) == 0 then return {0, lingers} end
-  call('HSET', data(job.id), 'outcome:' .. given.part, given.outcome)
+  if not is_active(job) or call('HDEL', data(job.id), 'rows:' .. given.part) == 0 then
+    -- A large outcome is written ahead of the script, also for a job whose data is gone.
+    local has_data = is_active(job) or job.status == 'done' and job.bytes ~= '0'
+    if not has_data then call('DEL', data(given.id)) end
+    return {0, lingers}
+  end
+  save(job.id)
+  call('HINCRBY', record(job.id), 'result_bytes', given.result_bytes)
   call('HINCRBY', record(job.id), 'spent_ms', given.spent_ms)
   call('HINCRBY', STATS, 'spent_ms', given.spent_ms)
   if call('HINCRBY', record(job.id), 'parts_done', 1) < tonumber(job.parts) then return {0, lingers} end
@@ -174,12 +190,15 @@ function ops.update()
 end
 
 -- The record, and the outcomes of a job that is done. A simulator job then joins its owner's history.
+-- Large outcomes are only announced, by 1. The caller reads them itself, and comes again with `has_read`.
 function ops.fetch()
   local job = load(given.id)
   if not job.id or (given.owner and given.owner ~= job.owner) then return {} end
   local reply = {call('HGETALL', record(job.id))}
-  if job.status == 'done' and call('HEXISTS', data(job.id), 'outcome:0') == 1 then
-    for part = 0, tonumber(job.parts) - 1 do reply[part + 2] = call('HGET', data(job.id), 'outcome:' .. part) end
+  if job.status == 'done' and not given.has_read and call('HEXISTS', data(job.id), 'outcome:0') == 1 then
+    if tonumber(job.result_bytes or 0) > tonumber(given.small_bytes) then return {reply[1], 1} end
+    local outcomes = job.queue == 'hardware' and 1 or tonumber(job.parts)
+    for part = 0, outcomes - 1 do reply[part + 2] = call('HGET', data(job.id), 'outcome:' .. part) end
   end
   if is_active(job) or job.queue == 'hardware' or given.reader ~= job.owner then return reply end
 
@@ -198,6 +217,13 @@ function ops.delete()
   if is_active(job) then return 0 end
   if job.id then remove(job) end
   return 1
+end
+
+-- The most that the live jobs and their results can come to.
+function ops.promised_bytes()
+  local total = 0
+  for _, id in ipairs(call('ZRANGE', 'quanvo:active:simulator', 0, -1)) do total = total + number(record(id), 'bytes') end
+  return total
 end
 
 function ops.expire()

@@ -10,4 +10,9 @@ function ops.now() return now end
 
 local function record(id) return 'quanvo:job:' .. id end
 local function data(id) return 'quanvo:data:' .. id end
+local function hash(key)
+  local flat, fields = call('HGETALL', key), {}
+  for i = 1, #flat, 2 do fields[flat[i]] = flat[i + 1] end
+  return fields
+end
 local function number(key, field) return tonumber(call('HGET', key, field) or 0) end
