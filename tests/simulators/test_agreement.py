@@ -55,6 +55,18 @@ def test_every_standard_gate_acts_as_in_qiskit(name, noise):
     check(circuit, rng, reference, noise=noise)
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_cz_gates_that_wait_and_passes_that_join_change_nothing(seed):
+    rng = np.random.default_rng(seed)
+    circuit = random_circuit(rng, 2 + seed % 3, 50, ["cz", "cz", "cx", "cx", "cry", "swap"])
+    values, gates = eigenvalues(circuit.observables, np.arange(2**circuit.wires)), circuit.to_qiskit()
+    check(
+        circuit,
+        rng,
+        lambda rows: [Statevector(gates.assign_parameters(row)).probabilities() @ values for row in rows],
+    )
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_random_ideal_circuits_agree_with_aer(seed):
     rng = np.random.default_rng(seed)

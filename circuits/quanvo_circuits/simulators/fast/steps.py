@@ -1,7 +1,7 @@
 """A compiled circuit as the three kinds of step that the engines know."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from qiskit.circuit import Instruction
 from qiskit.circuit.library import RXGate, RYGate, RZGate
@@ -36,13 +36,16 @@ class Channel(NamedTuple):
     qubits: tuple[int, ...]
 
 
-def steps(compiled: Compiled, *, only_cx: bool = False) -> Iterator[Rotation | Fixed | Channel]:
-    """List the circuit's steps in order. With `only_cx`, no other fixed gate acts on several qubits."""
+Step: TypeAlias = Rotation | Fixed | Channel
+
+
+def steps(compiled: Compiled, *, only_cx_cz: bool = False) -> Iterator[Step]:
+    """List the circuit's steps in order. With `only_cx_cz`, no other gate acts on several qubits."""
 
     def is_step(gate: Instruction) -> bool:
         if gate.is_parameterized():
             return gate.name in _AXES
-        return not only_cx or gate.num_qubits == 1 or gate.name == "cx"
+        return not only_cx_cz or gate.num_qubits == 1 or gate.name in ("cx", "cz")
 
     circuit = compiled.circuit
     for gate, qubits in operations(circuit, tuple(range(circuit.num_qubits))):

@@ -37,14 +37,19 @@ def flat_terms(observables: Sequence[Observable]) -> tuple[Array, Array, Array]:
 
 
 @inner
+def reduced(angle: float) -> float:
+    """Take whole turns out of a large angle, so that sums of angles stay exact."""
+    return angle if abs(angle) < 1e3 else math.atan2(math.sin(angle), math.cos(angle))
+
+
+@inner
 def read_angles(bindings: Array, block: int, rotations: Terms, angles: Array) -> None:
-    """Read each rotation's angle, reduced so that sums stay exact. Spare lanes repeat the last binding."""
+    """Read each rotation's angle. Spare lanes repeat the last binding."""
     for lane in range(LANES):
         binding = bindings[min(block * LANES + lane, len(bindings) - 1)]
-        for rotation in range(len(rotations.places)):
-            angle = binding[rotations.columns[rotation]] * rotations.weights[rotation]
-            angles[rotation, lane] = (
-                angle if abs(angle) < 1e3 else math.atan2(math.sin(angle), math.cos(angle))
+        for term in range(len(rotations.places)):
+            angles[rotations.places[term], lane] = reduced(
+                binding[rotations.columns[term]] * rotations.weights[term]
             )
 
 

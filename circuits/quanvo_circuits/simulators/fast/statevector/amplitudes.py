@@ -1,24 +1,42 @@
 """The state vector's kernels. Amplitude i has its real part at 2i and its imaginary part at 2i + 1."""
 
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.jit import inner, kernel
 from quanvo_circuits.simulators.fast.simd.bits import lower_of_pair, parity, walsh
 from quanvo_circuits.simulators.fast.simd.functions import cos, sin
-from quanvo_circuits.simulators.fast.simd.lanes import Lanes, load, spread, store, zeros
-from quanvo_circuits.simulators.fast.terms import read_angles, read_rows, write_rows
+from quanvo_circuits.simulators.fast.simd.lanes import load, spread, store, total, zeros
+from quanvo_circuits.simulators.fast.statevector.quaternions import (
+    Four,
+    applied,
+    get,
+    inverse,
+    product,
+    put,
+    slopes,
+)
+from quanvo_circuits.simulators.fast.terms import read_angles, read_rows, reduced, write_rows
 
-Four: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]  # a quaternion, or a pair of amplitudes
+
+class _Work(NamedTuple):
+    """What one block of bindings is computed in."""
+
+    angles: Array
+    halves: Array  # the cosine and sine of half of each angle
+    gates: Array  # each pass's quaternion where its control is 0, and where it is 1
+    table: Array  # a number for each amplitude
 
 
 @kernel
 def forward(start: int, stop: int, bindings: Array, values: Array, schedule: Any) -> None:
-    size, rotations = 1 << schedule.qubits, len(schedule.rotations.places)
-    state, table, angles = zeros(2 * size, bindings), zeros(size, bindings), zeros(rotations, bindings)
+    size, work = 1 << schedule.qubits, _new_work(schedule, bindings)
+    state, table = zeros(2 * size, bindings), work.table
     for block in range(start, stop):
-        read_angles(bindings, block, schedule.rotations, angles)
-        _prepare(schedule, angles, state, table)
+        read_angles(bindings, block, schedule.rotations, work.angles)
+        _prepare(schedule, work, block == start, state)
         for index in range(size):
             real, imaginary = load(state, 2 * index), load(state, 2 * index + 1)
             store(table, index, real * real + imaginary * imaginary)
@@ -30,15 +48,18 @@ def forward(start: int, stop: int, bindings: Array, values: Array, schedule: Any
 @kernel
 def backward(
     start: int, stop: int, bindings: Array, d_values: Array, d_bindings: Array, schedule: Any
-) -> None:
-    """The adjoint method: the state and its cotangent go back through the gates together."""
-    size, rotations = 1 << schedule.qubits, len(schedule.rotations.places)
-    state, table, angles = zeros(2 * size, bindings), zeros(size, bindings), zeros(rotations, bindings)
-    adjoint, d_angles = zeros(2 * size, bindings), zeros(rotations, bindings)
+) -> Array:
+    """Take the state and its cotangent back through the gates together, which is the adjoint method.
+
+    Adds to `d_bindings`, and returns the gradient of the shared values, summed over bindings and cotangents.
+    """
+    size, work, shared = 1 << schedule.qubits, _new_work(schedule, bindings), schedule.shared_rotations
+    state, adjoint, table = zeros(2 * size, bindings), zeros(2 * size, bindings), work.table
+    d_angles, sums = zeros(len(work.angles), bindings), zeros(6, bindings)
     final = zeros(2 * size, bindings) if len(d_values) > 1 else state
     for block in range(start, stop):
-        read_angles(bindings, block, schedule.rotations, angles)
-        _prepare(schedule, angles, final, table)
+        read_angles(bindings, block, schedule.rotations, work.angles)
+        _prepare(schedule, work, block == start, final)
         for cotangent in range(len(d_values)):
             _clear(table, size)
             read_rows(d_values[cotangent], block, schedule.outputs, table)
@@ -47,84 +68,172 @@ def backward(
             for part in range(2 * size):
                 store(state, part, load(final, part))
                 store(adjoint, part, load(final, part) * load(table, part >> 1))
-            for step in range(len(schedule.passes) - 1, -1, -1):
-                if schedule.passes[step].multiplexed:
-                    _undo_multiplexed(
-                        schedule, schedule.passes[step], angles, state, adjoint, d_angles, table
-                    )
+            for rotation in schedule.rotations.places:
+                store(d_angles, rotation, 0.0)
+            for number in range(len(schedule.passes) - 1, -1, -1):
+                step = schedule.passes[number]
+                if step.multiplexed:
+                    _undo_multiplexed(schedule.factors, step, work.angles, state, adjoint, d_angles, table)
                 else:
-                    _undo(schedule, schedule.passes[step], angles, state, adjoint, d_angles)
+                    _undo(step, work.gates[8 * number :], state, adjoint, sums)
+                    _add_slopes(schedule.factors, step, work.halves, sums, d_angles)
             write_rows(d_bindings[cotangent], block, schedule.rotations, d_angles)
+    d_shared = np.zeros(len(schedule.shared))
+    for term in range(len(shared.places)):
+        d_shared[shared.columns[term]] += shared.weights[term] * total(load(d_angles, shared.places[term]))
+    return d_shared
+
+
+@kernel
+def _new_work(schedule: Any, like: Array) -> _Work:
+    places, columns, weights = schedule.shared_rotations
+    angles = zeros(len(schedule.rotations.places) + len(places), like)
+    for term in range(len(places)):
+        store(angles, places[term], reduced(schedule.shared[columns[term]] * weights[term]))
+    gates, table = zeros(8 * len(schedule.passes), like), zeros(1 << schedule.qubits, like)
+    return _Work(angles, zeros(2 * len(angles), like), gates, table)
 
 
 @inner
-def _prepare(schedule: Any, angles: Array, state: Array, table: Array) -> None:
+def _prepare(schedule: Any, work: _Work, first_block: bool, state: Array) -> None:
     _clear(state, len(state))
     store(state, 0, 1.0)
-    for step in schedule.passes:
-        flip, value = step.flip, step.value
+    for number in range(len(schedule.passes)):
+        step, gates = schedule.passes[number], work.gates[8 * number :]
+        flip, value, control, sign = step.flip, step.value, step.control, step.sign
         if step.multiplexed:
-            _tabulate(schedule, step, angles, table)
+            _tabulate(schedule.factors, step, work.angles, work.table)
             for pair in range(step.size >> 1):
                 zero = _zero_of(pair, flip, value)
-                _put(state, zero, flip, _applied(_about_y(table, zero), _get(state, zero, flip)))
-        else:
-            gate = _gate(schedule, step, angles)
-            for pair in range(step.size >> 1):
-                zero = _zero_of(pair, flip, value)
-                _put(state, zero, flip, _applied(gate, _get(state, zero, flip)))
+                put(
+                    state,
+                    zero,
+                    zero ^ flip,
+                    applied(_about_y(work.table, zero), get(state, zero, zero ^ flip)),
+                )
+            continue
+        if first_block or not step.shared:
+            _multiply(schedule.factors, step, work.angles, work.halves, gates)
+        gate = get(gates, 0, 1)
+        for pair in range(step.size >> 1):
+            zero = _zero_of(pair, flip, value)
+            one = zero ^ flip
+            if control:
+                gate = get(gates, 2 * parity(zero & control), 2 * parity(zero & control) + 1)
+            put(state, zero, one, applied(gate, _signed(get(state, zero, one), one, sign)))
 
 
 @inner
-def _undo(schedule: Any, step: Any, angles: Array, state: Array, adjoint: Array, d_angles: Array) -> None:
-    flip, value, inverse = step.flip, step.value, _inverse(_gate(schedule, step, angles))
-    x = y = z = nothing = spread(state, 0.0)
+def _undo(step: Any, gates: Array, state: Array, adjoint: Array, sums: Array) -> None:
+    """Undo a pass, and fill `sums` with its `slopes` where its control is 0 and where it is 1."""
+    flip, value, control, sign = step.flip, step.value, step.control, step.sign
+    gate = get(gates, 0, 1)
+    x = y = z = x_if_1 = y_if_1 = z_if_1 = spread(state, 0.0)
     for pair in range(step.size >> 1):
         zero = _zero_of(pair, flip, value)
-        ket, bra = _get(state, zero, flip), _get(adjoint, zero, flip)
-        about_x, about_y, about_z = _slopes(ket, bra)
+        one = zero ^ flip
+        ket, bra = get(state, zero, one), get(adjoint, zero, one)
+        about_x, about_y, about_z = slopes(ket, bra)
         x, y, z = x + about_x, y + about_y, z + about_z
-        _put(state, zero, flip, _applied(inverse, ket))
-        _put(adjoint, zero, flip, _applied(inverse, bra))
-    for index in range(step.end - 1, step.first - 1, -1):
-        factor = schedule.factors[index]
-        if factor.rotation >= 0:
-            store(d_angles, factor.rotation, x * factor.x + y * factor.y + z * factor.z)
-        if index > step.first:
-            rotation = _quaternion(factor, angles)
-            _, x, y, z = _product(_inverse(rotation), _product((nothing, x, y, z), rotation))
+        if control:
+            on = parity(zero & control)
+            gate = get(gates, 2 * on, 2 * on + 1)
+            x_if_1, y_if_1, z_if_1 = x_if_1 + about_x * on, y_if_1 + about_y * on, z_if_1 + about_z * on
+        put(state, zero, one, _signed(applied(inverse(gate), ket), one, sign))
+        put(adjoint, zero, one, _signed(applied(inverse(gate), bra), one, sign))
+    for index, value in enumerate((x - x_if_1, y - y_if_1, z - z_if_1, x_if_1, y_if_1, z_if_1)):
+        store(sums, index, value)
+
+
+@inner
+def _add_slopes(factors: Array, step: Any, halves: Array, sums: Array, d_angles: Array) -> None:
+    """Carry a pass's slopes back through its factors. Each rotation takes the part along its axis."""
+    for on in range(2 if step.control else 1):
+        x, y, z = load(sums, 3 * on), load(sums, 3 * on + 1), load(sums, 3 * on + 2)
+        for index in range(step.end - 1, step.first - 1, -1):
+            factor = factors[index]
+            mirror = _mirror(factor, step, on)
+            if factor.rotation >= 0:
+                slope = x * factor.x + y * (factor.y * mirror) + z * (factor.z * mirror)
+                store(d_angles, factor.rotation, load(d_angles, factor.rotation) + slope)
+            if index > step.first:
+                gate = _quaternion(factor, halves, mirror)
+                _, x, y, z = product(inverse(gate), product((spread(sums, 0.0), x, y, z), gate))
 
 
 @inner
 def _undo_multiplexed(
-    schedule: Any, step: Any, angles: Array, state: Array, adjoint: Array, d_angles: Array, table: Array
+    factors: Array, step: Any, angles: Array, state: Array, adjoint: Array, d_angles: Array, table: Array
 ) -> None:
     flip, value = step.flip, step.value
-    _tabulate(schedule, step, angles, table)
+    _tabulate(factors, step, angles, table)
     for pair in range(step.size >> 1):
         zero = _zero_of(pair, flip, value)
-        ket, bra, inverse = (
-            _get(state, zero, flip),
-            _get(adjoint, zero, flip),
-            _inverse(_about_y(table, zero)),
-        )
-        store(table, zero, _slopes(ket, bra)[1])
-        store(table, zero ^ flip, 0.0)
-        _put(state, zero, flip, _applied(inverse, ket))
-        _put(adjoint, zero, flip, _applied(inverse, bra))
+        one = zero ^ flip
+        ket, bra, undoing = get(state, zero, one), get(adjoint, zero, one), inverse(_about_y(table, zero))
+        store(table, zero, slopes(ket, bra)[1])
+        store(table, one, 0.0)
+        put(state, zero, one, applied(undoing, ket))
+        put(adjoint, zero, one, applied(undoing, bra))
     walsh(table, step.size)
-    for factor in schedule.factors[step.first : step.end]:
-        store(d_angles, factor.rotation, load(table, (factor.value ^ value) & step.size - 1))
+    for factor in factors[step.first : step.end]:
+        slope = load(table, (factor.value ^ value) & step.size - 1)
+        store(d_angles, factor.rotation, load(d_angles, factor.rotation) + slope)
 
 
 @inner
-def _tabulate(schedule: Any, step: Any, angles: Array, table: Array) -> None:
-    """The total angle at each index: every rotation counts with the sign of its own parity."""
+def _tabulate(factors: Array, step: Any, angles: Array, table: Array) -> None:
+    """Find the total angle at each index: every rotation counts with the sign of its own parity."""
     _clear(table, step.size)
-    for factor in schedule.factors[step.first : step.end]:
+    for factor in factors[step.first : step.end]:
         place = (factor.value ^ step.value) & step.size - 1
         store(table, place, load(table, place) + load(angles, factor.rotation))
     walsh(table, step.size)
+
+
+@inner
+def _multiply(factors: Array, step: Any, angles: Array, halves: Array, gates: Array) -> None:
+    """Multiply a pass's factors into one gate for each value of its control."""
+    for factor in factors[step.first : step.end]:
+        if factor.rotation >= 0:
+            cosine, _, sine, _ = _about_y(angles, factor.rotation)
+            store(halves, 2 * factor.rotation, cosine)
+            store(halves, 2 * factor.rotation + 1, sine)
+    for on in range(2 if step.control else 1):
+        gate = _quaternion(factors[step.first], halves, 1.0)
+        for factor in factors[step.first + 1 : step.end]:
+            gate = product(_quaternion(factor, halves, _mirror(factor, step, on)), gate)
+        put(gates, 2 * on, 2 * on + 1, gate)
+
+
+@inner
+def _mirror(factor: Any, step: Any, on: int) -> float:
+    """Give −1 where CX has flipped the qubit for this factor, which mirrors its Y and Z parts."""
+    return -1.0 if on and factor.value != step.value else 1.0
+
+
+@inner
+def _quaternion(factor: Any, halves: Array, mirror: float) -> Four:
+    if factor.rotation < 0:
+        cosine, sine = spread(halves, factor.w), spread(halves, 1.0)
+    else:
+        cosine, sine = load(halves, 2 * factor.rotation), load(halves, 2 * factor.rotation + 1)
+    return cosine, sine * factor.x, sine * (factor.y * mirror), sine * (factor.z * mirror)
+
+
+@inner
+def _about_y(angles: Array, index: int) -> Four:
+    half = 0.5 * load(angles, index)
+    return cos(half), spread(angles, 0.0), sin(half), spread(angles, 0.0)
+
+
+@inner
+def _signed(pair: Four, one: int, sign: int) -> Four:
+    """Apply a pass's CZ gates, which change the sign of some amplitudes at which the qubit is 1."""
+    if not sign:
+        return pair
+    factor = 1 - 2 * parity(one & sign)
+    return pair[0], pair[1], pair[2] * factor, pair[3] * factor
 
 
 @inner
@@ -135,77 +244,6 @@ def _clear(values: Array, size: int) -> None:
 
 @inner
 def _zero_of(pair: int, flip: int, value: int) -> int:
-    """The index in a pair at which the qubit is 0."""
+    """Find the index in a pair at which the qubit is 0."""
     index = lower_of_pair(pair, flip & -flip)
     return index ^ flip & -parity(index & value)
-
-
-@inner
-def _get(state: Array, zero: int, flip: int) -> Four:
-    one = zero ^ flip
-    return load(state, 2 * zero), load(state, 2 * zero + 1), load(state, 2 * one), load(state, 2 * one + 1)
-
-
-@inner
-def _put(state: Array, zero: int, flip: int, pair: Four) -> None:
-    store(state, 2 * zero, pair[0])
-    store(state, 2 * zero + 1, pair[1])
-    store(state, 2 * (zero ^ flip), pair[2])
-    store(state, 2 * (zero ^ flip) + 1, pair[3])
-
-
-@inner
-def _applied(gate: Four, pair: Four) -> Four:
-    (w, x, y, z), (a, b, c, d) = gate, pair
-    return (
-        w * a + z * b - y * c + x * d,
-        w * b - z * a - y * d - x * c,
-        y * a + x * b + w * c - z * d,
-        y * b - x * a + w * d + z * c,
-    )
-
-
-@inner
-def _slopes(ket: Four, bra: Four) -> tuple[Lanes, Lanes, Lanes]:
-    """Im⟨bra|σ|ket⟩ for X, Y and Z: the derivatives of rotations about them, were they to come next."""
-    (a, b, c, d), (e, f, g, h) = ket, bra
-    return e * d - f * c + g * b - h * a, g * a + h * b - e * c - f * d, e * b - f * a - g * d + h * c
-
-
-@inner
-def _gate(schedule: Any, step: Any, angles: Array) -> Four:
-    gate = _quaternion(schedule.factors[step.first], angles)
-    for factor in schedule.factors[step.first + 1 : step.end]:
-        gate = _product(_quaternion(factor, angles), gate)
-    return gate
-
-
-@inner
-def _quaternion(factor: Any, angles: Array) -> Four:
-    if factor.rotation < 0:
-        cosine, sine = spread(angles, factor.w), spread(angles, 1.0)
-    else:
-        cosine, _, sine, _ = _about_y(angles, factor.rotation)
-    return cosine, sine * factor.x, sine * factor.y, sine * factor.z
-
-
-@inner
-def _about_y(angles: Array, index: int) -> Four:
-    half = 0.5 * load(angles, index)
-    return cos(half), spread(angles, 0.0), sin(half), spread(angles, 0.0)
-
-
-@inner
-def _product(later: Four, earlier: Four) -> Four:
-    (w, x, y, z), (a, b, c, d) = later, earlier
-    return (
-        w * a - x * b - y * c - z * d,
-        w * b + x * a + y * d - z * c,
-        w * c - x * d + y * a + z * b,
-        w * d + x * c - y * b + z * a,
-    )
-
-
-@inner
-def _inverse(gate: Four) -> Four:
-    return gate[0], gate[1] * -1.0, gate[2] * -1.0, gate[3] * -1.0
