@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from qiskit.primitives import BaseEstimatorV2, DataBin, PrimitiveJob, PubResult
-from qiskit.primitives.containers import EstimatorPubLike, ObservablesArray
-from qiskit.primitives.containers.estimator_pub import EstimatorPub
+from qiskit.primitives.containers import EstimatorPub, EstimatorPubLike, ObservablesArray
 
 from quanvo._backend import Backend, as_backend
 from quanvo.interop import pubs as merging

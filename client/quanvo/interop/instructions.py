@@ -22,6 +22,7 @@ from qiskit.circuit.library import PauliEvolutionGate
 from qiskit.exceptions import QiskitError
 
 from quanvo.interop.evolution import evolution_circuit, with_exact_evolutions
+from quanvo.interop.qiskit_internals import expression_steps
 from quanvo_circuits.contract.custom_spec import MAX_GATES
 from quanvo_circuits.contract.errors import InvalidRequest
 
@@ -161,11 +162,7 @@ _BINARY = {"ADD": "+", "SUB": "-", "MUL": "*", "DIV": "/", "POW": "**"}
 
 
 def expression_text(param: float | ParameterExpression, names: Mapping[Parameter, str]) -> float | str:
-    """A gate's parameter in the syntax of a custom circuit.
-
-    It is rebuilt from the stack program that Qiskit serialises. `str` loses parentheses, and prints
-    a/(-b/c) as a/-b/c.
-    """
+    """Write a gate's parameter in the syntax of a custom circuit."""
     if isinstance(param, Parameter):
         return names[param]
     if not isinstance(param, ParameterExpression) or not param.parameters:
@@ -177,14 +174,13 @@ def expression_text(param: float | ParameterExpression, names: Mapping[Parameter
         text, own = stack.pop()
         return text if own >= precedence else f"({text})"
 
-    for step in param._qpy_replay:
-        for operand in (step.lhs, step.rhs):
+    for operation, *operands in expression_steps(param):
+        for operand in operands:
             if isinstance(operand, Parameter):
                 stack.append((names[operand], 4))
             elif operand is not None:
                 value = expression_text(operand, names)
                 stack.append((str(value), 4 if isinstance(value, float) and value > 0 else 0))
-        operation = str(step.op).removeprefix("OpCode.")
         if operation in ("RSUB", "RDIV", "RPOW"):
             operation, stack[-2:] = operation[1:], stack[:-3:-1]
         if operation in _BINARY:

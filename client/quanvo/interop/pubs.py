@@ -12,6 +12,7 @@ from qiskit.primitives import PrimitiveJob, PrimitiveResult, PubResult
 from quanvo._backend import Backend
 from quanvo.interop.conversion import build_spec
 from quanvo.interop.instructions import flatten
+from quanvo.interop.qiskit_internals import started_job
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.custom_spec import CustomSpec
 
@@ -29,9 +30,7 @@ def started(
         results = dict(pair for group in groups for pair in zip(group[2], answer(*group), strict=True))
         return PrimitiveResult([results[position] for position in range(len(results))], {"version": 2})
 
-    job = PrimitiveJob(work)
-    job._submit()  # as Qiskit's own primitives do
-    return job
+    return started_job(work)
 
 
 class Template:
