@@ -7,6 +7,7 @@ import numpy as np
 from quanvo_circuits.contract.arrays import Array
 
 NOISE_FACTORS = np.array([1.0, 3.0, 5.0])  # of zero-noise extrapolation
+_TWIRL_SHOTS = 64  # the fewest that IBM gives a twirl
 
 
 def variances_of(data: Any, shots: int) -> Array:
@@ -15,7 +16,9 @@ def variances_of(data: Any, shots: int) -> Array:
         return _measured(getattr(data, "ensemble_standard_error", data.stds), data.stds, shots)
     # IBM scales an extrapolation's error by the misfit of three points to a curve with two parameters, which
     # is often nearly 0. So the errors of those points are carried through the same fit here.
-    points = _measured(data.ensemble_stds_noise_factors, data.stds_noise_factors, shots)
+    pooled = data.ensemble_stds_noise_factors
+    between_twirls = data.stds_noise_factors if shots > _TWIRL_SHOTS else pooled  # of one, IBM's is a shot's
+    points = _measured(pooled, between_twirls, max(shots, _TWIRL_SHOTS))
     with np.errstate(all="ignore"):
         at_zero, at_one = np.moveaxis(data.evs_extrapolated[..., 0, :2], -1, 0)  # of the exponential
         decay = np.where(np.isclose(at_zero, data.evs, atol=0), at_one / at_zero, 1)  # else it chose a line
