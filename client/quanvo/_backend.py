@@ -11,8 +11,10 @@ import weakref
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from quanvo._auto_shots import AutoShotOptions, parse_options
 from quanvo._transport import InProcess, Transport, Unpickled, transport_to
 from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.options import BackendOptions
 from quanvo_circuits.contract.quotes import Quote
 from quanvo_circuits.contract.result import Result, Usage
@@ -20,6 +22,7 @@ from quanvo_circuits.gates.readout import PERFECT, Readout, end_noise
 from quanvo_circuits.gates.seeds import derive_seed
 from quanvo_circuits.request import CircuitSpec, Request
 
+_GIVE_SHOTS = "Give the backend a number of shots, such as 1000."
 _counting = threading.Lock()
 _unseeded: "weakref.WeakSet[_Run]" = weakref.WeakSet()
 
@@ -80,7 +83,8 @@ class Backend:
 
     `name` is `fast`, `aer`, `fast:DEVICE`, `aer:DEVICE` or `ibm:DEVICE`. The usual `options`:
 
-    - `shots`: for each circuit. None, the default, gives exact expectations.
+    - `shots`: for each circuit. None, the default, gives exact expectations. "auto" gives each layer the
+      shots that it was trained for, and is the default on a QPU.
     - `noise`: `{"channel": "depolarizing", "p": 0.01, "at": "end"}`, or a list of such.
     - `plan`: "shared" or "literal". `input_gradient`: "parameter-shift", "spsa" or "ideal".
     - `mitigation`: "none", "readout" or "response". `packing` and `qubits` place circuits on a device.
@@ -102,7 +106,7 @@ class Backend:
         run_id: str | None = None,
         **options: Any,
     ) -> None:
-        self._options = BackendOptions.parse({"name": name, **options}, within="backend")
+        self._options = parse_options({"name": name, **options})
         self._url, self._transport = url, transport_to(url, api_key)
         self._run = _Run(run_id or uuid.uuid4().hex, self._options.seed, self._options.seed)
         self._run.seed_unless_given()
@@ -169,6 +173,8 @@ class Backend:
         return end_noise(options.noise) if options.input_gradient == "parameter-shift" else None
 
     def _request(self, circuit: CircuitSpec | dict[str, Any], patches: Array, **fields: Any) -> Request:
+        if isinstance(self._options, AutoShotOptions):
+            raise InvalidRequest("shots", "only a layer has shots of its own for 'auto' to use", _GIVE_SHOTS)
         job = {"circuit": circuit, "patches": patches, "backend": self.options, "run": self._run.id}
         return Request.parse(job | fields)
 
@@ -197,7 +203,17 @@ class Backend:
     def with_options(self, **changes: Any) -> "Backend":
         """Make a backend with other options that shares this one's run: its cap, usage, seed and streams."""
         given = {name: getattr(self._options, name) for name in self._options.model_fields_set}
-        return self._twin(_options=BackendOptions.parse(given | changes, within="backend"))
+        if "shots" in changes:
+            given.pop("most_shots", None)
+        return self._twin(_options=parse_options(given | changes))
+
+    def for_layer(self, shots: int | None, label: str) -> "Backend":
+        """Make the backend that runs a layer's jobs, with the layer's own `shots` in place of "auto"."""
+        if not isinstance(options := self._options, AutoShotOptions):
+            return self
+        if shots is None:
+            raise InvalidRequest("shots", f"{label} does not know what shots it was trained for", _GIVE_SHOTS)
+        return self.with_options(shots=min(shots, options.most_shots or shots))
 
     def diverted(self, transport: Transport) -> "Backend":
         """Make a twin whose jobs go to `transport`. This backend's streams and usage stay as they are."""

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from quanvo._backend import Backend, as_backend
 from quanvo.nn.compute.tensor_forms import precise
+from quanvo_circuits.gates.readout import remaining_offset
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
@@ -19,12 +20,14 @@ class QuantumLayer(nn.Module):
 
     Attributes:
         backend: where it runs. While that is None, it runs on `fast`, exactly.
+        shots: the shots that the layer was trained for, which a backend with `shots="auto"` gives it.
         training_shots: if set, training on a backend without shots adds Gaussian noise with the variance
             of that many shots. A tensor of shape (batch,) gives each sample its own number.
         generator: the source of that noise and of `reset_parameters`. None is torch's global one.
     """
 
     backend: Backend | None = None
+    shots: int | None = None
     training_shots: float | Tensor | None = None
     generator: torch.Generator | None = None
     _path = ""
@@ -58,6 +61,28 @@ class QuantumLayer(nn.Module):
         """Add imitated noise to `y` (samples, …), whose values have this standard `deviation` in one shot."""
         draws = self._shot_draws(y, len(y), y.shape[1:].numel())
         return y + (deviation * draws.view(y.shape)).to(y.dtype)
+
+
+class MomentLayer(QuantumLayer):
+    """A layer whose outputs follow from its patches' moments, which do not depend on its filters.
+
+    Attributes:
+        measured: moments to use in place of running circuits. `Measurement.replayed` sets them.
+    """
+
+    measured: Tensor | None = None
+
+    def moments(self, x: Tensor) -> Tensor:
+        """Measure what `filter` needs of a batch, in one job. The first axis is the batch."""
+        raise NotImplementedError
+
+    def filter(self, moments: Tensor) -> Tensor:
+        """Turn `moments` into the layer's outputs, without running a circuit."""
+        raise NotImplementedError
+
+    @property
+    def _offset(self) -> float:
+        return remaining_offset(self.backend.options) if self.backend else 0
 
 
 def set_backend(model: Model, backend: Backend | str | None) -> Model:

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 
-from quanvo.nn.base import QuantumLayer
+from quanvo.nn.base import MomentLayer
 from quanvo.nn.compute import fused, tensor_forms
-from quanvo.nn.compute.jobs import Describe, count_as_jobs, run_circuit
-from quanvo.nn.compute.tensor_forms import precise
+from quanvo.nn.compute.jobs import Describe, count_as_jobs, measure_moments, run_circuit
 from quanvo.nn.windows import Size, WindowArgument, Windows, whole_number
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.specs import MAX_ENCODED_WIRES, wires_for
-from quanvo_circuits.gates.readout import PERFECT, Readout, remaining_offset
+from quanvo_circuits.gates.readout import PERFECT, Readout
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
@@ -28,7 +27,7 @@ def _as_read(y: Tensor, bias: Tensor | None, readout: Readout) -> Tensor:
     return (readout.scale * y + (readout.offset + restored)).to(y.dtype)
 
 
-class _Quanv(QuantumLayer):
+class _Quanv(MomentLayer):
     kernel_size, stride, padding, dilation = (WindowArgument() for _ in range(4))
     phi: Tensor
     bias: Tensor | None
@@ -85,15 +84,34 @@ class _Quanv(QuantumLayer):
         return quanv1d_circuit(self.wires, self.windows.taps)
 
     def forward(self, x: Tensor) -> Tensor:
-        batch, windows = self.windows.batched(x, self.in_channels), self.windows
-        if self.padding_mode != "zeros":
-            batch = windows.padded(batch, self.padding_mode)
-            windows = windows._replace(padding=(0,) * len(windows.stride))
+        if self.measured is not None:
+            return self.filter(self.measured)
+        batch, windows = self._padded(x)
         tensors = self.theta, self.phi, self.lam, self.bias, self._draws(windows, batch)
         outputs = self._fused(windows, batch, tensors)
         if outputs is None:
             outputs = self._by_patch(windows, True, batch, *tensors)
         return outputs if batch.ndim == x.ndim else outputs[0]
+
+    def moments(self, x: Tensor) -> Tensor:
+        """Measure every patch's ⟨X⟩ and ⟨Z⟩, with shape (batch, groups, 2, wires, *windows)."""
+        batch, windows = self._padded(x)
+        moments = windows.slide(batch, lambda patches: self._measured_moments(patches).flatten(1))
+        return moments.unflatten(1, (self.groups, 2, self.wires)).to(x.dtype)
+
+    def filter(self, moments: Tensor) -> Tensor:
+        """Turn `moments` into the layer's outputs, without running a circuit."""
+        by_patch = moments.movedim((1, 2, 3), (-3, -2, -1))
+        weights = self.theta, self.phi, self.lam
+        y = tensor_forms.filter_outputs(by_patch.flatten(0, -4), *weights, self.out_channels) + self._offset
+        return (y if self.bias is None else y + self.bias).unflatten(0, by_patch.shape[:-3]).movedim(-1, 1)
+
+    def _padded(self, x: Tensor) -> tuple[Tensor, Windows]:
+        """Give `x` as a batch, and windows that only have zeros left to pad it with."""
+        batch, windows = self.windows.batched(x, self.in_channels), self.windows
+        if self.padding_mode == "zeros":
+            return batch, windows
+        return windows.padded(batch, self.padding_mode), windows._replace(padding=(0,) * len(windows.stride))
 
     def _draws(self, windows: Windows, x: Tensor) -> Tensor | None:
         """Draw the imitated shot noise of the moments, with shape (groups, 2, wires, patches)."""
@@ -135,8 +153,7 @@ class _Quanv(QuantumLayer):
             if not as_job:
                 values = filtered(tensor_forms.moments(patches, self.wires, self.temperature))
             elif self.groups > 1 and self.backend and self.backend.options.plan == "shared":
-                offset = remaining_offset(self.backend.options)
-                values = filtered(self._measured_moments(patches) - offset) + offset
+                values = filtered(self._measured_moments(patches)) + self._offset
             else:
                 each = zip(patches.unbind(1), *(w.chunk(self.groups) for w in (theta, phi, lam)), strict=True)
                 values = torch.cat([self._job(self.out_channels // self.groups, *one) for one in each], 1)
@@ -152,11 +169,9 @@ class _Quanv(QuantumLayer):
         return run_circuit(self, describe, patches, outputs, theta=theta, phi=phi, lam=lam)
 
     def _measured_moments(self, patches: Tensor) -> Tensor:
-        """All groups in one job, through two filters that only read ⟨X⟩ and ⟨Z⟩."""
-        patches, zeros = patches.to(precise(patches.dtype)), torch.zeros(2, 1, self.wires)
-        theta = zeros + torch.tensor([-0.5, 0])[:, None, None]
-        moments = self._job(2 * self.wires, patches.flatten(0, 1), theta, zeros, zeros)
-        return moments.view(*patches.shape[:2], 2, self.wires)
+        """Measure all groups in one job, as (patches, groups, 2, wires)."""
+        moments = measure_moments(self, patches.reshape(-1, self.patch_length), self.wires, self.temperature)
+        return moments.view(len(patches), self.groups, 2, self.wires) - self._offset
 
     def extra_repr(self) -> str:
         ones, zeros = (1,) * len(self.stride), (0,) * len(self.stride)

@@ -25,6 +25,7 @@ class _Call(NamedTuple):
     grid: kernels.Grid
     out_channels: int
     temperature: float = 1.0
+    picks: Tensor | None = None
 
     def new_output(self, x: Tensor) -> Tensor:
         windows = self.grid.rows.windows, self.grid.columns.windows
@@ -52,6 +53,17 @@ def quanv(
         return None
     grid = kernels.grid_of(windows, x.shape[2:], x.shape[0], channels, groups)
     return _apply(_Quanv, _Call(tensor_form, grid, outputs, temperature), x, theta, phi, lam, bias, draws)
+
+
+def narrow(
+    tensor_form: Callable[..., Tensor], picks: Tensor, x: Tensor, gain: Tensor, level: Tensor
+) -> Tensor | None:
+    """Compute a narrow layer's mean moments and their variances, as (2, groups, 2, 3, bins, samples)."""
+    groups, bins, patches, values = picks.shape
+    if not gain.shape == level.shape == (groups, values):
+        return None
+    grid = kernels.Grid(*x.shape, kernels.Axis(windows=bins), kernels.Axis(windows=patches), groups)
+    return _apply(_Narrow, _Call(tensor_form, grid, 0, picks=picks), x, gain, level)
 
 
 def hqd(tensor_form: Callable[..., Tensor], windows: Windows, x: Tensor, theta: Tensor) -> Tensor | None:
@@ -108,6 +120,28 @@ class _Quanv(torch.autograd.Function):
         given = [x, theta, phi, lam, parts, moments, d_y]
         kernels.quanv_backward(ctx.call.grid, given, [d_x, d_theta, d_lam, d_bias], ctx.call.temperature)
         return None, _if_any(d_x), d_theta, None, d_lam, _if_any(d_bias), None
+
+
+class _Narrow(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, call: _Call, x: Tensor, gain: Tensor, level: Tensor) -> Tensor:
+        grid = call.grid
+        moments, variances = (x.new_empty(grid.groups, 2, 3, grid.rows.windows, len(x)) for _ in range(2))
+        kernels.narrow_forward(grid, [x.T, call.picks, gain, level], [moments, variances])
+        ctx.call = call
+        ctx.save_for_backward(x, gain, level)
+        return torch.stack([moments, variances])
+
+    @staticmethod
+    def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
+        x, gain, level = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            return _differentiable_gradients(ctx, [x, gain, level], d_y)
+        d_x = x.new_zeros(x.T.shape if ctx.needs_input_grad[1] else (0, 0))
+        d_gain, d_level = gain.new_empty(gain.shape), level.new_empty(level.shape)
+        given = [x.T, ctx.call.picks, gain, level, d_y[0]]
+        kernels.narrow_backward(ctx.call.grid, given, [d_x, d_gain, d_level])
+        return None, _if_any(d_x.T), d_gain, d_level
 
 
 class _Hqd(torch.autograd.Function):

@@ -1,7 +1,7 @@
 """Any circuit as a differentiable function: one job forward, and at most one backward."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -38,6 +38,15 @@ def run_circuit(
     return uncompiled(_send)(layer, describe, patches, weights)
 
 
+def measure_moments(layer: QuantumLayer, patches: Tensor, wires: int, temperature: float) -> Tensor:
+    """Map (patches, patch length) to (patches, 2, wires), through two filters that only read ⟨X⟩ and ⟨Z⟩."""
+    patches, zeros = patches.to(precise(patches.dtype)), torch.zeros(2, 1, wires)
+    theta = zeros + torch.tensor([-0.5, 0])[:, None, None]
+    describe: Describe = partial(dict, kind="quanv1d", out_channels=2 * wires, temperature=temperature)
+    moments = run_circuit(layer, describe, patches, 2 * wires, theta=theta, phi=zeros, lam=zeros)
+    return moments.unflatten(1, (2, wires))
+
+
 def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Keep `torch.compile` out of `function`."""
     # As a decorator, `disable` would import the compiler, which takes longer than the rest of torch.
@@ -46,7 +55,8 @@ def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _send(layer: QuantumLayer, describe: Describe, patches: Tensor, weights: dict[str, Tensor]) -> Tensor:
     try:
-        return _Job.apply(layer.backend or _noiseless(), describe, tuple(weights), patches, *weights.values())
+        backend = layer.backend.for_layer(layer.shots, layer.label) if layer.backend else _noiseless()
+        return _Job.apply(backend, describe, tuple(weights), patches, *weights.values())
     except InvalidRequest as error:
         if error.field == "circuit":
             error.remedy = f"{error.remedy} The layer is {layer.label}.".lstrip()

@@ -75,6 +75,12 @@ def _quanv() -> ModuleType:
     return quanv_layer
 
 
+def _narrow() -> ModuleType:
+    from quanvo_circuits.simulators.fast.closed_forms import narrow
+
+    return narrow
+
+
 def _hqd() -> ModuleType:
     from quanvo_circuits.simulators.fast.closed_forms import hqd
 
@@ -83,5 +89,7 @@ def _hqd() -> ModuleType:
 
 quanv_forward = _on_tensors("quanv_forward", lambda: _quanv().forward)
 quanv_backward = _on_tensors("quanv_backward", lambda: _quanv().backward)
+narrow_forward = _on_tensors("narrow_forward", lambda: _narrow().forward)
+narrow_backward = _on_tensors("narrow_backward", lambda: _narrow().backward)
 hqd_forward = _on_tensors("hqd_forward", lambda: _hqd().forward)
 hqd_backward = _on_tensors("hqd_backward", lambda: _hqd().backward)

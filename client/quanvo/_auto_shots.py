@@ -1,0 +1,22 @@
+"""Backend options whose shots are left to each layer. A job itself always carries a number."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from quanvo_circuits.contract.options import BackendOptions
+
+
+class AutoShotOptions(BackendOptions):
+    """The options of `Backend(shots="auto")`."""
+
+    shots: Literal["auto"] = "auto"  # type: ignore[assignment]
+    most_shots: int | None = Field(None, ge=1, description="Set where a cap is too small for a layer's own")
+
+
+def parse_options(fields: dict[str, Any]) -> BackendOptions:
+    """Validate a backend's options. A QPU has no exact values, so there no shots mean "auto"."""
+    shots = fields.get("shots")
+    if (isinstance(shots, str) and shots == "auto") or (shots is None and str(fields["name"])[:4] == "ibm:"):
+        return AutoShotOptions.parse(fields | {"shots": "auto"}, within="backend")
+    return BackendOptions.parse(fields, within="backend")

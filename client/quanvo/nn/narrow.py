@@ -1,0 +1,158 @@
+"""Quanvolution by many 3-qubit circuits, each over eight picked values."""
+
+import math
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+
+from quanvo.nn.base import MomentLayer
+from quanvo.nn.compute import fused, tensor_forms
+from quanvo.nn.compute.jobs import count_as_jobs, measure_moments, run_circuit
+from quanvo.nn.windows import whole_number
+from quanvo_circuits.gates.readout import PERFECT
+
+if TYPE_CHECKING:
+    from qiskit import QuantumCircuit
+
+WIRES, PATCH_LENGTH = 3, 8
+
+
+class NarrowQuanv(MomentLayer):
+    """Runs a 3-qubit circuit on each patch of eight picked values, and averages the patches of each bin.
+
+    It maps (batch, in_features) to (batch, groups × filters × 3, bins). A group gives each of its eight
+    values a learned `gain` and `level`, encodes them as `Quanv1d` does, and applies U(π·theta, 0, lam) to
+    every wire once for each filter. Three qubits keep a chip's noise low, and dozens fit on it side by side.
+
+    Args:
+        in_features: the values of a sample.
+        picks: the features that make each patch, with shape (groups, bins, patches, 8).
+        filters: the filters of each group. They share their measurements, so more cost no QPU time.
+        shots: what `shots="auto"` gives each circuit. Training on an exact backend imitates that many.
+        summed: add up each filter's wires, bins and groups, which gives the shape (batch, filters).
+
+    >>> picks = torch.randint(20, (4, 2, 5, 8))
+    >>> NarrowQuanv(20, picks, filters=2)(torch.randn(3, 20)).shape
+    torch.Size([3, 24, 2])
+    """
+
+    picks: Tensor
+
+    def __init__(
+        self, in_features: int, picks: Tensor, filters: int = 1, shots: int = 32, summed: bool = False
+    ) -> None:
+        super().__init__()
+        self.in_features, self.summed = whole_number("in_features", in_features), summed
+        self.shots = self.training_shots = whole_number("shots", shots)
+        self.register_buffer("picks", torch.as_tensor(picks, dtype=torch.long).clone())
+        self._check_picks()
+        self.register_load_state_dict_post_hook(_check_loaded_picks)
+        groups = len(self.picks)
+        self.gain, self.level = (nn.Parameter(torch.empty(groups, PATCH_LENGTH)) for _ in range(2))
+        shape = groups, whole_number("filters", filters), WIRES
+        self.theta, self.lam = nn.Parameter(torch.empty(shape)), nn.Parameter(torch.empty(shape))
+        self.reset_parameters()
+
+    def _check_picks(self) -> None:
+        """Refuse picks that would make a kernel read outside its input."""
+        picks = self.picks
+        if picks.ndim != 4 or picks.shape[3] != PATCH_LENGTH or not picks.numel():
+            raise ValueError(f"picks: expected shape (groups, bins, patches, 8), got {tuple(picks.shape)}")
+        if picks.min() < 0 or picks.max() >= self.in_features:
+            found = f"{int(picks.min())} to {int(picks.max())}"
+            raise ValueError(f"picks: expected features from 0 to {self.in_features - 1}, got {found}")
+
+    def reset_parameters(self) -> None:
+        for weights in (self.gain, self.level):
+            nn.init.normal_(weights, generator=self.generator)
+        for angles in (self.theta, self.lam):
+            nn.init.uniform_(angles, -1, 1, generator=self.generator)
+
+    def circuit(self) -> "QuantumCircuit":
+        """Build the circuit of the encoding and one filter."""
+        from quanvo_circuits.drawing import quanv1d_circuit
+
+        return quanv1d_circuit(WIRES, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.measured is not None:
+            return self.filter(self.measured)
+        if self.backend and self.backend.options.plan == "literal":
+            return self._literal(self._checked(x))
+        return self.filter(self.moments(x))
+
+    def moments(self, x: Tensor) -> Tensor:
+        """Measure each bin's mean ⟨X⟩ and ⟨Z⟩, with shape (batch, groups, 2, 3, bins)."""
+        x, backend = self._checked(x), self.backend
+        readout = PERFECT if backend is None else backend.direct_readout
+        wants_gradient = torch.is_grad_enabled() and any(t.requires_grad for t in (x, self.gain, self.level))
+        ideal_gradient = wants_gradient and backend is not None and backend.options.input_gradient == "ideal"
+        exact = None
+        if readout is not None or ideal_gradient or self._imitates_shots:
+            exact = fused.narrow(self._tensor_form, self.picks, x, self.gain, self.level)
+        if exact is None:
+            return self._by_job(x)
+        moments, variances = exact[0].movedim(-1, 0), exact[1].detach().movedim(-1, 0)
+        if readout is not None:
+            circuits = 2 * len(x) * self.picks[..., 0].numel()  # all-X and all-Z, for each patch
+            count_as_jobs(backend, moments, circuits, (PATCH_LENGTH - 1) * wants_gradient)
+            moments = moments if readout == PERFECT else readout.scale * moments
+        elif ideal_gradient:  # the job gives the values, and the kernel their gradient
+            with torch.no_grad():
+                error = self._by_job(x) - moments
+            moments = moments + error
+        else:
+            moments = self._by_job(x)
+        return self._with_shot_noise(moments, variances.sqrt()) if self._imitates_shots else moments
+
+    def filter(self, moments: Tensor) -> Tensor:
+        """Turn `moments` into the layer's outputs, without running a circuit."""
+        turn = math.pi * self.theta
+        shares = torch.stack([-turn.sin() * self.lam.cos(), turn.cos()], 2).to(moments.dtype)
+        if self.summed:
+            y = moments.sum(4).flatten(1) @ shares.transpose(0, 1).flatten(1).T
+            return y + offset * moments[0, :, 0].numel() if (offset := self._offset) else y
+        y = (shares[..., None, None] * moments.movedim(0, -1)[:, None]).sum(2).flatten(0, 2).movedim(-1, 0)
+        return y + offset if (offset := self._offset) else y
+
+    def _checked(self, x: Tensor) -> Tensor:
+        if x.ndim != 2 or x.shape[1] != self.in_features:
+            raise ValueError(f"x: expected shape (batch, {self.in_features}), got {tuple(x.shape)}")
+        return x
+
+    def _patches(self, x: Tensor, gain: Tensor, level: Tensor) -> Tensor:
+        """Pick the values to encode, with shape (batch, groups, bins, patches, 8)."""
+        return torch.addcmul(level[:, None, None], gain[:, None, None], x[:, self.picks])
+
+    def _tensor_form(self, x: Tensor, gain: Tensor, level: Tensor) -> Tensor:
+        moments = tensor_forms.moments(self._patches(x, gain, level), WIRES, 1.0)
+        variances = (1 - moments**2).clamp(min=0).mean(3) / self.picks.shape[2]
+        return torch.stack([moments.mean(3), variances]).permute(0, 2, 4, 5, 3, 1).to(x.dtype)
+
+    def _by_job(self, x: Tensor) -> Tensor:
+        patches = self._patches(x, self.gain, self.level)
+        moments = measure_moments(self, patches.flatten(0, 3), WIRES, 1.0) - self._offset
+        return moments.unflatten(0, patches.shape[:4]).mean(3).movedim(2, -1).to(x.dtype)
+
+    def _literal(self, x: Tensor) -> Tensor:
+        """Run every filter's own circuit, in one job for each group."""
+        filters, outputs = self.theta.shape[1], []
+        describe: Any = partial(dict, kind="quanv1d", out_channels=filters * WIRES)
+        groups = self._patches(x, self.gain, self.level).unbind(1)
+        for patches, theta, lam in zip(groups, self.theta[:, :, None], self.lam[:, :, None], strict=True):
+            weights = {"theta": theta, "phi": torch.zeros_like(theta), "lam": lam}
+            y = run_circuit(self, describe, patches.flatten(0, 2), filters * WIRES, **weights)
+            outputs.append(y.unflatten(0, patches.shape[:3]).mean(2).mT)
+        y = torch.cat(outputs, 1)
+        return y.unflatten(1, self.theta.shape).sum((1, 3, 4)) if self.summed else y
+
+    def extra_repr(self) -> str:
+        groups, bins, patches, _ = self.picks.shape
+        sizes = f"groups={groups}, bins={bins}, patches={patches}, filters={self.theta.shape[1]}"
+        return f"{self.in_features}, {sizes}, shots={self.shots}"
+
+
+def _check_loaded_picks(layer: NarrowQuanv, _: object) -> None:
+    layer._check_picks()
