@@ -133,18 +133,7 @@ def from_binary(
     if not isinstance(document, dict):
         raise BadCall("the binary body's header is not a JSON object")
     buffer = bytearray(message) if writable and isinstance(message, bytes) else message
-
-    def fill(fields: dict[str, Any]) -> None:
-        nonlocal position
-        for name, value in fields.items():
-            if isinstance(value, dict) and "$array" in value:
-                position += -position % 8
-                fields[name] = _array_at(buffer, position, value["$array"])
-                position += fields[name].nbytes
-            elif isinstance(value, dict):
-                fill(value)
-
-    fill(document)
+    position = _fill_arrays(document, buffer, position)
     if position != len(buffer):
         raise BadCall(f"the binary body has {len(buffer)} bytes, and its header describes {position}")
     return document
@@ -200,6 +189,19 @@ def _pieces(document: object, fields: Callable[[object], dict[str, Any]] = _fiel
         pieces += [bytes(padding), array]
         position += padding + array.nbytes
     return pieces
+
+
+def _fill_arrays(fields: dict[str, Any], buffer: bytes | bytearray, position: int) -> int:
+    """Replace each array's description by the array, and return the position after the last one."""
+    # As a nested function this would refer to itself, and keep the buffer until the next garbage collection.
+    for name, value in fields.items():
+        if isinstance(value, dict) and "$array" in value:
+            position += -position % 8
+            fields[name] = _array_at(buffer, position, value["$array"])
+            position += fields[name].nbytes
+        elif isinstance(value, dict):
+            position = _fill_arrays(value, buffer, position)
+    return position
 
 
 def _array_at(buffer: bytes | bytearray, position: int, description: object) -> np.ndarray:
