@@ -1,12 +1,11 @@
 """A run's data: reading them, and reading later files as they were read."""
 
 import dataclasses
+import os
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-import numpy as np
-
-from quanvo.data import Cases, DataError, Dataset, ReadOptions, class_indices, load
+from quanvo.data import Cases, DataError, Dataset, ReadOptions, Source, load
 from quanvo.training.fitting.model import TrainedModel
 from quanvo.training.records.folder import DataRecord, RunRecord
 from quanvo.training.records.splits import (
@@ -14,7 +13,6 @@ from quanvo.training.records.splits import (
     pooled,
 )
 
-Source = str | Path | Dataset
 _FILE_FORMAT = ("header", "decimal", "encoding", "sheet", "channels_last")
 
 
@@ -25,45 +23,32 @@ class LoadedData:
     record: DataRecord
 
     @classmethod
-    def of(cls, source: Source, read: ReadOptions | None = None, test: str | Path | None = None) -> Self:
-        dataset = (
-            _with_test(source, read, test) if isinstance(source, Dataset) else load(source, read, test=test)
-        )
+    def of(cls, source: Source, read: ReadOptions | None = None, test: Source | None = None) -> Self:
+        dataset = load(source, read, test=test)
         if dataset.train.y is None:
             raise DataError("training and evaluating need labels; only `predict` does without")
         pool = pooled(dataset)
         record = DataRecord(
             name=dataset.name,
             fingerprint=fingerprint(pool),
-            source=None if isinstance(source, Dataset) else _findable(source),
-            test=_findable(test) if test else None,
+            source=_findable(source) if test is None or _findable(test) else None,
+            test=_findable(test),
             read={name: value for name, value in vars(read or ReadOptions()).items() if value is not None},
             notes=dataset.notes,
             choices=dataset.choices,
         )
         return cls(dataset, pool, record)
 
-
-def _with_test(data: Dataset, read: ReadOptions | None, test: str | Path | None) -> Dataset:
-    if not test:
-        return data
-    if data.test:
-        raise DataError("The data already have a test part. Give the test cases once.")
-    names: dict[str, Any] = {
-        "channels": data.train.channels,
-        "steps": data.train.steps,
-        "earlier": data.choices,
-    }
-    other = load(test, dataclasses.replace(read or ReadOptions(), task=data.task, kind=data.kind, **names))
-    cases = other.test or other.train
-    if cases.x.shape[1:-1] != data.train.x.shape[1:-1]:
-        raise DataError(f"{test} has cases of shape {cases.x.shape[1:]}, not {data.train.x.shape[1:]}.")
-    y = np.array(data.classes)[class_indices(cases.y, data.classes)] if data.classes else cases.y
-    return dataclasses.replace(data, test=dataclasses.replace(cases, y=y), notes=data.notes + other.notes)
+    @classmethod
+    def of_run(cls, run: RunRecord) -> Self:
+        """Read a run's own files again, as it read them."""
+        return cls.of(str(run.data.source), ReadOptions(**run.data.read), run.data.test)
 
 
-def _findable(source: str | Path) -> str:
-    """A path that holds from any working directory, or a data set's name."""
+def _findable(source: Source | None) -> str | None:
+    """Return a path that holds from any working directory, a data set's name, or None for data in memory."""
+    if not isinstance(source, str | os.PathLike):
+        return None
     return str(Path(source).resolve() if Path(source).exists() else source)
 
 
@@ -73,7 +58,7 @@ def reading_like(
     """`read`, with the columns chosen for `run`, and for the run's own files with their format."""
     read = read or ReadOptions()
     if record := RunRecord.read(Path(run)):
-        if not isinstance(source, Dataset) and _findable(source) in (record.data.source, record.data.test):
+        if (place := _findable(source)) and place in (record.data.source, record.data.test):
             unset = {name: record.data.read.get(name) for name in _FILE_FORMAT if getattr(read, name) is None}
             read = dataclasses.replace(read, **unset)
         read = dataclasses.replace(read, earlier=record.data.choices)
