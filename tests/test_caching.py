@@ -34,7 +34,6 @@ def test_arguments_and_results_both_count_and_the_oldest_leave_first(limit_cache
 
 
 @pytest.mark.parametrize("options", [{}, {"name": "aer", "shots": 5}, {"name": "fast:fake_manila"}])
-@pytest.mark.skip("until every cache is moved")
 def test_distinct_circuits_do_not_fill_the_memory(options, limit_cache):
     def run(number):
         gates = [{"name": "ry", "qubits": [0], "params": [f"x[0] + {at}"]} for at in range(40)]

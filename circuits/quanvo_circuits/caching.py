@@ -90,7 +90,3 @@ def bytes_held(*roots: object) -> int:
             pending.append(vars(item))
         total += sys.getsizeof(item)
     return total
-
-
-def remembered(capacity: int, *, size: Callable[[Any], int]) -> Callable[[Function], Function]:
-    return cached

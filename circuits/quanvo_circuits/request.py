@@ -28,6 +28,7 @@ class Request(Value):
     )
     expectations: StrictBool = Field(True, description="false spares a backward pass the unshifted circuits")
     samples: StrictBool = Field(False, description="Also return each shot of a custom circuit")
+    transpiled: StrictBool = Field(False, description="Have a quote list the circuits that would run")
     stream: int = Field(0, ge=0, lt=2**63, description="Gives jobs of one seed independent noise")
     first_patch: int = Field(0, ge=0, lt=2**32, description="Where these patches stand in a split batch")
     run: str | None = Field(
@@ -72,7 +73,10 @@ class Request(Value):
         weights = sum(map(math.prod, self.circuit.weight_shapes.values())) * ("weights" in self.gradients)
         inputs = length * ("inputs" in self.gradients)
         values = patches * 2 * (outputs + self.circuit.wires * isinstance(self.circuit, Quanv1dSpec))
-        values += patches * (self.backend.shots or 0) * self.samples
+        if self.samples and isinstance(self.circuit, CustomSpec):  # counted in numbers of eight bytes
+            values += (
+                patches * (self.backend.shots or 0) * math.ceil(len(self.circuit.structure.measure) / 64)
+            )
         if self.cotangent is None:
             return values + patches * outputs * (weights + inputs)
         return values + weights + patches * inputs

@@ -158,7 +158,6 @@ def every_basis(qubits, count):
         ({"observables": ["Z"]}, r"observables\[0\]: expected one of I, X, Y and Z for each of 2"),
         ({"qubits": 6, "observables": every_basis(6, 300)}, "more than 256 measurement settings"),
         ({"qubits": 6, "gates": PAIR["gates"] * 900, "observables": every_basis(6, 99)}, "limit of 150,000"),
-        ({"qubits": 100}, "100 qubits, and the limit is 62"),
     ],
 )
 def test_a_wrong_circuit_is_refused_with_its_cause(change, message):

@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Annotated, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
+from quanvo_circuits.caching import cached
 from quanvo_circuits.contract import expressions
 from quanvo_circuits.contract.arrays import Array, Shape, finite_array
 from quanvo_circuits.contract.errors import InvalidRequest, NotFinite, shown
@@ -16,7 +16,6 @@ from quanvo_circuits.contract.specs import MAX_ENCODED_WIRES
 from quanvo_circuits.contract.values import Value, suggestion
 
 MAX_QUBITS = 1024  # a circuit transpiled for a device names all of its qubits
-MAX_USED_QUBITS = 62  # an outcome is one signed 64-bit integer
 MAX_GATES = 20_000
 MAX_TERMS = 4096
 MAX_PROBABILITY_QUBITS = 20
@@ -113,7 +112,7 @@ class CustomSpec(Value):
         description='Each "ZI" or {"ZI": 0.5, "XX": 1}, qubit 0 rightmost; null is Z on each of `measure`',
     )
     measure: Annotated[tuple[Qubit, ...], Field(fail_fast=True)] | None = Field(
-        None, min_length=1, max_length=MAX_USED_QUBITS, description="The qubit in each bit of a sample"
+        None, min_length=1, max_length=MAX_QUBITS, description="The qubit in each bit of a sample"
     )
     probabilities: Annotated[tuple[Qubit, ...], Field(fail_fast=True)] | None = Field(
         None,
@@ -208,7 +207,7 @@ class CustomSpec(Value):
             raise InvalidRequest("patches", problem, "Give each patch one value for each input.", length)
 
 
-@lru_cache(maxsize=64)
+@cached
 def _read(
     qubits: int,
     gates: tuple[GateSpec, ...],

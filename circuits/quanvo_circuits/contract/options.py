@@ -7,7 +7,9 @@ from typing import Annotated, Literal, Self, TypeAlias, cast
 from pydantic import BeforeValidator, Field, StrictBool, field_validator, model_validator
 
 from quanvo_circuits.contract.errors import InvalidRequest, shown
-from quanvo_circuits.contract.values import Value
+from quanvo_circuits.contract.noise import AnyNoise, Noise, NoiseModelSpec
+from quanvo_circuits.contract.target import TargetSpec
+from quanvo_circuits.contract.values import Value, is_none
 
 Provider: TypeAlias = Literal["fast", "aer", "ibm"]
 Target: TypeAlias = Literal["weights", "inputs"]  # what a gradient is taken by
@@ -25,24 +27,10 @@ _QPU_OPTIONS = ("dynamical_decoupling", "twirling", "resilience_level", "mode")
 _BACKEND_NAME = re.compile(r"(fast|aer)(:\w{1,64})?|ibm:\w{1,64}", re.ASCII)
 
 
-class Noise(Value):
-    """A one-wire channel that acts with probability `p`, before measurement or after every gate."""
-
-    channel: Literal["depolarizing", "amplitude_damping", "phase_flip", "bit_flip", "readout"]
-    p: float = Field(ge=0, le=1)
-    at: Literal["end", "gates"] = "end"
-
-    @model_validator(mode="after")
-    def _readout_acts_at_the_end(self) -> Self:
-        if self.channel == "readout" and self.at == "gates":
-            raise InvalidRequest("at", "readout error touches no gate", 'Use "end".', self.at)
-        return self
-
-
 def _as_list(noise: object) -> object:
     if noise is None:
         return ()
-    return (noise,) if isinstance(noise, dict | Noise) else noise
+    return (noise,) if isinstance(noise, dict | Noise | NoiseModelSpec) else noise
 
 
 class BackendOptions(Value):
@@ -51,10 +39,11 @@ class BackendOptions(Value):
     name: str = Field("fast", description="fast, aer, fast:DEVICE, aer:DEVICE, ibm:DEVICE or ibm:least_busy")
     shots: int | None = Field(None, ge=1, le=MAX_SHOTS, description="Per circuit; null is exact")
     noise: Annotated[
-        tuple[Noise, ...],
+        tuple[AnyNoise, ...],
         Field(max_length=16),
-        BeforeValidator(_as_list, json_schema_input_type=Noise | list[Noise] | None),
-    ] = Field((), description="Channels that a simulator adds, before measurement or after gates")
+        BeforeValidator(_as_list, json_schema_input_type=AnyNoise | list[AnyNoise] | None),
+    ] = Field((), description="Channels that a simulator adds, or one of Aer's noise models")
+    target: TargetSpec | None = Field(None, exclude_if=is_none, description="A chip of your own to simulate")
     plan: Literal["shared", "literal"] = Field(
         "shared", description="shared: two circuits a patch serve every filter; literal: one for each filter"
     )
@@ -103,8 +92,14 @@ class BackendOptions(Value):
 
     @model_validator(mode="after")
     def _options_suit_the_backend(self) -> Self:
+        if self.target and ":" in self.name:
+            remedy = 'Give a target to "fast" or "aer" alone.'
+            raise InvalidRequest("target", f"{self.name!r} names a device already", remedy)
+        if sum(isinstance(item, NoiseModelSpec) for item in self.noise) + bool(self.device) > 1:
+            problem = "a noise model cannot be combined with a device or with another model"
+            raise InvalidRequest("noise", problem, "Use one of them. Plain channels can be added to either.")
         if self.device is None:
-            remedy = f"Name a device, as in '{self.name}:fake_fez'."
+            remedy = f"Name a device, as in '{self.name}:fake_fez', or give a target."
             self._refuse(_DEVICE_OPTIONS, f"{self.name!r} has no physical qubits", remedy)
         if not self.on_qpu:
             self._refuse(_QPU_OPTIONS, "only a QPU has this option", "Remove it, or use 'ibm:DEVICE'.")
@@ -152,7 +147,8 @@ class BackendOptions(Value):
 
     @property
     def device(self) -> str | None:
-        return self.name.partition(":")[2] or None
+        """The name of the device, which is "target" for a user's own chip."""
+        return "target" if self.target else self.name.partition(":")[2] or None
 
     @property
     def _packs_with_shots(self) -> bool:
@@ -163,14 +159,14 @@ class BackendOptions(Value):
         return bool(self.shots) and self._packs_with_shots
 
     @property
-    def unmitigated_noise(self) -> tuple[Noise, ...]:
+    def unmitigated_noise(self) -> tuple[AnyNoise, ...]:
         """The channels whose effect is still in the corrected means."""
         if self.mitigation == "response":
             return ()
         return tuple(noise for noise in self.noise if noise.channel != self.mitigation)
 
     @property
-    def gate_noise(self) -> tuple[Noise, ...]:
+    def gate_noise(self) -> tuple[AnyNoise, ...]:
         return tuple(noise for noise in self.noise if noise.at == "gates")
 
     @property

@@ -10,6 +10,8 @@ from quanvo_circuits.contract.arrays import Array, ResultArray
 from quanvo_circuits.contract.errors import NotFinite
 from quanvo_circuits.contract.values import Reply
 
+MAX_INTEGER_BITS = 62  # a wider sample is a row of bytes
+
 
 class Usage(Reply):
     """The circuits, shots and QPU seconds that a job takes."""
@@ -32,7 +34,11 @@ class Result(Reply):
     expectations: ResultArray | None = Field(None, description="Shape (patches, outputs)")
     std_errors: ResultArray | None = Field(None, description="Shape (patches, outputs); zero when exact")
     moments: ResultArray | None = Field(None, description="Shape (patches, 2, wires): ⟨X⟩, then ⟨Z⟩")
-    samples: ResultArray | None = Field(None, description="Shape (patches, shots); bit j is qubit measure[j]")
+    samples: ResultArray | None = Field(
+        None,
+        description="Shape (patches, shots); bit j is qubit measure[j]. "
+        "Past 62 bits, a last axis holds its bytes, the lowest first",
+    )
     gradients: dict[str, ResultArray] = Field(default_factory=dict)
     provenance: dict[str, Any] | None = Field(None, description="Where a device's job ran")
 

@@ -1,6 +1,7 @@
 """The base of requests and results, and the one place where pydantic's errors become Quanvo's."""
 
 import difflib
+import hashlib
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -49,6 +50,33 @@ class Reply(Value):
             ) from error
 
 
+class LargeValue(Value):
+    """A value of many numbers that serves as a cache key. It is hashed and compared by a digest."""
+
+    _digest: bytes | None = None
+
+    @property
+    def digest(self) -> bytes:
+        if self._digest is None:
+            self._digest = hashlib.blake2b(self.model_dump_json().encode(), digest_size=16).digest()
+        return self._digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, LargeValue) and self.digest == other.digest
+
+    def __repr__(self) -> str:
+        sizes = (f"{len(value)} {name}" for name, value in self if isinstance(value, tuple))
+        return f"<{type(self).__name__} of {', '.join(sizes)}>"
+
+
+def is_none(value: object) -> bool:
+    """Serve as a field's `exclude_if`, so that what is stored without the field looks as it always did."""
+    return value is None
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """Name the choice that a misspelt word is closest to, or give "" if none is close."""
     close = difflib.get_close_matches(word[:100], list(choices), n=1)
@@ -68,6 +96,7 @@ def _explain(error: ValidationError, within: str) -> InvalidRequest:
     path = [within, *first["loc"]] if within else list(first["loc"])
     if path[:1] == ["circuit"] and not within:
         del path[1:2]  # pydantic names the union's member here
+    path = [step for step in path if step not in ("<channel>", "<model>")]  # and among noise
     cause = first.get("ctx", {}).get("error")
     if isinstance(cause, InvalidRequest):
         return type(cause)(_dotted([*path, cause.field]), cause.problem, cause.remedy, cause.value)

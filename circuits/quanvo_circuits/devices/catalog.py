@@ -14,6 +14,8 @@ from quanvo_circuits.devices.device import Device
 
 def device_for(options: BackendOptions, live: Device | None = None) -> Device | None:
     """Find the device that the options name, if any. `live` is its calibration, if a service fetched it."""
+    if options.target:
+        return Device.from_target(options.target)
     return (live or device_named(options.device)) if options.device else None
 
 

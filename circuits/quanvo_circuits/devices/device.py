@@ -10,6 +10,8 @@ import orjson
 
 from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.errors import QuanvoError
+from quanvo_circuits.contract.options import MAX_SHOTS
+from quanvo_circuits.contract.target import TargetSpec
 from quanvo_circuits.gates.readout import Readout
 
 SNAPSHOT_FORMAT = 1
@@ -22,7 +24,7 @@ _USUAL_REP_DELAY_MICROSECONDS = 250
 
 
 class Qubit(NamedTuple):
-    """Times are in seconds, and None where the calibration has none."""
+    """A qubit's calibration. Times are in seconds, and None where the calibration has none."""
 
     works: bool
     t1: float | None
@@ -54,10 +56,10 @@ class NativeGate(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Device:
-    """Equal calibrations compare equal, so they share every cache."""
+    """A chip's qubits and working gates. Equal calibrations compare equal, so they share every cache."""
 
     name: str
-    calibrated_at: str  # ISO 8601, in UTC
+    calibrated_at: str  # ISO 8601, in UTC; empty for a user's target
     rep_delay: float  # seconds between executions
     max_shots: int
     qubits: tuple[Qubit, ...]
@@ -75,7 +77,7 @@ class Device:
     def from_ibm(
         cls, configuration: Mapping[str, Any], properties: Mapping[str, Any], name: str | None = None
     ) -> Self:
-        """From IBM's JSON, or the `to_dict()` of a backend's configuration and properties."""
+        """Read IBM's JSON, or the `to_dict()` of a backend's configuration and properties."""
         qubits = tuple(_qubit(_values(entries)) for entries in properties["qubits"])
         names, gates = _NATIVE_GATES.intersection(configuration["basis_gates"]), []
         for gate in properties["gates"]:
@@ -96,8 +98,27 @@ class Device:
             tuple((x, y) for x, y in configuration.get("coords") or ()),
         )
 
+    @staticmethod
+    @cached
+    def from_target(target: TargetSpec) -> "Device":
+        """Make the device of a user's own chip."""
+        qubits = tuple(
+            Qubit(qubit.zero_to_one + qubit.one_to_zero < 1, **dict(qubit)) for qubit in target.qubits
+        )
+        gates = [NativeGate(**dict(gate)) for gate in target.gates]
+        return Device(
+            target.name,
+            "",
+            _USUAL_REP_DELAY_MICROSECONDS / 1e6,
+            MAX_SHOTS,
+            qubits,
+            tuple(sorted(g for g in gates if g.error < 1 and all(qubits[qubit].works for qubit in g.qubits))),
+            tuple(sorted({(min(gate.qubits), max(gate.qubits)) for gate in gates if len(gate.qubits) == 2})),
+            (),
+        )
+
     def snapshot(self) -> bytes:
-        """JSON from which `from_snapshot` makes an equal device."""
+        """Write the JSON from which `from_snapshot` makes an equal device."""
         return orjson.dumps({"format": SNAPSHOT_FORMAT, "device": astuple(self)}, default=tuple)
 
     @staticmethod

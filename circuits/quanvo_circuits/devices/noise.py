@@ -1,4 +1,4 @@
-"""The noise that follows a gate: the device's own, then the user's."""
+"""The noise that follows a gate: a device's or a noise model's, then the plain channels."""
 
 import math
 from functools import reduce
@@ -8,28 +8,46 @@ from qiskit.quantum_info import Choi, Kraus, SuperOp
 from qiskit_aer.noise import QuantumError, amplitude_damping_error, depolarizing_error, pauli_error
 
 from quanvo_circuits.caching import cached
-from quanvo_circuits.contract.options import Noise
+from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.noise import GateError, Noise
 from quanvo_circuits.devices.device import Device, NativeGate, Qubit
 
 
 def native_error(device: Device, gate: NativeGate, added: tuple[Noise, ...]) -> QuantumError | None:
     """Build the channel after one of a device's gates, or give None if there is none."""
+    if not gate.error and not gate.seconds:
+        return added_error(len(gate.qubits), added, None)
     return _native_error(tuple(device.qubits[qubit] for qubit in gate.qubits), gate, added)
 
 
 @cached
-def _native_error(
-    qubits: tuple[Qubit, ...], gate: NativeGate, added: tuple[Noise, ...]
-) -> QuantumError | None:
-    if not gate.error and not gate.seconds:
-        return added_error(len(gate.qubits), added)
-    own = _calibrated(qubits, gate)
-    return _as_error(own.compose(_added(len(gate.qubits), added)) if added else own)
+def _native_error(qubits: tuple[Qubit, ...], gate: NativeGate, added: tuple[Noise, ...]) -> QuantumError:
+    return _as_error(_calibrated(qubits, gate), added)
 
 
 @cached
-def added_error(width: int, added: tuple[Noise, ...]) -> QuantumError | None:
-    return _as_error(_added(width, added)) if added else None
+def added_error(width: int, added: tuple[Noise, ...], modelled: GateError | None) -> QuantumError | None:
+    """Build the channel after a gate on `width` qubits without a device, or give None if there is none."""
+    if modelled is None:
+        return _as_error(SuperOp(np.eye(4**width)), added) if added else None
+    # Operators that were written with few digits keep probability only roughly, which Aer refuses.
+    operators = modelled.operators
+    sizes, axes = np.linalg.eigh(np.einsum("kji,kjl->il", operators.conj(), operators))
+    return _as_error(SuperOp(Kraus(list(operators @ (axes / np.sqrt(sizes)) @ axes.conj().T))), added)
+
+
+def kraus_operators(channel: SuperOp) -> Array:
+    """Find a channel's fewest Kraus operators. Qiskit's conversion drops terms under 1e-8, which add up."""
+    weights, vectors = np.linalg.eigh(Choi(channel).data)
+    operators = (vectors * np.sqrt(weights.clip(0))).T[weights > 1e-15].reshape(-1, *channel.dim)
+    return operators.swapaxes(1, 2)
+
+
+def _as_error(own: SuperOp, added: tuple[Noise, ...]) -> QuantumError:
+    if added:
+        on_one_wire = reduce(SuperOp.compose, map(_channel, added))
+        own = own.compose(reduce(SuperOp.tensor, [on_one_wire] * own.num_qubits))
+    return QuantumError(Kraus(list(kraus_operators(own))))
 
 
 def _calibrated(qubits: tuple[Qubit, ...], gate: NativeGate) -> SuperOp:
@@ -37,7 +55,7 @@ def _calibrated(qubits: tuple[Qubit, ...], gate: NativeGate) -> SuperOp:
 
     Aer's own functions build it from up to 144 circuits, which takes half a minute for a packed chip.
     """
-    relaxation = reduce(SuperOp.expand, (_relaxation(qubit, gate.seconds) for qubit in qubits))
+    relaxation = reduce(SuperOp.expand, (_relaxation(qubit.t1, qubit.t2, gate.seconds) for qubit in qubits))
     size = 2 ** len(qubits)
     fidelity = (relaxation.data.trace().real / size + 1) / (size + 1)
     missing = max(0.0, min(gate.error, size / (size + 1)) - (1 - fidelity))
@@ -46,30 +64,21 @@ def _calibrated(qubits: tuple[Qubit, ...], gate: NativeGate) -> SuperOp:
     return SuperOp((1 - p) * np.eye(size**2) + p * np.outer(identity, identity) / size).compose(relaxation)
 
 
-def _relaxation(qubit: Qubit, seconds: float) -> SuperOp:
-    t1 = qubit.t1 or math.inf
-    excited, coherent = math.exp(-seconds / t1), math.exp(-seconds / min(qubit.t2 or math.inf, 2 * t1))
+def _relaxation(t1: float | None, t2: float | None, seconds: float) -> SuperOp:
+    t1 = t1 or math.inf
+    excited, coherent = math.exp(-seconds / t1), math.exp(-seconds / min(t2 or math.inf, 2 * t1))
     matrix = np.diag([1, coherent, coherent, excited])
     matrix[0, 3] = 1 - excited
     return SuperOp(matrix)
 
 
 @cached
-def _added(width: int, added: tuple[Noise, ...]) -> SuperOp:
-    on_one_wire = reduce(SuperOp.compose, (_channel(noise).to_quantumchannel() for noise in added))
-    return reduce(SuperOp.tensor, [on_one_wire] * width)
-
-
-def _channel(noise: Noise) -> QuantumError:
+def _channel(noise: Noise) -> SuperOp:
+    p = noise.chance
+    if noise.channel == "thermal_relaxation":
+        return _relaxation(noise.t1, noise.t2, noise.duration or 0)
     if noise.channel == "depolarizing":
-        return depolarizing_error(noise.p, 1)
+        return depolarizing_error(p, 1).to_quantumchannel()
     if noise.channel == "amplitude_damping":
-        return amplitude_damping_error(noise.p)
-    return pauli_error([("X" if noise.channel == "bit_flip" else "Z", noise.p), ("I", 1 - noise.p)])
-
-
-def _as_error(channel: SuperOp) -> QuantumError:
-    """As one Kraus map. Qiskit's own conversion drops terms under 1e-8, and those add up over a circuit."""
-    weights, vectors = np.linalg.eigh(Choi(channel).data)
-    operators = (vectors * np.sqrt(weights.clip(0))).T[weights > 1e-15].reshape(-1, *channel.dim)
-    return QuantumError(Kraus(list(operators.swapaxes(1, 2))))
+        return amplitude_damping_error(p).to_quantumchannel()
+    return pauli_error([("X" if noise.channel == "bit_flip" else "Z", p), ("I", 1 - p)]).to_quantumchannel()

@@ -25,7 +25,7 @@ _STAND_INS = {2: "cz", 3: "ccx", 4: "c3sx"}
 
 
 def regions_for(device: Device, circuit: Circuit, options: BackendOptions) -> tuple[Region, ...]:
-    """The regions that these options use, best first.
+    """Choose the regions that these options use, best first.
 
     They depend only on the entangling gates, so a circuit has the same ones in every measurement basis.
     """
@@ -91,9 +91,10 @@ class _Chip:
         self.readout = np.array([qubit.readout_error for qubit in device.qubits])
         self.decay = np.array([qubit.decay_rate for qubit in device.qubits])
         self.pulse = np.full(size, np.inf)
-        for gate in device.gates:
-            if gate.name in _PULSE_GATES:
-                self.pulse[gate.qubits] = gate.error
+        single = [gate for gate in device.gates if len(gate.qubits) == 1]
+        pulses = [gate for gate in single if gate.name in _PULSE_GATES]
+        for gate in pulses or sorted(single, key=lambda gate: gate.error):  # or else each qubit's worst gate
+            self.pulse[gate.qubits] = gate.error
         self.works &= np.isfinite(self.pulse)
         self.error, self.seconds = np.zeros((2, size, size))
         for (a, b), gate in device.couplers.items():
@@ -110,7 +111,7 @@ class _Chip:
         return graph
 
 
-class _Part:
+class _Component:
     """Qubits that a circuit's gates connect, and the places on the chip that are wired like them."""
 
     def __init__(self, chip: _Chip, wires: list[int], pairs: Counter[tuple[int, ...]], depth: int) -> None:
@@ -147,7 +148,7 @@ class _Part:
         self._places, self._loads = places[order], loads[order]
 
     def take(self, free: Array) -> Array | None:
-        """The best place at first; from then on a good one that stands in the way of few others."""
+        """Choose the best place at first, and from then on a good one that blocks few others."""
         left = free[self._places].all(axis=1) & (self._loads <= self._limit)
         if not left.any() and not self._complete:
             self._search(free)
@@ -163,7 +164,7 @@ class _Part:
 
 
 def _worst_load(best: float) -> float:
-    """Well calibrated: about twice the best region's error at most, and 0.6 of its fidelity at least."""
+    """Limit a region to about twice the best one's error, and to 0.6 of its fidelity."""
     return best + min(best + 0.05, 0.5)
 
 
@@ -178,16 +179,18 @@ def _pack(chip: _Chip, circuit: QuantumCircuit, wires: list[int], spacing: int) 
     graph.add_edges_from_no_data([(a, b) for a, b in pairs])
     groups = [sorted(group) for group in rustworkx.connected_components(graph) if group <= {*wires}]
     depth = circuit.depth(lambda step: len(step.qubits) == 2)
-    parts = [_Part(chip, group, pairs, depth) for group in sorted(groups, key=lambda g: (-len(g), g))]
+    components = [
+        _Component(chip, group, pairs, depth) for group in sorted(groups, key=lambda g: (-len(g), g))
+    ]
 
     free = chip.works.copy()
     regions: list[Region] = []
     while True:
         region = np.zeros(circuit.num_qubits, dtype=np.intp)
-        for part in parts:
-            if (place := part.take(free)) is None:
+        for component in components:
+            if (place := component.take(free)) is None:
                 return tuple(regions)
-            region[part.wires], free[place] = place, False
+            region[component.wires], free[place] = place, False
         regions.append(tuple(region[wires].tolist()))
         near = region[wires]
         for _ in range(spacing):

@@ -42,7 +42,7 @@ class _Native(NamedTuple):
 
 @cached
 def route(device: Device, circuit: Circuit, region: Region) -> Routed:
-    """Wire i starts on `region[i]` if that needs no swap; otherwise the transpiler chooses."""
+    """Transpile a circuit for a region. Wire i starts on `region[i]`, if that needs no swap."""
     place = {qubit: index for index, qubit in enumerate(region)}
     inside = (gate for gate in device.gates if all(qubit in place for qubit in gate.qubits))
     available = tuple(sorted((gate.name, tuple(place[qubit] for qubit in gate.qubits)) for gate in inside))
@@ -50,7 +50,9 @@ def route(device: Device, circuit: Circuit, region: Region) -> Routed:
         native = _transpile(replace(circuit, observables=()), len(region), available)
     except TranspilerError as error:
         problem = f"the working gates on qubits {shown(list(region))} of {device.name} cannot run the circuit"
-        raise InvalidRequest("backend.qubits", problem, "Name qubits that are coupled.") from error
+        raise InvalidRequest(
+            "backend.qubits", problem, "Name qubits that are coupled, with gates that suffice."
+        ) from error
     physical = tuple(region[index] for index in native.kept)
     gates = {
         (name, qubits): device.gate[name, tuple(physical[qubit] for qubit in qubits)]
@@ -76,7 +78,7 @@ def route(device: Device, circuit: Circuit, region: Region) -> Routed:
 
 @cached
 def _transpile(source: Circuit, width: int, available: tuple[Step, ...]) -> _Native:
-    """Error rates play no part, so regions that are wired alike share one result."""
+    """Transpile for some gates. Error rates play no part, so regions that are wired alike share it."""
     coupled = {frozenset(qubits) for _, qubits in available}
     fits = all(frozenset(pair) in coupled for gate in source.gates for pair in combinations(gate.wires, 2))
     mixed = len({name for name, qubits in available if len(qubits) == 2}) > 1

@@ -1,20 +1,28 @@
 """A circuit as it really runs: transpiled for the device, with its noise. Cached."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 from qiskit import QuantumCircuit
+from qiskit.circuit.equivalence_library import SessionEquivalenceLibrary
+from qiskit.transpiler import TranspilerError
+from qiskit.transpiler.passes import BasisTranslator
 from qiskit_aer.noise import QuantumError
 
+from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.arrays import Array
-from quanvo_circuits.contract.options import BackendOptions, Noise
+from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.noise import AnyNoise, Noise, model_among
+from quanvo_circuits.contract.options import BackendOptions
+from quanvo_circuits.contract.target import NATIVE_GATES
 from quanvo_circuits.devices import Device
 from quanvo_circuits.devices.noise import added_error, native_error
 from quanvo_circuits.devices.regions import regions_for
 from quanvo_circuits.devices.routing import Region, route
 from quanvo_circuits.gates.circuit import Circuit, Observable
-from quanvo_circuits.gates.readout import Readout, as_read, end_noise
+from quanvo_circuits.gates.decomposing import operations
+from quanvo_circuits.gates.readout import Readout, as_read, end_noise, model_readouts
 
 GateErrors = dict[tuple[str, tuple[int, ...]], QuantumError]
 
@@ -28,6 +36,7 @@ class Compiled:
     measured: tuple[int, ...]  # the qubit that holds each wire at the end
     errors: GateErrors  # the channel that follows each (gate name, qubits)
     readouts: tuple[Readout, ...]  # of each wire
+    applied: frozenset[AnyNoise]  # the user's noise that found a gate to follow
 
     @cached_property
     def slots(self) -> Array:
@@ -64,14 +73,51 @@ def compile_circuit(
     return _compile(circuit, device, region or regions_for(device, circuit, options)[0], options.noise)
 
 
-@lru_cache(maxsize=2048)
-def _compile(source: Circuit, device: Device | None, region: Region, noise: tuple[Noise, ...]) -> Compiled:
-    added, end = tuple(item for item in noise if item.at == "gates"), end_noise(noise)
+@cached
+def in_model_basis(source: Circuit, noise: tuple[AnyNoise, ...]) -> QuantumCircuit:
+    """Build a circuit in the gates of the noise model, if there is one. No gate is optimised away."""
+    circuit = source.to_qiskit()
+    if (model := model_among(noise)) is None:
+        return circuit
+    # Other gates with angles stay only where the user wrote them, since they cannot take a parameter.
+    usable = {*NATIVE_GATES, *(gate.name for gate in source.gates)}
+    basis = sorted(usable & {*model.basis_gates, *model.named_gates})
+    try:
+        circuit = BasisTranslator(SessionEquivalenceLibrary, basis or ["id"])(circuit)
+    except TranspilerError as error:
+        problem = f"the circuit cannot be written exactly in the model's gates {', '.join(model.basis_gates)}"
+        raise InvalidRequest("backend.noise", problem, "Add basis gates, such as rz, sx and cx.") from error
+    circuit.global_phase = 0
+    return circuit
+
+
+@cached
+def _compile(source: Circuit, device: Device | None, region: Region, noise: tuple[AnyNoise, ...]) -> Compiled:
+    model, end = model_among(noise), end_noise(noise)
+    applied: set[AnyNoise] = set()
+
+    def added(name: str, qubits: tuple[int, ...]) -> tuple[Noise, ...]:
+        following = [item for item in noise if item.follows(name, qubits)]
+        applied.update(following)
+        return tuple(item for item in following if isinstance(item, Noise))
+
+    def error_after(name: str, wires: tuple[int, ...]) -> QuantumError | None:
+        qubits = source.qubits_of(wires)
+        return added_error(len(wires), added(name, qubits), model.error(name, qubits) if model else None)
+
     if device is None:
-        circuit, measured, readouts = source.to_qiskit(), tuple(range(source.wires)), (end,) * source.wires
-        errors = {(gate.name, gate.wires): added_error(len(gate.wires), added) for gate in source.gates}
+        circuit, measured = in_model_basis(source, noise), tuple(range(source.wires))
+        readouts = model_readouts(noise, source.qubits_of(measured))
+        steps = dict.fromkeys((gate.name, wires) for gate, wires in operations(circuit, measured))
+        errors = {step: error_after(*step) for step in steps}
+        if before := {wire: error for wire in measured if (error := error_after("measure", (wire,)))}:
+            circuit = circuit.copy()
+            for wire, error in before.items():  # an identity gate carries the error, under a name of its own
+                circuit.unitary(np.eye(2), wire)
+                errors["unitary", (wire,)] = error
     else:
         routed = route(device, source, region)
-        circuit, measured, readouts = routed.circuit, routed.measured, tuple(map(end.then, routed.readouts))
-        errors = {step: native_error(device, gate, added) for step, gate in routed.gates.items()}
-    return Compiled(source, circuit, measured, {step: e for step, e in errors.items() if e}, readouts)
+        circuit, measured, readouts = routed.circuit, routed.measured, routed.readouts
+        errors = {step: native_error(device, gate, added(*step)) for step, gate in routed.gates.items()}
+    noisy = {step: error for step, error in errors.items() if error}
+    return Compiled(source, circuit, measured, noisy, tuple(map(end.then, readouts)), frozenset(applied))

@@ -15,7 +15,7 @@ class Gate(NamedTuple):
     """One of Qiskit's standard gates. Its angles are columns of a binding (`slots`) or `constants`.
 
     A slot belongs to one angle of one gate, and the two-term shift rule holds for it. So only rx, ry,
-    rz, p, u, rxx, ryy, rzz and rzx take slots.
+    rz, p, u, u1, u2, u3, rxx, ryy, rzz and rzx take slots.
     """
 
     name: str
@@ -37,6 +37,7 @@ class Circuit:
     gates: tuple[Gate, ...]
     observables: tuple[Observable, ...]
     distribution: "Distribution | None" = None  # gives the outputs in place of the observables
+    qubits: tuple[int, ...] = ()  # the user's number for each wire, where unused qubits were left out
 
     @property
     def outputs(self) -> int:
@@ -48,13 +49,22 @@ class Circuit:
 
     @cached_property
     def _hash(self) -> int:
-        return hash((self.wires, self.slots, self.gates, self.observables, self.distribution))
+        return hash((self.wires, self.slots, self.gates, self.observables, self.distribution, self.qubits))
 
     def __hash__(self) -> int:
         return self._hash
 
+    @property
+    def nbytes(self) -> int:
+        """Roughly the memory that it takes, which the cache counts."""
+        return 1000 + 300 * len(self.gates) + 150 * sum(map(len, self.observables))
+
+    def qubits_of(self, wires: Iterable[int]) -> tuple[int, ...]:
+        """Give the numbers by which the user and a noise model know these wires."""
+        return tuple(self.qubits[wire] if self.qubits else wire for wire in wires)
+
     def to_qiskit(self) -> "QuantumCircuit":
-        """The gates without the measurement. Slot i is the parameter `angle[i]`."""
+        """Build the gates without the measurement. Slot i is the parameter `angle[i]`."""
         from qiskit.circuit import ParameterVector, QuantumCircuit
         from qiskit.circuit.library import get_standard_gate_name_mapping
 

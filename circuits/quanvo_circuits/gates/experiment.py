@@ -9,6 +9,8 @@ from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.gates.circuit import Circuit, Observable
 
+_VALUES_AT_ONCE = 2**23
+
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
@@ -81,7 +83,7 @@ def _one_bit_steps(circuits: tuple[Circuit, ...]) -> Array:
 
 
 def eigenvalues(observables: tuple[Observable, ...], outcomes: Array) -> Array:
-    """Each observable's value at each outcome, on a new last axis."""
+    """Compute each observable's value at each outcome, on a new last axis."""
     values = np.zeros((*outcomes.shape, len(observables)))
     for column, observable in enumerate(observables):
         for mask, coefficient in observable:
@@ -91,7 +93,7 @@ def eigenvalues(observables: tuple[Observable, ...], outcomes: Array) -> Array:
 
 
 def estimate_from_samples(experiment: Experiment, samples: Array) -> Estimate:
-    """Means and their variances from outcomes of shape (bindings, shots)."""
+    """Estimate means and their variances from outcomes of shape (bindings, shots)."""
     from scipy.sparse import csr_array
 
     bindings, shots = samples.shape
@@ -101,6 +103,10 @@ def estimate_from_samples(experiment: Experiment, samples: Array) -> Estimate:
         outcomes, columns = np.arange(2**experiment.circuit.wires), samples
     else:
         outcomes, columns = np.unique(samples, return_inverse=True)
+    if bindings > 1 and len(outcomes) * experiment.circuit.outputs > _VALUES_AT_ONCE:
+        return Estimate.joined(
+            [estimate_from_samples(experiment, half) for half in np.array_split(samples, 2)]
+        )
     frequencies = csr_array(
         (np.full(samples.size, 1 / shots), columns.ravel(), np.arange(bindings + 1) * shots),
         shape=(bindings, len(outcomes)),

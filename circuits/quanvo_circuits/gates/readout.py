@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from quanvo_circuits.contract.options import BackendOptions, Noise
+from quanvo_circuits.contract.noise import AnyNoise, Noise, model_among
+from quanvo_circuits.contract.options import BackendOptions
 from quanvo_circuits.gates.circuit import Observable
 
 
@@ -33,20 +34,29 @@ class Readout(NamedTuple):
 PERFECT = Readout()
 
 
-def end_noise(noise: Iterable[Noise]) -> Readout:
+def end_noise(noise: Iterable[AnyNoise]) -> Readout:
     """The joint effect of the channels at the end: in the order given, and readout error last."""
     readout = PERFECT
     for item in sorted(noise, key=lambda item: item.channel == "readout"):
-        if item.at == "end":
+        if isinstance(item, Noise) and item.at == "end":
+            p = item.chance
             flips = {
-                "depolarizing": (item.p / 2, item.p / 2),
-                "amplitude_damping": (0.0, item.p),
+                "depolarizing": (p / 2, p / 2),
+                "amplitude_damping": (0.0, p),
+                "thermal_relaxation": (0.0, p),
                 "phase_flip": (0.0, 0.0),
-                "bit_flip": (item.p, item.p),
-                "readout": (item.p, item.p),
+                "bit_flip": (p, p),
+                "readout": (p, p),
             }
             readout = readout.then(Readout.from_flips(*flips[item.channel]))
     return readout
+
+
+def model_readouts(noise: Iterable[AnyNoise], qubits: Iterable[int]) -> tuple[Readout, ...]:
+    """Look up each qubit's readout error in the noise model, if there is one among the noise."""
+    model = model_among(noise)
+    errors = (model.readout(qubit) if model else None for qubit in qubits)
+    return tuple(Readout.from_flips(e.zero_to_one, e.one_to_zero) if e else PERFECT for e in errors)
 
 
 def remaining_offset(options: BackendOptions) -> float:

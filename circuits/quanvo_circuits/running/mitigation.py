@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Self
 
 import numpy as np
 
+from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.options import BackendOptions
@@ -21,7 +21,7 @@ _USUAL_PROBES = 16
 _LEAST_PROBE_SHOTS = 16_000
 
 
-@lru_cache(maxsize=2048)
+@cached
 def without_readout_error(circuit: Circuit, readouts: tuple[Readout, ...]) -> Circuit:
     """The circuit with observables whose noisy means are the true means of its own."""
     inverses = tuple(Readout(1 / scale, -offset / scale) for scale, offset in readouts)

@@ -15,7 +15,7 @@ from quanvo_circuits.contract.options import BackendOptions
 from quanvo_circuits.devices import Device, device_for
 from quanvo_circuits.gates.circuit import Circuit
 from quanvo_circuits.gates.experiment import Estimate, Experiment
-from quanvo_circuits.gates.readout import end_noise
+from quanvo_circuits.gates.readout import end_noise, model_readouts
 from quanvo_circuits.gates.seeds import derive_seed
 from quanvo_circuits.programs.base import ClosedForm
 from quanvo_circuits.request import Request
@@ -72,7 +72,9 @@ class Placement:
             remedy = "Remove mitigation and resilience_level, or ask for expectations only."
             raise InvalidRequest("samples", "single shots cannot be corrected", remedy)
         inverted = end_noise(noise for noise in options.noise if noise not in options.unmitigated_noise)
-        if abs(inverted.scale) < mitigation.MIN_SLOPE:
+        circuit = self.plan.program.footprint
+        modelled = model_readouts(options.noise, circuit.qubits_of(range(circuit.wires)))
+        if min(abs(inverted.then(own).scale) for own in modelled) < mitigation.MIN_SLOPE:
             problem = "this noise leaves no signal to restore"
             raise InvalidRequest("backend.mitigation", problem, "Lower p, or remove it.", options.mitigation)
         for circuit in self.probed:  # refused now, and not after a QPU has been paid
@@ -140,11 +142,12 @@ class Placement:
         if self.options.mitigation != "readout":
             return circuit
         added = end_noise(noise for noise in self.options.noise if noise.channel == "readout")
-        readouts = (added,) * circuit.wires
+        readouts = model_readouts(self.options.noise, circuit.qubits_of(range(circuit.wires)))
         if self.device and (region := self.regions[index]):
             from quanvo_circuits.devices.routing import route
 
-            readouts = tuple(map(added.then, route(self.device, circuit, region).readouts))
+            readouts = route(self.device, circuit, region).readouts
+        readouts = tuple(map(added.then, readouts))
         if self.options.twirling:  # it flips half of the measurements, which evens out their errors
             readouts = tuple(readout._replace(offset=0.0) for readout in readouts)
         return mitigation.without_readout_error(circuit, readouts)

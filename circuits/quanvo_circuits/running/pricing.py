@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from quanvo_circuits.caching import cached
-from quanvo_circuits.contract.custom_spec import MAX_USED_QUBITS
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.result import Usage
 from quanvo_circuits.devices import Device
@@ -89,10 +88,6 @@ class Tariff:
         if self._shots > device.max_shots:
             problem = f"{device.name} takes at most {device.max_shots} shots, got {self._shots}"
             raise InvalidRequest("backend.shots", problem, value=self._shots)
-        if (wires := placement.plan.program.circuits[0].wires) > MAX_USED_QUBITS:
-            raise InvalidRequest(
-                "circuit", f"{wires} qubits are more than the {MAX_USED_QUBITS} of one region"
-            )
         if options.twirling or level:  # IBM gives every random twirl the same number of shots
             each = max(64, math.ceil(self._shots / 32))
             self._shots = each * math.ceil(self._shots / each)

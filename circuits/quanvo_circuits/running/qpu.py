@@ -16,6 +16,7 @@ from quanvo_circuits.devices import Device
 from quanvo_circuits.devices.routing import Region, route
 from quanvo_circuits.gates.circuit import Circuit, Observable
 from quanvo_circuits.gates.experiment import Estimate, estimate_from_samples
+from quanvo_circuits.gates.outcomes import from_bits
 from quanvo_circuits.request import Request
 from quanvo_circuits.running.estimator_errors import variances_of
 from quanvo_circuits.running.execution import finish
@@ -153,10 +154,8 @@ class QpuPlan:
             ..., ::-1
         ]  # least significant byte first
         for index, share in self._placement.shares(batch):
-            outcomes = np.zeros((len(share.bindings), packed.shape[1]), dtype=np.int64)
-            for wire in range(wires):
-                byte, bit = divmod(index * wires + wire, 8)
-                outcomes |= (packed[: len(outcomes), :, byte] >> bit & 1).astype(np.int64) << wire
+            own, places = packed[: len(share.bindings)], range(index * wires, (index + 1) * wires)
+            outcomes = from_bits([own[..., place // 8] >> place % 8 & 1 for place in places])
             estimates[index] = estimate_from_samples(share, outcomes)
             if share.keep_samples:  # twirling rounds the shots up
                 estimates[index] = replace(

@@ -104,6 +104,13 @@ class Sizing:
 
     def _check_noise_applies(self) -> None:
         region, circuits = self.placement.regions[0], self.placement.plan.program.circuits
-        if not any(self.simulator.compiled(circuit, region).errors for circuit in circuits):
-            remedy = 'Use "at": "end".'
-            raise InvalidRequest("backend.noise", "it touches no gate, because none runs", remedy)
+        compiled = [self.simulator.compiled(circuit, region) for circuit in circuits]
+        for noise in self.request.backend.gate_noise:
+            if not any(noise in each.applied for each in compiled):
+                running = sorted({name for each in compiled for name in each.circuit.count_ops()})
+                if not running:
+                    raise InvalidRequest(
+                        "backend.noise", "it touches no gate, because none runs", 'Use "at": "end".'
+                    )
+                problem = f"it touches no gate that runs: only {', '.join(running)} can affect the outputs"
+                raise InvalidRequest("backend.noise", problem, "Put it on those gates, and on their qubits.")

@@ -17,7 +17,13 @@ def simulator_for(
     if options.provider == "aer":
         from quanvo_circuits.simulators.aer import Aer
 
-        return Aer(options, device)
-    from quanvo_circuits.simulators.fast.simulator import Fast
+        simulator: Simulator = Aer(options, device)
+    else:
+        from quanvo_circuits.simulators.fast.simulator import Fast
 
-    return Fast(options, device, closed_form)
+        simulator = Fast(options, device, closed_form)
+    if options.shots is None:
+        return simulator
+    from quanvo_circuits.simulators.wide import Wide
+
+    return Wide(options, device, narrow=simulator)

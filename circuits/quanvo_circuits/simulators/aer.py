@@ -1,19 +1,22 @@
 """Aer's primitives: the Estimator for exact values, the Sampler for shots."""
 
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit
+from qiskit.circuit.library import UnitaryGate
 from qiskit.primitives.containers import BindingsArray, ObservablesArray
 from qiskit_aer import AerError, AerSimulator
 from qiskit_aer.library import SaveProbabilities
 from qiskit_aer.noise import NoiseModel, ReadoutError
 from qiskit_aer.primitives import EstimatorV2, SamplerV2
 
+from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import InvalidRequest, SimulationError
+from quanvo_circuits.contract.options import BASIC_GATES
+from quanvo_circuits.contract.target import ROTATIONS
 from quanvo_circuits.devices.routing import Region
 from quanvo_circuits.devices.transpiling import Compiled
 from quanvo_circuits.gates.circuit import Circuit, Gate
@@ -35,22 +38,20 @@ class Aer(Simulator):
     """Simulates a state vector, or a density matrix where gates are noisy."""
 
     def seconds_per_binding(self, circuit: Circuit, region: Region | None = None) -> float:
-        options, qubits, gates = self.options, circuit.wires, len(circuit.gates)
-        limit, kind = (
-            (MAX_QUBITS, "") if options.has_ideal_gates else (MAX_NOISY_QUBITS, " with noise on its gates")
-        )
-        if self.device and qubits <= limit:
-            routed = self.compiled(circuit, region).circuit
-            qubits, gates = routed.num_qubits, len(routed)
+        qubits, gates, noisy = circuit.wires, len(circuit.gates), not self.options.has_ideal_gates
+        if noisy and qubits <= MAX_QUBITS:
+            compiled = self.compiled(circuit, region)
+            qubits, gates, noisy = compiled.circuit.num_qubits, len(compiled.circuit), bool(compiled.errors)
+        limit, kind = (MAX_NOISY_QUBITS, " with noise on its gates") if noisy else (MAX_QUBITS, "")
         if qubits > limit:
             problem = f"{qubits} qubits are more than the {limit} that aer holds{kind}"
             raise InvalidRequest("circuit", problem, "Use a smaller circuit, or the fast backend.", qubits)
-        per_gate = 2e-6 + (5e-10 * 2**qubits if options.has_ideal_gates else 5e-9 * 4**qubits)
-        return 1e-4 + gates * per_gate + 1e-6 * (options.shots or 0)
+        per_gate = 2e-6 + (5e-9 * 4**qubits if noisy else 5e-10 * 2**qubits)
+        return 1e-4 + gates * per_gate + 1e-6 * (self.options.shots or 0)
 
     def run(self, experiment: Experiment) -> Estimate:
         circuit = _with_rzz(experiment.circuit) if self.options.has_ideal_gates else experiment.circuit
-        compiled = self.compiled(circuit, experiment.region)
+        compiled = _in_aers_gates(self.compiled(circuit, experiment.region))
         bindings, shots = experiment.bindings[:, compiled.slots], self.options.shots
         fixed = not len(compiled.slots)  # Aer runs such a circuit once, however many rows it is given
         size = 1 if fixed else min(_BINDINGS_PER_PUB, max(1, _SHOTS_PER_PUB // (shots or 1)))
@@ -69,9 +70,9 @@ class Aer(Simulator):
         return estimate_from_samples(experiment, np.concatenate(parts))
 
 
-@lru_cache(maxsize=256)
+@cached
 def _with_rzz(circuit: Circuit) -> Circuit:
-    """Each CX, RZ or P, CX as one RZZ. Qiskit's feature maps are mostly these, and Aer's time is per gate."""
+    """Join each CX, RZ or P, CX into one RZZ. Feature maps are mostly these, and Aer's time is per gate."""
     gates: list[Gate] = []
     for gate in circuit.gates:
         closes = gate.name == "cx" and gates[-2:-1] == [gate]
@@ -80,6 +81,18 @@ def _with_rzz(circuit: Circuit) -> Circuit:
         else:
             gates.append(gate)
     return replace(circuit, gates=tuple(gates))
+
+
+@cached
+def _in_aers_gates(compiled: Compiled) -> Compiled:
+    """Give as a matrix each gate that one of Aer's methods lacks. Its noise then finds it by its label."""
+    if not (lacking := compiled.circuit.count_ops().keys() - {*BASIC_GATES, *ROTATIONS, "unitary"}):
+        return compiled
+    circuit = compiled.circuit.copy_empty_like()
+    for step in compiled.circuit:
+        gate = UnitaryGate(step.matrix, label=step.name) if step.name in lacking else step.operation
+        circuit.append(gate, step.qubits, copy=False)
+    return replace(compiled, circuit=circuit)
 
 
 def _exact(compiled: Compiled, bindings: Array) -> Array:
@@ -118,7 +131,7 @@ def _simulator(compiled: Compiled, model: NoiseModel) -> AerSimulator:
     return AerSimulator(method=method, runtime_parameter_bind_enable=True, max_parallel_threads=1, **options)
 
 
-@lru_cache(maxsize=2048)
+@cached
 def _estimator(compiled: Compiled) -> tuple[EstimatorV2, ObservablesArray, Array]:
     """The Estimator, the Z products that it measures, and their coefficients in each observable.
 
@@ -133,7 +146,7 @@ def _estimator(compiled: Compiled) -> tuple[EstimatorV2, ObservablesArray, Array
     return EstimatorV2.from_backend(_simulator(compiled, NoiseModel())), products, coefficients
 
 
-@lru_cache(maxsize=2048)
+@cached
 def _measuring(compiled: Compiled) -> tuple[AerSimulator, QuantumCircuit]:
     model = NoiseModel()
     for qubit, readout in zip(compiled.measured, compiled.readouts, strict=True):

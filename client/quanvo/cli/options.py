@@ -4,9 +4,11 @@ import contextlib
 import dataclasses
 import functools
 import inspect
+import json
 import types
 import typing
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -14,7 +16,7 @@ from pydantic import BaseModel
 
 from quanvo.data import ReadOptions
 from quanvo.training.records.settings import Settings
-from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.errors import InvalidRequest, QuanvoError
 from quanvo_circuits.contract.options import BackendOptions
 
 Group = dict[str, tuple[Any, str]]  # each option's type and help
@@ -54,7 +56,12 @@ READ: Group = {
 BACKEND: Group = {
     "backend": (str, "fast (default), aer, fast:DEVICE, aer:DEVICE or ibm:DEVICE"),
     **_flags(BackendOptions, "name", "seed"),  # a command's --seed also decides the noise
-    "noise": (list[str], "CHANNEL:P or CHANNEL:P:gates, as in depolarizing:0.05; repeatable"),
+    "noise": (
+        list[str],
+        "CHANNEL:P or thermal_relaxation:T1:T2:DURATION, at the end unless :gates or names such as :cx+cz "
+        "follow; or a noise model's .json file. Repeatable",
+    ),
+    "target": (str, "The .json file of a chip of your own to simulate"),
     "url": (str, "The service; without it, aer starts one for this command"),
     "api_key": (str, "The service's key"),
 }
@@ -114,10 +121,35 @@ def backend_arguments(given: dict[str, Any]) -> dict[str, Any]:
     arguments = without_commas(given)
     arguments["name"] = arguments.pop("backend", "fast")
     if "noise" in given:
-        arguments["noise"] = [
-            dict(zip(("channel", "p", "at"), text.split(":", 2), strict=False)) for text in arguments["noise"]
-        ]
+        arguments["noise"] = [item for text in given["noise"] for item in _noise(text)]
+    if "target" in given:
+        arguments["target"] = json_in(given["target"], "a target")
     return arguments
+
+
+def _noise(option: str) -> list[Any]:
+    """Read one `--noise`: a file, or channels with commas between them."""
+    if option.lower().endswith(".json"):
+        found = json_in(option, "noise")
+        return found if isinstance(found, list) else [found]
+    channels = []
+    for text in option.split(","):
+        numbers = ("t1", "t2", "duration") if text.startswith("thermal_relaxation") else ("p",)
+        channel: dict[str, Any] = dict(
+            zip(("channel", *numbers, "at"), text.split(":", len(numbers) + 1), strict=False)
+        )
+        if channel.get("at", "end") not in ("end", "gates"):
+            channel["gates"] = channel.pop("at").split("+")
+        channels.append(channel)
+    return channels
+
+
+def json_in(path: str | Path, what: str) -> Any:
+    """Read a JSON file that holds `what`."""
+    try:
+        return json.loads(Path(path).read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise QuanvoError(f"cannot read {what} from {path}: {error}") from None
 
 
 @contextlib.contextmanager

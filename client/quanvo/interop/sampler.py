@@ -14,6 +14,7 @@ from quanvo.interop import pubs as merging
 from quanvo.interop.pubs import Template
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.gates.outcomes import sample_bits
 
 DEFAULT_SHOTS = 1024
 
@@ -84,21 +85,19 @@ class Sampler(BaseSamplerV2):
     ) -> dict[str, tuple[Array, int]]:
         """Run one job. Each register gets its big-endian bytes (rows, shots, bytes) and count of bits."""
         qubits = tuple(sorted(set(template.measured.values())))
-        samples = np.empty((0, shots), np.int64)
+        bits = [np.empty((0, shots), np.uint8)] * len(qubits)
         if len(rows):
             identity = (("I" * template.circuit.num_qubits, 1.0),)  # no expectation is wanted
             options = self.backend.options.parse(dict(self.backend.options, shots=shots))
             spec = template.spec((identity,), measure=qubits)
-            samples = np.asarray(
-                self.backend.run(spec, rows, stream=stream, backend=options, samples=True).samples
-            )
-        registers = {}
+            result = self.backend.run(spec, rows, stream=stream, backend=options, samples=True)
+            bits = sample_bits(np.asarray(result.samples), len(qubits))
+        registers, of_qubit = {}, dict(zip(qubits, bits, strict=True))
         for register in template.circuit.cregs:
-            packed = np.zeros((*samples.shape, -(-register.size // 8)), np.uint8)
+            packed = np.zeros((len(rows), shots, -(-register.size // 8)), np.uint8)
             for bit, clbit in enumerate(register):
                 if clbit in template.measured:
-                    values = (samples >> qubits.index(template.measured[clbit])).astype(np.uint8) & 1
-                    packed[..., -1 - bit // 8] |= values << bit % 8
+                    packed[..., -1 - bit // 8] |= of_qubit[template.measured[clbit]] << bit % 8
             registers[register.name] = packed, register.size
         return registers
 

@@ -19,6 +19,11 @@ def part_count(name: str) -> int:
     return 1 if name in BASIC_GATES else len(_parts(name))
 
 
+def can_stay(step: Step) -> bool:
+    """Say whether a gate can run whole: its angles are fixed, or the two-term shift rule holds for them."""
+    return step.name in (*BASIC_GATES, "u1", "u2", "u3") or all(isinstance(p, float) for p in step.params)
+
+
 def decompose(step: Step) -> list[Step]:
     """Write a gate in basic gates, up to a global phase."""
     if step.name in BASIC_GATES:

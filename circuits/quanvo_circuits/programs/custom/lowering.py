@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 
 import numpy as np
 
+from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.arrays import Array
-from quanvo_circuits.contract.custom_spec import MAX_USED_QUBITS, Structure, Term
+from quanvo_circuits.contract.custom_spec import Structure, Term
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.expressions import Expression
 from quanvo_circuits.gates.circuit import Circuit, Gate
 from quanvo_circuits.gates.distribution import Distribution
 from quanvo_circuits.gates.readout import PERFECT
 from quanvo_circuits.programs.custom.angles import Angles
-from quanvo_circuits.programs.custom.decomposing import decompose, part_count
+from quanvo_circuits.programs.custom.decomposing import can_stay, decompose, part_count
 from quanvo_circuits.programs.quanv.encoding import Encoding
 
 MAX_SETTINGS = 256
@@ -50,14 +50,20 @@ class _Setting:
         return set(_bits(self.x | self.z))
 
 
-@lru_cache(maxsize=64)
+@cached
 def lower(
-    structure: Structure, encoding: Encoding | None, whole_encoding: bool, sampled: bool, keep_idle: bool
+    structure: Structure,
+    encoding: Encoding | None,
+    whole_encoding: bool,
+    sampled: bool,
+    keep_idle: bool,
+    noisy_gates: frozenset[str],
 ) -> Lowered:
     """Lower a circuit.
 
     With `whole_encoding`, a light cone holds all of the encoding's gates or none. `sampled` adds Z on the
-    measured qubits to the first setting. `keep_idle` leaves wire q as qubit q.
+    measured qubits to the first setting. `keep_idle` leaves wire q as qubit q. `noisy_gates` are not
+    decomposed where that can be avoided, so that their noise finds them.
     """
     settings = _settings(structure.terms, _mask(structure.measure if sampled else structure.probabilities))
     first = encoding.slots if encoding else 0
@@ -68,13 +74,10 @@ def lower(
         )
         raise InvalidRequest("circuit", problem, "Use fewer gates, or observables that share a basis.")
 
-    gates, expressions = _basic_gates(structure, encoding)
+    gates, expressions = _basic_gates(structure, encoding, noisy_gates)
     whole = len(encoding.gates) if encoding and whole_encoding else 0
     cones = [_light_cone(gates, setting.qubits, whole) for setting in settings]
     used = set(range(structure.qubits)) if keep_idle else set().union(*(qubits for _, qubits in cones))
-    if len(used) > MAX_USED_QUBITS:
-        problem = f"the outputs depend on {len(used)} qubits, and the limit is {MAX_USED_QUBITS}"
-        raise InvalidRequest("circuit", problem, value=len(used))
     wire_of = {qubit: wire for wire, qubit in enumerate(sorted(used or {0}))}
     on_wires = {
         at: gates[at]._replace(wires=tuple(wire_of[qubit] for qubit in gates[at].wires))
@@ -89,9 +92,8 @@ def lower(
             mask = _mask(wire_of[qubit] for qubit in _bits(term.x | term.z))
             observables.setdefault(term.output, []).append((mask, term.coefficient))
         own = (*(on_wires[at] for at in kept), *_to_z_basis(setting, wire_of))
-        circuits.append(
-            Circuit(len(wire_of), first + len(expressions), own, tuple(map(tuple, observables.values())))
-        )
+        slots, measured = first + len(expressions), tuple(map(tuple, observables.values()))
+        circuits.append(Circuit(len(wire_of), slots, own, measured, qubits=tuple(wire_of)))
         outputs += observables
     if wires := tuple(wire_of[qubit] for qubit in structure.probabilities):
         distribution = Distribution(wires, (PERFECT,) * len(wires))
@@ -106,12 +108,9 @@ def lower(
 
 
 def _settings(terms: Iterable[Term], sampled: int) -> list[_Setting]:
-    """Terms that commute on every qubit share a setting. The widest are placed first, each where it fits."""
+    """Group the terms that commute on every qubit. The widest are placed first, each where it fits."""
     settings = [_Setting(z=sampled)]
     for term in sorted(terms, key=lambda term: -(term.x | term.z).bit_count()):
-        if (width := (term.x | term.z).bit_count()) > MAX_USED_QUBITS:
-            problem = f"a term acts on {width} qubits, and the limit is {MAX_USED_QUBITS}"
-            raise InvalidRequest(f"circuit.observables[{term.output}]", problem, value=width)
         setting = next((setting for setting in settings if setting.suits(term)), None)
         if setting is None:
             if len(settings) == MAX_SETTINGS:
@@ -124,8 +123,10 @@ def _settings(terms: Iterable[Term], sampled: int) -> list[_Setting]:
     return settings
 
 
-def _basic_gates(structure: Structure, encoding: Encoding | None) -> tuple[list[Gate], list[Expression]]:
-    """The gates on the user's qubits, and the expression in each slot after the encoding's."""
+def _basic_gates(
+    structure: Structure, encoding: Encoding | None, noisy_gates: frozenset[str]
+) -> tuple[list[Gate], list[Expression]]:
+    """List the gates on the user's qubits, and the expression in each slot after the encoding's."""
     gates: list[Gate] = []
     expressions: list[Expression] = []
     if encoding:
@@ -133,7 +134,9 @@ def _basic_gates(structure: Structure, encoding: Encoding | None) -> tuple[list[
         top = encoding.wires - 1
         gates = [gate._replace(wires=tuple(top - wire for wire in gate.wires)) for gate in encoding.gates]
     for step in structure.steps:
-        for name, qubits, params in decompose(step):
+        for name, qubits, params in (
+            [step] if step.name in noisy_gates and can_stay(step) else decompose(step)
+        ):
             constants = tuple(param for param in params if isinstance(param, float))
             if len(constants) == len(params):
                 gates.append(Gate(name, qubits, constants=constants))

@@ -7,12 +7,16 @@ import numpy as np
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.custom_spec import CustomSpec, Structure
 from quanvo_circuits.contract.errors import InvalidRequest, NotFinite
+from quanvo_circuits.contract.noise import model_among
+from quanvo_circuits.contract.options import BASIC_GATES, BackendOptions
 from quanvo_circuits.contract.result import Result
 from quanvo_circuits.contract.specs import wires_for
 from quanvo_circuits.devices import Device
 from quanvo_circuits.gates.circuit import Circuit
+from quanvo_circuits.gates.outcomes import to_bits, to_samples
 from quanvo_circuits.gates.readout import end_noise
 from quanvo_circuits.programs.base import Program
+from quanvo_circuits.programs.custom.decomposing import can_stay
 from quanvo_circuits.programs.custom.lowering import lower
 from quanvo_circuits.programs.custom.states import LEAST_NORM, LEAST_NORM_FOR_GRADIENTS, States
 from quanvo_circuits.programs.quanv.encoding import encoding_for
@@ -38,8 +42,11 @@ class Custom(Program):
         self._least_norm = LEAST_NORM_FOR_GRADIENTS if "inputs" in request.gradients else LEAST_NORM
         # A named region has a physical qubit for each of the user's, idle or not.
         keep_idle = options.qubits is not None
-        self._lowered = lower(spec.structure, self._encoding, is_state, request.samples, keep_idle)
-        uneven = options.device or end_noise(options.noise).offset
+        noisy_gates = _noisy_gates(spec.structure, options)
+        self._lowered = lower(
+            spec.structure, self._encoding, is_state, request.samples, keep_idle, noisy_gates
+        )
+        uneven = options.device or model_among(options.noise) or end_noise(options.noise).offset
         if uneven and (options.shots is None or options.mitigation == "readout"):
             _check_readout_terms(spec.structure)
         self.circuits = self._lowered.circuits
@@ -93,11 +100,8 @@ class Custom(Program):
         return np.bincount(places.ravel(), columns.ravel()).reshape(patches, outputs)
 
     def samples(self, outcomes: Array) -> Array:
-        wires = (self._lowered.wire_of[qubit] for qubit in self._spec.structure.measure)
-        outcomes, samples = outcomes.astype(np.int64, copy=False), np.zeros(outcomes.shape, np.int64)
-        for bit, wire in enumerate(wires):
-            samples |= (outcomes >> wire & 1) << bit
-        return samples
+        bits = to_bits(outcomes, self.footprint.wires)
+        return to_samples([bits[self._lowered.wire_of[qubit]] for qubit in self._spec.structure.measure])
 
     def to_means(self, cotangents: Array) -> Array:
         return cotangents.take(self._lowered.outputs, axis=-1)[:, :, None]
@@ -131,6 +135,20 @@ class Custom(Program):
             remedy = "Keep them inside the domain of its divisions, powers, roots, logarithms and arcs."
             raise NotFinite("patches", problem, remedy)
         return values
+
+
+def _noisy_gates(structure: Structure, options: BackendOptions) -> frozenset[str]:
+    """Find the gates that the noise knows by name. Refuse noise on one that cannot run whole."""
+    if options.has_ideal_gates or options.device:
+        return frozenset()
+    named = frozenset().union(*(noise.named_gates for noise in options.noise)).difference(BASIC_GATES)
+    if named and (
+        lost := [step.name for step in structure.steps if step.name in named and not can_stay(step)]
+    ):
+        problem = f"{lost[0]} runs as several gates when its angle is a parameter, so its noise would be lost"
+        raise InvalidRequest("backend.noise", problem, "Put the noise on cx, rx, ry, rz or u in its place.")
+    model = model_among(options.noise)
+    return named.union(model.basis_gates if model else ())
 
 
 def _check_probabilities(request: Request) -> None:

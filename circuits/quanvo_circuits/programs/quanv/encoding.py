@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
 
+from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.devices import Device
 from quanvo_circuits.gates.circuit import Gate
@@ -98,10 +99,10 @@ def encoding_for(wires: int, device: Device | None = None, region: tuple[int, ..
     return _encoding(wires, _arms(device, region) if device else None)
 
 
-_encoding = cache(Encoding)
+_encoding = cached(Encoding)
 
 
-@lru_cache(maxsize=64)
+@cached
 def _arms(device: Device, region: tuple[int, ...] | None) -> int:
     """The most neighbours that a qubit has."""
     inside = (edge for edge in device.couplers if region is None or {*edge} <= {*region})

@@ -25,11 +25,6 @@ class Engine(NamedTuple):
         """A rough time for one binding on one core."""
         return 1e-8 + 2e-10 * self.work
 
-    @property
-    def bytes(self) -> int:
-        fields = (field if isinstance(field, Terms) else [field] for field in self.instructions)
-        return sum(getattr(array, "nbytes", 0) for arrays in fields for array in arrays)
-
     def values(self, bindings: Array) -> Array:
         """Shape (bindings, outputs)."""
         values = np.zeros((len(bindings), self.outputs))

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from quanvo_circuits.caching import remembered
+from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.specs import HqdSpec
@@ -19,7 +19,6 @@ from quanvo_circuits.simulators.fast.sampling.shots import sample, sampling_seco
 from quanvo_circuits.simulators.fast.statevector.engine import MAX_QUBITS, state_vector
 from quanvo_circuits.simulators.fast.tape.engine import MAX_MULTIPLY_ADDS, TooLarge, pauli_tape
 
-_CACHE_BYTES = 2**30
 _PROBABILITIES_AT_ONCE = 2**21
 
 
@@ -75,12 +74,7 @@ def _engine(compiled: Compiled, sampled: bool) -> Engine:
     raise InvalidRequest("circuit", problem, f"Use {', or '.join(choices)}.", qubits)
 
 
-def _bytes_held(engine: Engine | str) -> int:
-    """With an allowance for the compiled circuit, which the cache keeps alive."""
-    return 2**19 + (engine.bytes if isinstance(engine, Engine) else 0)
-
-
-@remembered(_CACHE_BYTES, size=_bytes_held)
+@cached
 def _smallest_engine(compiled: Compiled, distribution: bool) -> Engine | str:
     """Build the engine that does less work. If neither fits, say why: that answer is worth caching too."""
     fallback, limit = None, MAX_MULTIPLY_ADDS

@@ -1,10 +1,10 @@
 """Shots drawn from the joint distribution. A row's shots depend only on the seed and its number."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.gates.circuit import Circuit
 from quanvo_circuits.gates.experiment import Estimate, Experiment
@@ -56,7 +56,7 @@ def sampling_seconds(outcomes: int, shots: int) -> float:
     return 1e-9 * (min(shots, _SHOTS_PER_BINOMIAL * outcomes) + 10 * outcomes)
 
 
-@lru_cache(maxsize=256)
+@cached
 def _products(circuit: Circuit) -> tuple[Array, Array, Array]:
     """The observables' masks and coefficients, and where each observable's start."""
     masks, columns, weights = flat_terms(circuit.observables)
