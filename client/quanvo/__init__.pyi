@@ -18,10 +18,12 @@ from .interop.networks import HqdQNN as HqdQNN
 from .interop.networks import Quanv1dQNN as Quanv1dQNN
 from .interop.sampler import Sampler as Sampler
 from .nn import set_backend as set_backend
-from .quoting import quote as quote
 from .quoting import quote_work as quote_work
+from .training import Run as Run
 from .training import TrainedModel as TrainedModel
+from .training import compare as compare
 from .training import evaluate as evaluate
 from .training import predict as predict
+from .training import quote as quote
 from .training import sweep as sweep
 from .training import train as train

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from quanvo._auto_shots import AutoShotOptions, parse_options
+from quanvo._notebook import html_table
 from quanvo._transport import InProcess, Transport, Unpickled, transport_to
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import InvalidRequest
@@ -97,6 +98,8 @@ class Backend:
     Backend('aer', shots=1000, seed=1)
     """
 
+    _jobs: list[dict[str, Any]] | None = None
+
     def __init__(
         self,
         name: str = "fast",
@@ -115,6 +118,11 @@ class Backend:
         shown = self.options.model_dump(mode="json", exclude={"name"}, exclude_defaults=True)
         shown |= {"url": self.url} if self.url else {}
         return f"Backend({', '.join([repr(self.options.name), *(f'{k}={v!r}' for k, v in shown.items())])})"
+
+    def _repr_html_(self) -> str:
+        options = {"name": self.options.name} | self.options.model_dump(mode="json", exclude_defaults=True)
+        used = {f"used {unit}": f"{count:,.10g}" for unit, count in vars(self.usage).items()}
+        return html_table(options | used, (options | used).values())
 
     @property
     def url(self) -> str | None:
@@ -190,6 +198,8 @@ class Backend:
         stream = self.next_stream() if stream is None else stream
         outcome = self._transport.run(self._request(circuit, patches, stream=stream, **fields))
         self.usage.add_job(outcome.usage.circuits, outcome.usage.shots, outcome.usage.qpu_seconds)
+        if self._jobs is not None and outcome.result.provenance:
+            self._jobs.append(outcome.result.provenance | {"qpu_seconds": outcome.usage.qpu_seconds})
         return outcome.result
 
     def price(self, request: Request) -> Quote:
@@ -214,6 +224,16 @@ class Backend:
         if shots is None:
             raise InvalidRequest("shots", f"{label} does not know what shots it was trained for", _GIVE_SHOTS)
         return self.with_options(shots=min(shots, options.most_shots or shots))
+
+    def recording(self, jobs: list[dict[str, Any]]) -> "Backend":
+        """Make a twin in the same run that adds the provenance and charge of each device job to `jobs`."""
+        return self._twin(_jobs=jobs)
+
+    def for_new_run(self, options: BackendOptions) -> "Backend":
+        """Make a backend for the same service that starts a run of its own, with its own cap and usage."""
+        run = _Run(uuid.uuid4().hex, options.seed, options.seed)
+        run.seed_unless_given()
+        return self._twin(_options=options, _run=run)
 
     def diverted(self, transport: Transport) -> "Backend":
         """Make a twin whose jobs go to `transport`. This backend's streams and usage stay as they are."""

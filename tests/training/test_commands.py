@@ -23,21 +23,11 @@ def test_train_writes_metrics_and_a_self_contained_report(command, write_data, t
     assert metrics["controls"].keys() == {"constant", "classical", "frozen"}
     assert metrics["controls"]["frozen"]["parameters"] < metrics["parameters"]
     assert all(
-        part in page for part in ("Conv1d", "Frozen quantum weights", "Confusion", "circuits", "theta[0]")
+        part in page for part in ("Classical twin", "Frozen angles", "Confusion", "circuits", "theta[0]")
     )
     assert "<script" not in page
     assert "&lt;script&gt;" in page
     assert set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}
-
-
-def test_the_report_does_not_take_a_perfect_score_on_few_cases_as_certain(command, data, tmp_path):
-    train = f"train {data} --out {tmp_path}/run {SMALL} --no-controls"
-    command(f"{train} --no-report")
-    metrics = json.loads((tmp_path / "run/metrics.json").read_text())
-    perfect = metrics | {"test_accuracy": 1.0, "test_confusion": [[4, 0], [0, 4]]}
-    (tmp_path / "run/metrics.json").write_text(json.dumps(perfect))
-    command(train)
-    assert f"95% interval {8 / (8 + 1.96**2):.1%} to 100.0%" in (tmp_path / "run/report.html").read_text()
 
 
 def test_aer_without_a_url_starts_its_own_service(command, data, tmp_path):

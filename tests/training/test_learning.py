@@ -93,7 +93,7 @@ def test_aer_through_the_service_trains_the_same_model_as_fast(data, tmp_path, q
         on_aer.model.network.state_dict(), on_fast.model.network.state_dict(), atol=1e-5, rtol=0
     )
     assert on_aer.metrics["usage"]["circuits"] == remote.usage.circuits > 0
-    assert not any(service_url.encode() in file.read_bytes() for file in on_aer.folder.iterdir())
+    assert not any(service_url.encode() in file.read_bytes() for file in on_aer.folder.rglob("*.*"))
 
 
 def test_fine_tuning_keeps_the_split_and_the_early_layers(data, tmp_path, quick):

@@ -73,7 +73,7 @@ def test_a_killed_run_resumes_to_the_same_result(data, tmp_path, quick):
 def test_a_run_is_never_replaced_unasked(data, write_data, tmp_path, quick):
     run = quanvo.train(data, tmp_path / "run", **quick)
     (run.folder / "notes.txt").write_text("mine")
-    before = {file: file.read_bytes() for file in run.folder.iterdir()}
+    before = {file: file.read_bytes() for file in run.folder.rglob("*.*")}
     with pytest.raises(quanvo.QuanvoError, match=r"its epochs is 2, not 3\..*--overwrite"):
         quanvo.train(data, run.folder, **quick | {"epochs": 3})
     with pytest.raises(quanvo.QuanvoError, match="other data"):
@@ -83,7 +83,7 @@ def test_a_run_is_never_replaced_unasked(data, write_data, tmp_path, quick):
             data, run.folder, overwrite=True, **quick | {"depth": 9, "kernel_size": 2, "embed_stride": 1}
         )
     assert quanvo.train(data, run.folder, **quick).metrics == run.metrics
-    assert {file: file.read_bytes() for file in run.folder.iterdir()} == before
+    assert {file: file.read_bytes() for file in run.folder.rglob("*.*")} == before
 
     assert (
         len(quanvo.train(data, run.folder, overwrite=True, **quick | {"epochs": 3}).metrics["history"]) == 3

@@ -51,7 +51,7 @@ def asking(yes: bool) -> "Approve":
 
 @with_options(backend_options=BACKEND, settings=SETTINGS, read=READ)
 def quote(
-    target: Annotated[
+    source: Annotated[
         str, typer.Argument(help="Data to train on, a run's folder to evaluate, or a job's .json body")
     ],
     data: Annotated[
@@ -60,6 +60,7 @@ def quote(
     test: Annotated[Path | None, typer.Option(help="A file of test cases")] = None,
     init: Annotated[Path | None, typer.Option(help="Fine-tune the model of this run")] = None,
     cases: Annotated[int | None, typer.Option(min=1, help="Evaluate on a subset of this size")] = None,
+    seeds: Annotated[int | None, typer.Option(min=1, help="Train with this many seeds")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON")] = False,
     *,
     backend_options: dict[str, Any],
@@ -73,10 +74,11 @@ def quote(
     """
     from quanvo import Backend
     from quanvo.training.evaluation import evaluation_work
-    from quanvo.training.preparing.study import prepare_run
+    from quanvo.training.preparing.study import Study, asked_for, prepare_run
+    from quanvo.training.records.folder import seed_folders, start_of
     from quanvo.training.spending import Work
 
-    job = _job_in(Path(target)) if target.lower().endswith(".json") else {}
+    job = _job_in(Path(source)) if source.lower().endswith(".json") else {}
     given = backend_options if "backend" in backend_options else _USUAL_QPU | backend_options
     arguments = backend_arguments(given)
     if own := job.pop("backend", None):
@@ -84,14 +86,30 @@ def quote(
     backend, reading = Backend(**arguments), read_options(read)
     if job:
         work = Work(backend, lambda counter: counter.run(**job))
-    elif Path(target, "model.safetensors").exists():
-        _refuse_unused("a run's evaluation", test=test, init=init, **(settings | {"seed": None}))
-        work = evaluation_work(target, backend, data, reading, cases, settings.get("seed", 0))
+    elif Path(source, "model.safetensors").exists() or seed_folders(Path(source)):
+        _refuse_unused(
+            "a run's evaluation",
+            test=test,
+            init=init,
+            seeds=seeds,
+            **(settings | {"seed": None, "model": None}),
+        )
+        work = evaluation_work(
+            source, backend, data, reading, cases, settings.get("seed", 0), settings.get("model")
+        )
     else:
         _refuse_unused("training", data=data, cases=cases)
-        asked = Settings.given(**without_commas(settings))
-        study = prepare_run(target, asked, backend, test=test, read=reading, init=init)
-        work = Work(study.backend, study.dry_run)
+        asked, build = asked_for(without_commas(settings))
+        each = (asked | Settings(seed=asked.seed + number) for number in range(seeds or 1))
+        studies = [
+            prepare_run(
+                source, one, backend, test=test, read=reading, init=start_of(init, one.seed), build=build
+            )
+            for one in each
+        ]
+        work = Work(
+            studies[0].backend, lambda counter: list(map(Study.dry_run, studies, [counter] * len(studies)))
+        )
     typer.echo(json.dumps(dataclasses.asdict(work.quote), default=dict, indent=2) if as_json else work)
 
 

@@ -1,6 +1,5 @@
 """quanvo train, evaluate and predict."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,33 +17,28 @@ from quanvo.cli.options import (
     without_commas,
 )
 from quanvo.cli.quote import asking
-from quanvo.training.records.metrics import Metrics
+from quanvo.training.records.metrics import EvaluationResult, Metrics, Sweep, reference_scores, score_text
 
 DataArgument = Annotated[str, typer.Argument(help="A UCR/UEA or image set's name, a file, or a folder")]
 RunArgument = Annotated[Path, typer.Argument(help="The --out of quanvo train")]
 Yes = Annotated[bool, typer.Option("--yes", help="Accept the quote for QPU time without being asked")]
 Seed = Annotated[int, typer.Option(min=0, help="Decides the sampling noise and the subset")]
 
-_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]+$)")
-
-
-def _score(scores: Metrics) -> str:
-    if "test_rmse" in scores:
-        return f"RMSE {scores['test_rmse']:.4g}"
-    top5 = f" (top-5 {scores['test_top5_accuracy']:.1%})" if "test_top5_accuracy" in scores else ""
-    return f"accuracy {scores['test_accuracy']:.1%}{top5}"
+Model = Annotated[str | None, typer.Option(help="FILE.py:FUNCTION, if the run's network is your own")]
+Anew = Annotated[bool, typer.Option("--anew", help="Pay again for QPU work whose result is saved")]
+Insist = Annotated[bool, typer.Option("--insist", help="Spend QPU time even on a model that is at chance")]
 
 
 def _print_result(scores: Metrics) -> None:
-    usage = scores["usage"]
+    usage, earlier = scores["usage"], ", paid earlier" if scores.get("reused") else ""
+    counts = ", ".join(f"{usage[unit]:,} {unit}" for unit in ("jobs", "circuits", "shots"))
     typer.echo(
-        f"Cost on {scores['backend']['name']}: {usage['jobs']:,} jobs, {usage['circuits']:,} circuits, "
-        f"{usage['shots']:,} shots, {usage['qpu_seconds']:.4g} QPU seconds"
+        f"Cost on {scores['backend']['name']}{earlier}: {counts}, {usage['qpu_seconds']:.4g} QPU seconds"
     )
     for name, control in scores.get("controls", {}).items():
-        typer.echo(f"Control ({name}): {_score(control)}")
+        typer.echo(f"Control ({name}): {score_text(control)}")
     if "test_cases" in scores:
-        typer.echo(f"Test {_score(scores)} on {scores['test_cases']:,} cases")
+        typer.echo(f"Test {score_text(scores)} on {scores['test_cases']:,} cases")
 
 
 @with_options(backend_options=BACKEND, settings=SETTINGS, read=READ)
@@ -53,6 +47,9 @@ def train(
     out: Annotated[Path | None, typer.Option(help="The run's folder; runs/NAME by default")] = None,
     test: Annotated[Path | None, typer.Option(help="A file of test cases")] = None,
     init: Annotated[Path | None, typer.Option(help="Fine-tune the model of this run")] = None,
+    seeds: Annotated[
+        int | None, typer.Option(min=1, help="Repeat the run with this many seeds; each has its own cap")
+    ] = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace the run in --out, unless it is this one, interrupted")
     ] = False,
@@ -81,6 +78,7 @@ def train(
             test=test,
             read=read_options(read),
             init=init,
+            seeds=seeds,
             controls=controls,
             report=report,
             overwrite=overwrite,
@@ -88,7 +86,10 @@ def train(
             approve=asking(yes),
             **without_commas(settings),
         )
-    _print_result(run.metrics)
+    if isinstance(run, quanvo.Run):
+        _print_result(run.metrics)
+    elif "test_cases" in run[0].metrics:
+        typer.echo(quanvo.compare(run))
     typer.echo(f"Report: {run.folder / 'report.html'}" if report else f"Run: {run.folder}")
 
 
@@ -110,17 +111,20 @@ def evaluate(
         int | None, typer.Option(min=1, help="Of each sampled point of a sweep; 3 by default")
     ] = None,
     seed: Seed = 0,
+    model: Model = None,
+    anew: Anew = False,
+    insist: Insist = False,
     yes: Yes = False,
     *,
     backend_options: dict[str, Any],
     read: dict[str, Any],
 ) -> None:
-    """Score a trained model on any backend, or sweep shots and noise and plot the scores."""
+    """Score a trained model on any backend, or sweep shots and noise. The run's folder keeps the result."""
     import quanvo
     from quanvo.training.records.files import write_json
 
     shots, strengths = listed("--sweep-shots", sweep_shots, int), listed("--sweep-noise", sweep_noise, float)
-    choice: dict[str, Any] = {"read": read_options(read), "cases": cases, "seed": seed}
+    choice: dict[str, Any] = {"read": read_options(read), "cases": cases, "seed": seed, "model": model}
     if (sweep_channels or sweep_at) and not strengths:
         raise typer.BadParameter("they need --sweep-noise", param_hint="--sweep-channels and --sweep-at")
     if repeats and not (shots or strengths):
@@ -135,23 +139,39 @@ def evaluate(
                 "channels": listed("--sweep-channels", sweep_channels, str),
             }
             choice |= {name: value for name, value in points.items() if value}
-            result = quanvo.sweep(run, data, shots=shots, strengths=strengths, backend=arguments, **choice)
-            _print_sweep(result, run)
+            result = sweep = quanvo.sweep(
+                run, data, shots=shots, strengths=strengths, backend=arguments, **choice
+            )
+            _print_sweep(sweep, run)
         else:
             backend = quanvo.Backend(**arguments, seed=seed)
-            result = scores = quanvo.evaluate(run, data, backend=backend, approve=asking(yes), **choice)
-            _print_result(scores)
+            found = quanvo.evaluate(
+                run, data, backend=backend, anew=anew, insist=insist, approve=asking(yes), **choice
+            )
+            result = {"seeds": found} if isinstance(found, list) else found
+            _print_evaluation(found, run)
     if out:
         write_json(out, result)
 
 
-def _print_sweep(sweep: dict[str, Any], run: Path) -> None:
-    def shown(value: float) -> str:
-        return _score({"test_rmse": value} if sweep["metric"] == "rmse" else {"test_accuracy": value})
+def _print_evaluation(found: EvaluationResult | list[EvaluationResult], run: Path) -> None:
+    import quanvo
 
-    typer.echo(f"{'exact':<26}{shown(sweep['exact'])}")
-    for point in sweep["points"]:
-        typer.echo(f"{point['varied']:<18}{point['value']:<8}{shown(point['mean'])}")
+    if isinstance(found, list):
+        typer.echo(quanvo.compare(run))
+        return
+    if found["saved"]:
+        typer.echo(f"Saved: {found['saved']}")
+    _print_result(found)
+
+
+def _print_sweep(sweep: Sweep, run: Path) -> None:
+    lines = [*reference_scores(sweep).items()]
+    lines += [(f"{point['varied']} {point['value']}", point["mean"]) for point in sweep["points"]]
+    width = max(len(name) for name, _ in lines)
+    for name, value in lines:
+        score = score_text({"test_rmse": value} if sweep["metric"] == "rmse" else {"test_accuracy": value})
+        typer.echo(f"{name:<{width}}  {score}")
     typer.echo(f"Plot: {run / 'sweep.png'}")
 
 
@@ -168,6 +188,9 @@ def predict(
     data: DataArgument,
     out: Annotated[Path | None, typer.Option(help="A new CSV file; standard output by default")] = None,
     seed: Seed = 0,
+    model: Model = None,
+    anew: Anew = False,
+    insist: Insist = False,
     yes: Yes = False,
     *,
     backend_options: dict[str, Any],
@@ -176,15 +199,23 @@ def predict(
     """Write each case's prediction and class probabilities as CSV. The data need no labels."""
     import quanvo
     from quanvo.training.records.files import write_atomically
+    from quanvo.training.reporting.comparison import spreadsheet_text
 
     _refuse_existing(out)
     with served(backend_options) as arguments:
         backend = quanvo.Backend(**arguments, seed=seed)
-        table = quanvo.predict(run, data, backend=backend, read=read_options(read), approve=asking(yes))
+        table = quanvo.predict(
+            run,
+            data,
+            backend=backend,
+            read=read_options(read),
+            model=model,
+            anew=anew,
+            insist=insist,
+            approve=asking(yes),
+        )
     for column in ("id", "prediction"):  # a spreadsheet must show ids and labels, not run them
-        table[column] = [
-            f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in table[column]
-        ]
+        table[column] = list(map(spreadsheet_text, table[column]))
     text = table.to_csv(index=False, float_format="%.9g")
     if out:
         write_atomically(out, text.encode())

@@ -1,9 +1,15 @@
+from .chance import AtChance as AtChance
 from .evaluation import evaluate as evaluate
 from .evaluation import predict as predict
-from .evaluation import sweep as sweep
 from .fitting.model import TrainedModel as TrainedModel
+from .quotes import quote as quote
+from .records.evaluations import Evaluation as Evaluation
 from .records.files import Diverged as Diverged
 from .records.files import RunError as RunError
 from .records.settings import Settings as Settings
-from .run import Run as Run
+from .reporting.comparison import Comparison as Comparison
+from .reporting.comparison import compare as compare
+from .results import Run as Run
+from .results import Runs as Runs
 from .run import train as train
+from .sweeps import sweep as sweep

@@ -2,24 +2,41 @@
 
 import dataclasses
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
 from rich.console import Console
 
-from quanvo._backend import Backend, warn_if_unused
-from quanvo.data import ReadOptions
+from quanvo._backend import Backend, as_backend, warn_if_unused
+from quanvo.data import Dataset, ReadOptions, Source
+from quanvo.training.evaluation import backends_of_seeds
 from quanvo.training.fitting.loop import Trainer
 from quanvo.training.fitting.model import TrainedModel
 from quanvo.training.fitting.progress import shown_steps, stderr_console
-from quanvo.training.preparing.sources import Source
-from quanvo.training.preparing.study import Study, prepare_run
+from quanvo.training.preparing.study import Study, asked_for, prepare_run
+from quanvo.training.records.evaluations import evaluation_path, is_exact
 from quanvo.training.records.files import RunError, read_json, write_json
-from quanvo.training.records.folder import clear, interrupted_run, locked, run_to_continue
-from quanvo.training.records.metrics import Metrics
+from quanvo.training.records.folder import (
+    clear,
+    interrupted_run,
+    locked,
+    run_to_continue,
+    seed_folders,
+    start_of,
+)
+from quanvo.training.records.metrics import Epoch, Metrics
 from quanvo.training.records.settings import Settings
+from quanvo.training.records.splits import case_digests, take
+from quanvo.training.reporting.report import write_report
+from quanvo.training.results import Run, RunLike, Runs
+from quanvo.training.scoring import describe, save, score_on
 from quanvo.training.spending import Approve, Work
+from quanvo_circuits.contract.errors import InvalidRequest
+
+Callback = Callable[[Epoch], object]
 
 _CHECKPOINT_SECONDS = 2.0
 _CHECKPOINT_SHARE = 0.02  # of the run's time, for models that are slow to write
@@ -30,110 +47,193 @@ _FORWARD_ONLY = (
 
 
 @dataclasses.dataclass(frozen=True)
-class Run:
-    folder: Path
-    metrics: Metrics
+class _Conduct:
+    """The arguments of `train` that say how a run is carried out, and have no effect on its model."""
 
-    @property
-    def model(self) -> TrainedModel:
-        return TrainedModel.load(self.folder)
+    controls: bool
+    report: bool
+    overwrite: bool
+    device: str
+    approve: Approve | None
+    callback: Callback | None
+    console: Console
 
 
 def train(
     data: Source,
     out: str | Path | None = None,
     *,
-    backend: Backend | None = None,
-    test: str | Path | None = None,
+    backend: Backend | str | None = None,
+    test: Source | None = None,
     read: ReadOptions | None = None,
-    init: str | Path | None = None,
+    init: RunLike | None = None,
+    seeds: int | None = None,
     controls: bool | None = None,
     report: bool = True,
     overwrite: bool = False,
     progress: bool = True,
     device: str = "cpu",
     approve: Approve | None = None,
+    callback: Callback | None = None,
     **settings: Any,
-) -> Run:
+) -> Run | Runs:
     """Train a model on `data`, score it on held-out cases, and keep all in the folder `out`.
 
-    `settings` are the fields of `Settings`, and `init` is the folder of a run to fine-tune. The same call
-    again resumes an unfinished run, and returns a finished one at once.
+    The same call again resumes an unfinished run, and returns a finished one at once.
+
+    Args:
+        data, test: a file, a folder, a data set's name, arrays `(x, y)` or a `Dataset`.
+        init: a run to fine-tune. One of several seeds gives each seed its own start.
+        seeds: repeat the run with this many seeds, from `seed` on, in `out`/seed-0 and so on, and return
+            `Runs`. On a QPU each has its own cap.
+        controls: also train the controls. The default is to do so for series, except in fine-tuning.
+        approve: gets the backend and the `Work` before any job is sent, and raises to refuse it.
+        callback: gets each epoch's figures, as in `metrics["history"]`, with the run's `seed`.
+        **settings: the fields of `Settings`. `model` may also be a function that takes no arguments, or
+            `(channels, outputs)`, and builds your own `torch.nn.Module`.
     """
-    asked, console = Settings.given(**settings), stderr_console(progress)
-    study = prepare_run(data, asked, backend or Backend(seed=asked.seed), test=test, read=read, init=init)
-    folder = Path(out or Path("runs", study.record.data.name))
-    if init and Path(init).resolve() == folder.resolve():
+    if seeds is not None and seeds < 1:
+        raise InvalidRequest("seeds", f"expected 1 or more, got {seeds}")
+    (asked, build), console = asked_for(settings), stderr_console(progress)
+    backend = as_backend(backend or Backend(seed=asked.seed))
+    first_noise = asked.seed if backend.asked_seed is None else backend.asked_seed
+    backends = backends_of_seeds(backend, seeds, first_noise, console) if seeds else [backend]
+    runs = []
+    for number, own_backend in enumerate(backends):
+        seed = asked.seed + number
+        start = start_of(Path(init) if init else None, seed)
+        study = prepare_run(
+            data,
+            asked | Settings.given(seed=seed),
+            own_backend,
+            test=test,
+            read=read,
+            init=start,
+            build=build or getattr(init, "build", None),
+        )
+        if not number and study.backend.options.input_gradient != backend.options.input_gradient:
+            console.print(_FORWARD_ONLY)
+        folder = _folder_of(Path(out or Path("runs", study.record.data.name)), seed if seeds else None, start)
+        if seeds:
+            console.print(f"Seed {seed}, run {number + 1} of {seeds}.")
+        wanted = study.record.preparation.kind == "series" and not init if controls is None else controls
+        metrics = _carry_out(
+            study, folder, _Conduct(wanted, report, overwrite, device, approve, callback, console)
+        )
+        in_memory = any(isinstance(source, Dataset | tuple) for source in (data, test))
+        test_cases = take(study.pool, study.record.split.test) if in_memory else None
+        runs.append(Run(folder, metrics, study.build, test_cases))
+    return Runs(runs) if seeds else runs[0]
+
+
+def _folder_of(out: Path, seed: int | None, start: Path | None) -> Path:
+    """Choose a run's folder. `out` holds either a single run or several seeds, so that none is hidden."""
+    if seed is None and seed_folders(out):
+        raise RunError(f"{out} holds a run for each of several seeds. Give --seeds, or choose another --out.")
+    if seed is not None and (out / "run.json").exists():
+        raise RunError(f"{out} holds a single run. Choose another --out for several seeds.")
+    folder = out if seed is None else out / f"seed-{seed}"
+    if start and start.resolve() == folder.resolve():
         raise RunError(f"fine-tuning would replace the model in {folder}. Choose another --out.")
+    return folder
 
+
+def _carry_out(study: Study, folder: Path, how: _Conduct) -> Metrics:
+    """Do whatever the run in `folder` still lacks."""
     with locked(folder):
-        stored = (interrupted_run if overwrite else run_to_continue)(folder, study.record)
+        stored = (interrupted_run if how.overwrite else run_to_continue)(folder, study.record)
         study = dataclasses.replace(study, record=stored or study.record)
-        console.print(*study.record.remarks(), sep="\n")
+        how.console.print(*study.record.remarks(), sep="\n")
         if stored and (folder / "metrics.json").exists():
-            again = "" if overwrite else "; --overwrite trains it again"
-            console.print(f"{folder} holds this run's result{again}.")
+            again = "" if how.overwrite else "; --overwrite trains it again"
+            how.console.print(f"{folder} holds this run's result{again}.")
         else:
-            warn_if_unused(study.backend, study.record.settings.has_circuits, "has no quantum layer")
-            if backend and study.backend.options.input_gradient != backend.options.input_gradient:
-                console.print(_FORWARD_ONLY)
-            _train(study, folder, bool(stored), device, approve, console)
+            _train(study, folder, bool(stored), how)
         metrics = cast(Metrics, read_json(folder / "metrics.json"))
-        if study.record.preparation.kind == "series" and not init if controls is None else controls:
-            _train_controls(study, metrics, folder, device, console)
-        if report:
-            from quanvo.training.reporting.report import write_report
-
-            write_report(folder)
+        if how.controls:
+            _train_controls(study, folder, metrics, how)
+        if how.report:
+            write_report(folder, TrainedModel.load(folder, study.build))
         (folder / "checkpoint.safetensors").unlink(missing_ok=True)  # it marks the call as unfinished
-    return Run(folder, metrics)
+    return metrics
 
 
-def _train(
-    study: Study, folder: Path, resuming: bool, device: str, approve: Approve | None, console: Console
-) -> None:
+def _train(study: Study, folder: Path, resuming: bool, how: _Conduct) -> None:
     """Train and test the run's own model, and write it and its metrics."""
-    trainer, checkpoint = study.trainer(device), folder / "checkpoint.safetensors"
+    trainer, checkpoint = study.trainer(how.device), folder / "checkpoint.safetensors"
+    warn_if_unused(study.backend, trainer.model.has_circuits, "has no quantum layer")
     if resuming:
         trainer.restore(checkpoint)
-        console.print(f"Resuming at step {trainer.step} of {trainer.total_steps}.")
-    Work(study.backend, partial(study.dry_run, from_step=trainer.step)).authorize(approve, console)
+        how.console.print(f"Resuming at step {trainer.step} of {trainer.total_steps}.")
+    Work(study.backend, partial(study.dry_run, from_step=trainer.step)).authorize(how.approve, how.console)
     if not resuming:
         clear(folder)
         trainer.save(checkpoint)  # the run's id must outlive the first paid job
         study.record.write(folder)
-    _finish(trainer, checkpoint, "Training", console)
+    _finish(trainer, checkpoint, "Training", how.console, how.callback)
     trainer.model.save(folder)
+    options = study.backend.options.model_dump(mode="json")
     metrics: Metrics = {
         "test_confusion": None,
-        "backend": study.backend.options.model_dump(mode="json"),
-        "controls": {"constant": study.score_of_a_constant()} if study.record.split.test else {},
+        "backend": options,
         "classes": list(trainer.model.classes),
+        "controls": {},
     }
-    write_json(folder / "metrics.json", metrics | study.score(trainer))
+    if len(test := study.test_cases()):
+        metrics.update(_test(study, trainer, folder))
+        metrics["controls"]["constant"] = _test_a_constant(study, trainer.model, folder)
+        if not is_exact(options):  # the controls are exact, and the noise's cost shows only beside this
+            score_on(Backend(), folder, trainer.model, test)
+    write_json(folder / "metrics.json", metrics | trainer.metrics())
 
 
-def _finish(trainer: Trainer, checkpoint: Path, title: str, console: Console) -> None:
-    paid = trainer.backend.options.on_qpu
+def _finish(
+    trainer: Trainer, checkpoint: Path, title: str, console: Console, callback: Callback | None = None
+) -> None:
+    paid, epochs = trainer.backend.options.on_qpu, len(trainer.history)
     due = time.monotonic() + _CHECKPOINT_SECONDS
     try:
         for _ in shown_steps(trainer, title, console):
             if (start := time.monotonic()) >= due or paid:
                 trainer.save(checkpoint)
                 due = start + max(_CHECKPOINT_SECONDS, (time.monotonic() - start) / _CHECKPOINT_SHARE)
+            if callback and len(trainer.history) > epochs:
+                epochs = len(trainer.history)
+                callback({**trainer.history[-1], "seed": trainer.model.settings.seed})
     except KeyboardInterrupt:
         console.print("Interrupted. The same command resumes the run.")
         raise
 
 
-def _train_controls(study: Study, metrics: Metrics, folder: Path, device: str, console: Console) -> None:
+def _test(study: Study, trainer: Trainer, folder: Path, control: str | None = None) -> Metrics:
+    scored = score_on(study.backend, folder, trainer.model, study.test_cases(), control=control)
+    return {**scored.evaluation.test_scores, **trainer.metrics()}
+
+
+def _test_a_constant(study: Study, model: TrainedModel, folder: Path) -> Metrics:
+    test, weights, exact = study.test_cases(), TrainedModel.digest(folder), Backend()
+    guess, digests = np.full(len(test), study.constant_prediction()), case_digests(test)
+    scores: Metrics = (
+        {"test_accuracy": float(np.mean(test.y == guess))}
+        if model.classes
+        else {"test_rmse": float(np.sqrt(np.mean((test.y - guess) ** 2)))}
+    )
+    truth = np.asarray(test.y).tolist()
+    evaluation = describe(weights, exact, test, guess, digests).replace(
+        control="constant", scores=scores, truth=truth
+    )
+    save(evaluation, evaluation_path(folder, weights, digests, exact.options, "constant"))
+    return scores
+
+
+def _train_controls(study: Study, folder: Path, metrics: Metrics, how: _Conduct) -> None:
     for name, control in study.controls().items():
         if name in metrics["controls"]:
             continue
-        trainer, checkpoint = control.trainer(device), folder / f"checkpoint-{name}.safetensors"
+        trainer, checkpoint = control.trainer(how.device), folder / f"checkpoint-{name}.safetensors"
         if checkpoint.exists():
             trainer.restore(checkpoint)
-        _finish(trainer, checkpoint, f"Control ({name})", console)
-        metrics["controls"][name] = control.score(trainer)
+        _finish(trainer, checkpoint, f"Control ({name})", how.console)
+        metrics["controls"][name] = _test(control, trainer, folder, name)
         write_json(folder / "metrics.json", metrics)
         checkpoint.unlink(missing_ok=True)

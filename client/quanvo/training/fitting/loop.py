@@ -1,6 +1,7 @@
 """The training loop. Each step's randomness follows from the seed and the step's number alone."""
 
 import contextlib
+import dataclasses
 import math
 import time
 from collections.abc import Iterator
@@ -16,9 +17,11 @@ from quanvo.nn import set_backend
 from quanvo.training.fitting.augmenting import shifted_images, shifted_series
 from quanvo.training.fitting.model import TrainedModel
 from quanvo.training.fitting.optimizing import Schedule, build_optimizer, freeze
-from quanvo.training.fitting.randomness import training_noise
+from quanvo.training.fitting.own_module import seeded_globally
+from quanvo.training.fitting.randomness import dropout_from, imitated_shots
 from quanvo.training.records.files import Diverged, read_tensors, write_tensors
-from quanvo.training.records.metrics import Epoch
+from quanvo.training.records.metrics import Epoch, Metrics
+from quanvo.training.records.settings import OWN_MODEL
 from quanvo.training.records.splits import mixed_rows, take
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import NotFinite
@@ -107,14 +110,34 @@ class Trainer:
             return len(self.history)
         return max(validated, key=lambda e: (e.get("validation_accuracy", 0), -e["validation_loss"]))["epoch"]
 
+    def metrics(self) -> Metrics:
+        """Sum up the training so far."""
+        return {
+            "parameters": sum(w.numel() for w in self.model.network.parameters() if w.requires_grad),
+            "kept_epoch": self.kept_epoch,
+            "seconds": self.seconds,
+            "usage": dataclasses.asdict(self.backend.usage),
+            "history": self.history,
+        }
+
     def finish(self) -> TrainedModel:
         for _ in self.steps():
             pass
         return self.model
 
-    def _randomness(self, purpose: str) -> contextlib.AbstractContextManager[None]:
-        self._generator.manual_seed(derive_seed(self._settings.seed, purpose, self.step))
-        return training_noise(self.model.network, self._generator, self._settings.training_shots)
+    @contextlib.contextmanager
+    def _randomness(self, purpose: str) -> Iterator[None]:
+        settings, seed = self._settings, derive_seed(self._settings.seed, purpose, self.step)
+        network, generator, own = (
+            self.model.network,
+            self._generator.manual_seed(seed),
+            settings.model == OWN_MODEL,
+        )
+        with (
+            seeded_globally(derive_seed(seed, "own")) if own else dropout_from(generator, network),
+            imitated_shots(network, None if own else generator, settings.training_shots),
+        ):
+            yield
 
     def _learn(self, rows: Array) -> None:
         model, targets = self.model, self._targets[rows]
@@ -126,7 +149,7 @@ class Trainer:
                 x, lengths[0] if lengths else None, self._settings.embed_stride, self._generator
             )
         try:
-            outputs = model.network(x, *lengths)
+            outputs = model.forward(x, *lengths)
         except NotFinite as error:  # the data are finite, so the network made what a circuit refuses
             raise self._diverged() from error
         loss = model.loss(outputs, targets, self._settings.label_smoothing)
@@ -166,14 +189,15 @@ class Trainer:
 
     def _refit(self) -> None:
         """Replace BatchNorm's running averages, which lag far behind, by the present statistics."""
-        if not self._settings.refit_cases:
-            return
-        network = self.model.network.train()
+        network = self.model.network
         norms = {
             part: part.momentum
             for part in network.modules()
             if isinstance(part, nn.BatchNorm1d | nn.BatchNorm2d)
         }
+        if not (self._settings.refit_cases and norms):
+            return
+        network.train()
         for norm in norms:
             norm.reset_running_stats()
             norm.momentum = None

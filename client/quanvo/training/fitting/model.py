@@ -1,6 +1,9 @@
 """A network with all that it needs to take raw data: normalisation, class names and target scale."""
 
+import functools
 import hashlib
+import os
+import warnings
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,12 +15,16 @@ from quanvo.data import Cases, DataError, ReadOptions, as_cases, class_indices
 from quanvo.data.arrays import as_images
 from quanvo.models.fqn import FCN, FQN
 from quanvo.models.lengths import zero_past
+from quanvo.training.fitting.optimizing import quantum_layers
+from quanvo.training.fitting.own_module import Builder, as_builder, build_own, structure_digest, takes_lengths
 from quanvo.training.fitting.randomness import DrawingFrom
 from quanvo.training.records.files import RunError, read_json, read_tensors, write_json, write_tensors
+from quanvo.training.records.folder import seed_folders
 from quanvo.training.records.metrics import Scores
 from quanvo.training.records.preparation import Preparation
-from quanvo.training.records.settings import FQN_FIELDS, Settings
+from quanvo.training.records.settings import FQN_FIELDS, OWN_MODEL, Settings
 from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.gates.seeds import derive_seed
 
 _VALUES_PER_BATCH = 2**18
@@ -48,14 +55,35 @@ def _build_network(settings: Settings, preparation: Preparation) -> nn.Module:
 
 
 class TrainedModel:
-    """`network` is a plain torch module: `quanvo.set_backend(model.network, backend)` moves it."""
+    """A network with the normalisation and class names that let it take raw data.
 
-    def __init__(self, settings: Settings, preparation: Preparation) -> None:
-        self.settings = settings
-        self.preparation = preparation
-        generator = torch.Generator(torch.get_default_device())
-        with DrawingFrom(generator.manual_seed(derive_seed(settings.seed, "weights"))):
+    `network` is a plain torch module: `quanvo.set_backend(model.network, backend)` moves it.
+    """
+
+    def __init__(self, settings: Settings, preparation: Preparation, build: Builder | None = None) -> None:
+        self.settings, self.preparation = settings, preparation
+        seed = derive_seed(settings.seed, "weights")
+        if (settings.model == OWN_MODEL) != bool(build):
+            needed = "Pass the function that built it as model=, or as --model FILE.py:FUNCTION."
+            problem = "this run's network is Quanvo's own" if build else "this run's network is your own"
+            raise InvalidRequest("model", problem, "Leave this out." if build else needed)
+        if build:
+            self.network = build_own(build, preparation, seed)
+            return
+        with DrawingFrom(torch.Generator(torch.get_default_device()).manual_seed(seed)):
             self.network = _build_network(settings, preparation).float().eval()
+
+    def __repr__(self) -> str:
+        task = f"{len(self.classes)} classes" if self.classes else "regression"
+        return f"TrainedModel({self.settings.model!r}, {self.preparation.kind}, {task})"
+
+    @property
+    def has_circuits(self) -> bool:
+        return bool(quantum_layers(self.network))
+
+    @property
+    def predicts_with_circuits(self) -> bool:
+        return self.has_circuits and self.settings.predicts_with_circuits
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -68,25 +96,33 @@ class TrainedModel:
     def save(self, folder: Path) -> None:
         write_tensors(folder / "model.safetensors", self.network.state_dict(), {})
         description = {"settings": self.settings.model_dump(), "preparation": self.preparation.model_dump()}
-        write_json(folder / "model.json", description, digest=True)
+        structure = {"structure": structure_digest(self.network)} if self.settings.model == OWN_MODEL else {}
+        write_json(folder / "model.json", description | structure, digest=True)
 
     @classmethod
-    def load(cls, folder: str | Path) -> Self:
-        folder = Path(folder)
+    def load(cls, folder: str | os.PathLike[str], model: object = None) -> Self:
+        """Read a run's model. `model` is that of `quanvo.train`, if the network is the user's own."""
+        folder, build = Path(folder), as_builder(model) or getattr(folder, "build", None)
+        if seeds := seed_folders(folder):
+            raise RunError(f"{folder} holds {len(seeds)} runs. Name one of them, such as {seeds[0]}.")
         if not (folder / "model.json").is_file():
             unfinished = (folder / "run.json").is_file()
             remedy = "Repeat its training command to finish it." if unfinished else "Name the --out of a run."
             raise RunError(f"{folder} holds no trained model. {remedy}")
         description = read_json(folder / "model.json")
-        model = cls(Settings.parse(description["settings"]), Preparation.parse(description["preparation"]))
+        loaded = cls(
+            Settings.parse(description["settings"]), Preparation.parse(description["preparation"]), build
+        )
         try:
-            model.network.load_state_dict(read_tensors(folder / "model.safetensors")[0])
+            loaded.network.load_state_dict(read_tensors(folder / "model.safetensors")[0])
         except RuntimeError as error:
-            raise RunError(f"the weights in {folder} do not fit its model.json: {error}") from error
-        return model
+            raise RunError(f"the weights in {folder} do not fit the network: {error}") from error
+        if build and description["structure"] != structure_digest(loaded.network):
+            warnings.warn(f"The network's layers differ from those that {folder} trained.", stacklevel=2)
+        return loaded
 
     @staticmethod
-    def digest(folder: str | Path) -> str:
+    def digest(folder: str | os.PathLike[str]) -> str:
         """Of the saved weights, so that work begun with them is never continued with others."""
         return hashlib.sha256(Path(folder, "model.safetensors").read_bytes()).hexdigest()[:12]
 
@@ -116,8 +152,11 @@ class TrainedModel:
         by_channel = (-1,) + (1,) * (x.ndim - 2)
         x = (x - np.reshape(self.preparation.mean, by_channel)) / np.reshape(self.preparation.std, by_channel)
         batch = torch.from_numpy(x).to(self.device, torch.float32).nan_to_num_()
-        if not isinstance(self.network, FQN):
+        if cases.lengths is None:
             return (batch,)
+        if not isinstance(self.network, FQN):
+            steps = torch.from_numpy(cases.lengths[rows]).to(self.device)
+            return (zero_past(steps, batch), steps) if self._takes_lengths else (zero_past(steps, batch),)
         lengths, shortest = np.asarray(cases.lengths)[rows], self.network.geometry.shortest
         if lengths.min() == lengths.max() >= shortest:
             return (batch[..., : lengths[0]],)
@@ -126,6 +165,27 @@ class TrainedModel:
         batch = zero_past(steps, batch)
         width = max(shortest, int(lengths.max()))
         return nn.functional.pad(batch, (0, width - batch.shape[-1])), steps.clamp(min=shortest)
+
+    @functools.cached_property
+    def _takes_lengths(self) -> bool:
+        return takes_lengths(self.network)
+
+    def forward(self, x: Tensor, *lengths: Tensor) -> Tensor:
+        """Run the network on `inputs`, and give its outputs the shape (cases, classes), or (cases, 1)."""
+        outputs, shape = self.network(x, *lengths), (len(x), len(self.classes) or 1)
+        found = tuple(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
+        if found != shape and (self.classes or found != shape[:1]):
+            problem = f"expected outputs of shape {shape} for inputs of shape {tuple(x.shape)}, got {found}"
+            raise InvalidRequest("model", problem, "Return a logit for each class, or one target.")
+        return outputs if found == shape else outputs[:, None]
+
+    def truth(self, cases: Cases) -> list[Any] | None:
+        """List the labels in the model's spelling, or the targets."""
+        if cases.y is None:
+            return None
+        return (
+            np.array(self.classes)[class_indices(cases.y, self.classes)] if self.classes else cases.y
+        ).tolist()
 
     def targets(self, cases: Cases) -> Tensor:
         if self.classes:
@@ -148,7 +208,7 @@ class TrainedModel:
         self.check_fits(cases)
         parts = min(-(-len(cases) // least_batch), -(-cases.x.size // _VALUES_PER_BATCH))
         batches = np.array_split(np.arange(len(cases)), parts)
-        return torch.cat([self.network(*self.inputs(cases, rows)).cpu() for rows in batches])
+        return torch.cat([self.forward(*self.inputs(cases, rows)).cpu() for rows in batches])
 
     def decode(self, outputs: Tensor) -> Array:
         """Class names, or targets in their own unit."""
@@ -171,9 +231,10 @@ class TrainedModel:
             raise RunError("a regression model has no class probabilities; use predict")
         return self.outputs(self._as_cases(x)).double().softmax(1).numpy()
 
-    def score(self, cases: Cases) -> Scores:
+    def score(self, cases: Cases, outputs: Tensor | None = None) -> Scores:
+        """Score the network's `outputs` for labelled cases, and without them run it first."""
         targets = self.targets(cases)  # before the circuits run, since an unknown label is an error
-        outputs = self.outputs(cases)
+        outputs = self.outputs(cases) if outputs is None else outputs
         from quanvo.training.fitting import (
             scores,  # scikit-learn is slow to import, and predicting does without
         )

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from quanvo.nn import QuantumPool2d, Quanv1d
+from quanvo.nn import QuantumLayer
 from quanvo.training.records.metrics import Epoch
 from quanvo.training.records.settings import Settings
 from quanvo_circuits.contract.errors import InvalidRequest
@@ -15,8 +15,11 @@ _WARM_UP_SHARE = 0.05
 _PLATEAU_PATIENCE, _PLATEAU_THRESHOLD = 5, 1e-3  # the FQN paper's appendix D
 
 
-def quantum_layers(network: nn.Module) -> dict[str, Quanv1d | QuantumPool2d]:
-    return {name: part for name, part in network.named_modules() if isinstance(part, Quanv1d | QuantumPool2d)}
+def quantum_layers(network: nn.Module) -> dict[str, QuantumLayer]:
+    """Find the quantum layers by name, without those that are part of another."""
+    layers = {name: part for name, part in network.named_modules() if isinstance(part, QuantumLayer)}
+    inner = {part for layer in layers.values() for part in layer.modules() if part is not layer}
+    return {name: layer for name, layer in layers.items() if layer not in inner}
 
 
 def circuit_weights(network: nn.Module) -> set[nn.Parameter]:

@@ -30,27 +30,28 @@ class DrawingFrom(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
+def dropout_from(generator: torch.Generator, network: nn.Module) -> contextlib.AbstractContextManager[object]:
+    """Give a context in which `network` draws its dropout from `generator`. It is free if there is none."""
+    has_dropout = any(isinstance(module, nn.Dropout) for module in network.modules())
+    return DrawingFrom(generator) if has_dropout else contextlib.nullcontext()
+
+
 @contextlib.contextmanager
-def training_noise(network: nn.Module, generator: torch.Generator, fewest_shots: int) -> Iterator[None]:
-    """Draw dropout from `generator`, and give each case noise from none to that of `fewest_shots` (0 is off).
+def imitated_shots(network: nn.Module, generator: torch.Generator | None, fewest: int) -> Iterator[None]:
+    """In training mode, give each case its own noise, from none to that of the `fewest` shots. 0 is off.
 
     With one level for a whole batch, BatchNorm would take out its bias, and the model would suit only it.
     """
-    modules = list(network.modules())
-    layers = [layer for layer in modules if isinstance(layer, QuantumLayer) and fewest_shots]
+    layers = [layer for layer in network.modules() if isinstance(layer, QuantumLayer)] if fewest else []
 
     def draw(_: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-        shots = fewest_shots / torch.rand(len(inputs[0]), generator=generator, device=generator.device) ** 2
+        shots = fewest / torch.rand(len(inputs[0]), generator=generator, device=inputs[0].device) ** 2
         for layer in layers:
             layer.training_shots, layer.generator = shots, generator
 
-    with contextlib.ExitStack() as stack:
-        if layers:
-            stack.enter_context(network.register_forward_pre_hook(draw))
-        if any(isinstance(module, nn.Dropout) for module in modules):  # the mode slows small networks
-            stack.enter_context(DrawingFrom(generator))
-        try:
+    try:
+        with network.register_forward_pre_hook(draw) if layers else contextlib.nullcontext():
             yield
-        finally:
-            for layer in layers:
-                layer.training_shots = layer.generator = None
+    finally:
+        for layer in layers:
+            layer.training_shots = layer.generator = None

@@ -1,7 +1,6 @@
 """A model's scores, from its outputs and the truth."""
 
 import numpy as np
-from scipy import stats
 from sklearn import metrics
 
 from quanvo.training.records.metrics import Scores
@@ -22,11 +21,6 @@ def classification_scores(truth: Array, outputs: Array) -> Scores:
     if len(classes) > 5:
         scores["test_top5_accuracy"] = metrics.top_k_accuracy_score(truth, outputs, k=5, labels=classes)
     return scores | {"test_confusion": metrics.confusion_matrix(truth, chosen, labels=classes).tolist()}
-
-
-def accuracy_interval(confusion: list[list[int]]) -> tuple[float, float]:
-    """Wilson's 95% interval. A standard error is 0 at 100%, however few the cases."""
-    return stats.binomtest(np.trace(confusion), np.sum(confusion)).proportion_ci(method="wilson")
 
 
 def regression_scores(truth: Array, predicted: Array) -> Scores:

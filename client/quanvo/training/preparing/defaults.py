@@ -8,7 +8,7 @@ from quanvo._backend import Backend
 from quanvo.data import Dataset
 from quanvo.models.fqn import Geometry, view_rows
 from quanvo.training.preparing.presets import FQN_PRESETS, fqn_preset
-from quanvo.training.records.settings import BACKBONE_FIELDS, FQN_FIELDS, SERIES_MODELS, Settings
+from quanvo.training.records.settings import BACKBONE_FIELDS, FQN_FIELDS, OWN_MODEL, SERIES_MODELS, Settings
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.options import BackendOptions
 from quanvo_circuits.contract.values import suggestion
@@ -55,6 +55,8 @@ def choose_settings(
             raise InvalidRequest(misplaced[0], f"this applies to {kind}, and the data are {dataset.kind}")
     if start:
         chosen = _fine_tuning(asked, start)
+    elif asked.model == OWN_MODEL:
+        chosen = _own_module(asked, dataset)
     elif dataset.kind == "images":
         chosen = _images(asked, dataset)
     else:
@@ -65,6 +67,8 @@ def choose_settings(
         chosen |= Settings(validation=0, refit_cases=min(32, chosen.refit_cases))
     settings = chosen | asked
     _refuse_idle_options(asked, settings, dataset, backend)
+    if settings.model == OWN_MODEL:
+        return settings
     if (settings.model in SERIES_MODELS) != (dataset.kind == "series"):
         problem = f"{settings.model!r} is no model for {dataset.kind}"
         raise InvalidRequest(
@@ -121,6 +125,12 @@ def _images(asked: Settings, dataset: Dataset) -> Settings:
         raise InvalidRequest("preset", f"unknown preset {name!r}", "Images have cifar10 and cifar100.")
     batch_size, validation = 128 if len(dataset.train) >= 2000 else 32, _validation_share(dataset)
     return chosen | Settings(epochs=20, batch_size=batch_size, learning_rate=0.001, validation=validation)
+
+
+def _own_module(asked: Settings, dataset: Dataset) -> Settings:
+    if misplaced := sorted(asked.model_fields_set & {"preset", *FQN_FIELDS, *BACKBONE_FIELDS}):
+        raise InvalidRequest(misplaced[0], "this shapes Quanvo's networks, not your own", "Leave it out.")
+    return Settings(epochs=50, validation=_validation_share(dataset), refit_cases=256)
 
 
 def _validation_share(dataset: Dataset) -> float:

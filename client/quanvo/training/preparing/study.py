@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quanvo._backend import Backend
-from quanvo.data import Cases, DataError, Dataset, ReadOptions
+from quanvo.data import Cases, DataError, Dataset, ReadOptions, Source
 from quanvo.training.fitting.loop import Trainer
 from quanvo.training.fitting.model import TrainedModel
+from quanvo.training.fitting.optimizing import circuit_weights
+from quanvo.training.fitting.own_module import Builder, as_builder, structure_digest
 from quanvo.training.preparing.defaults import choose_settings, training_backend
-from quanvo.training.preparing.sources import LoadedData, Source, reading_like
+from quanvo.training.preparing.sources import LoadedData, reading_like
 from quanvo.training.records.folder import RunRecord
-from quanvo.training.records.metrics import Metrics
 from quanvo.training.records.preparation import Preparation
-from quanvo.training.records.settings import Settings
+from quanvo.training.records.settings import OWN_MODEL, Settings
 from quanvo.training.records.splits import (
     Split,
     case_digests,
@@ -39,11 +40,12 @@ class Study:
     pool: Cases
     backend: Backend
     start: TrainedModel | None = None  # the model that is being fine-tuned
+    build: Builder | None = None  # makes the user's own network
 
     def trainer(self, device: str = "cpu") -> Trainer:
         """A trainer at step 0."""
         record = self.record
-        model = TrainedModel(record.settings, record.preparation)
+        model = TrainedModel(record.settings, record.preparation, self.build)
         if self.start:
             model.network.load_state_dict(self.start.network.state_dict())
         try:
@@ -59,30 +61,21 @@ class Study:
         trainer = dataclasses.replace(self, backend=backend).trainer()
         trainer.step = from_step
         trainer.finish()
-        self.score(trainer)
+        if len(test := self.test_cases()):
+            trainer.model.outputs(test)
 
     def test_cases(self) -> Cases:
         settings = self.record.settings
         return subset(take(self.pool, self.record.split.test), settings.test_cases, settings.seed)
 
-    def score(self, trainer: Trainer) -> Metrics:
-        """Test a trainer's finished model."""
-        model, test = trainer.model, self.test_cases()
-        return {
-            **(model.score(test) if len(test) else {}),
-            "parameters": sum(w.numel() for w in model.network.parameters() if w.requires_grad),
-            "kept_epoch": trainer.kept_epoch,
-            "seconds": trainer.seconds,
-            "usage": dataclasses.asdict(trainer.backend.usage),
-            "history": trainer.history,
-        }
-
-    def score_of_a_constant(self) -> Metrics:
-        """What the commonest training class, or the mean training target, scores on the test cases."""
-        known, truth = np.asarray(self.pool.y)[list(self.record.split.train)], self.test_cases().y
-        if self.record.preparation.classes:
-            return {"test_accuracy": float(np.mean(truth == collections.Counter(known).most_common(1)[0][0]))}
-        return {"test_rmse": float(np.sqrt(np.mean((truth - known.mean()) ** 2)))}
+    def constant_prediction(self) -> Any:
+        """Find the commonest training class, or the mean training target."""
+        known = np.asarray(self.pool.y)[list(self.record.split.train)]
+        return (
+            collections.Counter(known).most_common(1)[0][0]
+            if self.record.preparation.classes
+            else known.mean()
+        )
 
     def controls(self) -> dict[str, "Study"]:
         """The runs to compare this one with. They start from scratch, and run exactly in this process."""
@@ -93,7 +86,21 @@ class Study:
             "classical": settings | (Settings(every=None) if settings.every else Settings(model="fcn")),
             "frozen": settings | Settings(freeze_quantum=True),
         }
-        return {name: Study(record.replace(settings=s), self.pool, Backend()) for name, s in controls.items()}
+        if self.build:  # it has no classical twin, and is a frozen one only if it has other weights to train
+            network = self.trainer().model.network
+            angles = circuit_weights(network)
+            controls = {"frozen": controls["frozen"]} if angles and set(network.parameters()) - angles else {}
+        exact = dataclasses.replace(self, backend=Backend(), start=None)
+        return {
+            name: dataclasses.replace(exact, record=record.replace(settings=s))
+            for name, s in controls.items()
+        }
+
+
+def asked_for(arguments: dict[str, Any]) -> tuple[Settings, Builder | None]:
+    """Validate a user's settings, and set apart the function that `model` may be."""
+    build = as_builder(arguments.get("model"))
+    return Settings.given(**arguments | ({"model": OWN_MODEL} if build else {})), build
 
 
 def prepare_run(
@@ -101,9 +108,10 @@ def prepare_run(
     asked: Settings,
     backend: Backend,
     *,
-    test: str | Path | None = None,
+    test: Source | None = None,
     read: ReadOptions | None = None,
-    init: str | Path | None = None,
+    init: Path | None = None,
+    build: Builder | None = None,
 ) -> Study:
     """Read the data, and choose all that `asked` and `backend` leave open. Nothing runs or is written.
 
@@ -111,7 +119,7 @@ def prepare_run(
     """
     if isinstance(data, Dataset) and not test and read not in (None, ReadOptions()):
         raise InvalidRequest("read", "the data are already read", "Give these options to `data.load`.")
-    start, earlier = (TrainedModel.load(init), RunRecord.read(Path(init))) if init else (None, None)
+    start, earlier = (TrainedModel.load(init, build), RunRecord.read(init)) if init else (None, None)
     loaded = LoadedData.of(data, reading_like(init, start, data, read) if init and start else read, test)
     backend, wanted = training_backend(backend), Settings(resplit=False) | asked if test else asked
     settings = choose_settings(wanted, loaded.dataset, backend.options, start.settings if start else None)
@@ -130,7 +138,21 @@ def prepare_run(
         shares_subjects=shares_subjects(loaded.pool, held_out.split),
         **held_out._asdict(),
     )
-    return Study(record, loaded.pool, backend, start)
+    if build:
+        record = _with_own_network(record, asked, build, loaded.pool)
+    return Study(record, loaded.pool, backend, start, build)
+
+
+def _with_own_network(record: RunRecord, asked: Settings, build: Builder, pool: Cases) -> RunRecord:
+    """Check the settings against the user's network, and make its layers part of what the run is."""
+    model = TrainedModel(record.settings, record.preparation, build)
+    for field in sorted(asked.model_fields_set & {"angle_rate", "freeze_quantum", "training_shots"}):
+        if getattr(asked, field) and not model.has_circuits:
+            raise InvalidRequest(field, "this has no effect without a quantum layer", "Leave it out.")
+    model.outputs(take(pool, record.split.train[:2]))  # so that a wrong shape leaves no run behind
+    return record.replace(
+        asked=record.asked | {"model": f"a module with the layers {structure_digest(model.network)}"}
+    )
 
 
 def _identity(asked: Settings, backend: BackendOptions, init: str | Path | None) -> dict[str, Any]:

@@ -1,14 +1,16 @@
 """A run's folder: what it was started with, and the guard against losing it."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import filelock
 
 from quanvo.data.errors import listed
 from quanvo.training.records.files import RunError, read_json, read_tensors, write_json
+from quanvo.training.records.metrics import Sweep
 from quanvo.training.records.preparation import Preparation
 from quanvo.training.records.settings import Settings
 from quanvo.training.records.splits import Split
@@ -22,8 +24,6 @@ _OWN_FILES = (
     "model.json",
     "model.safetensors",
     "checkpoint.safetensors",
-    "checkpoint-classical.safetensors",
-    "checkpoint-frozen.safetensors",
     "report.html",
     "sweep.json",
     "sweep.png",
@@ -91,6 +91,36 @@ class RunRecord(Value):
         return lines
 
 
+def seed_folders(folder: Path) -> list[Path]:
+    """List the finished runs that `--seeds` put in `folder`, by seed."""
+    if (folder / "model.json").exists():
+        return []
+    found = (path.parent for path in folder.glob("seed-*/metrics.json"))
+    return sorted(filter(is_seed_folder, found), key=lambda path: int(path.name.removeprefix("seed-")))
+
+
+def start_of(init: Path | None, seed: int) -> Path | None:
+    """Find the run that fine-tuning with `seed` starts from: `init`, or of its several seeds that one."""
+    if not init or not (starts := seed_folders(init)):
+        return init
+    if init / f"seed-{seed}" not in starts:
+        raise RunError(f"{init} has no run with seed {seed}. Name one of its runs as --init.")
+    return init / f"seed-{seed}"
+
+
+def is_seed_folder(folder: Path) -> bool:
+    return bool(re.fullmatch(r"seed-\d+", folder.name))
+
+
+def read_sweep(folder: Path) -> Sweep | None:
+    if not (folder / "sweep.json").exists():
+        return None
+    sweep = read_json(folder / "sweep.json")
+    if "baseline" not in sweep:  # release 0.1 called it exact, although it had the backend's noise
+        sweep |= {"baseline": sweep["exact"], "exact": None, "data": None, "options": {}}
+    return cast(Sweep, sweep)
+
+
 def run_to_continue(folder: Path, wanted: RunRecord) -> RunRecord | None:
     """The folder's run if it is this very one, None if the folder is free, and otherwise an error."""
     remedy = "Choose another --out, or replace it with --overwrite."
@@ -104,7 +134,7 @@ def run_to_continue(folder: Path, wanted: RunRecord) -> RunRecord | None:
     if record.data.fingerprint != wanted.data.fingerprint:
         raise RunError(f"{folder} holds a run on other data. {remedy}")
     settings = record.settings.model_dump(mode="json")
-    for name in sorted(wanted.asked.keys() | record.asked.keys()):
+    for name in sorted((wanted.asked.keys() | record.asked.keys()) - {"mode"}):
         then, now = (
             repr(run.asked[name]) if name in run.asked else "the default" for run in (record, wanted)
         )
@@ -123,9 +153,9 @@ def interrupted_run(folder: Path, wanted: RunRecord) -> RunRecord | None:
 
 
 def clear(folder: Path) -> None:
-    """Remove a run's files, and nobody else's."""
-    for name in _OWN_FILES:
-        (folder / name).unlink(missing_ok=True)
+    """Remove a run's files, and nobody else's. Evaluations stay, since some may have been paid for."""
+    for path in (*(folder / name for name in _OWN_FILES), *folder.glob("checkpoint-*.safetensors")):
+        path.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

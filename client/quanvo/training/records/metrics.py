@@ -26,6 +26,7 @@ class Epoch(TypedDict):
     validation_loss: NotRequired[float]
     validation_accuracy: NotRequired[float]
     validation_rmse: NotRequired[float]
+    seed: NotRequired[int]  # only a callback gets it
 
 
 class Metrics(Scores, total=False):
@@ -39,3 +40,45 @@ class Metrics(Scores, total=False):
     controls: dict[str, "Metrics"]
     classes: list[str]
     history: list[Epoch]
+
+
+class EvaluationResult(Metrics, total=False):
+    """What `evaluate` returns: the scores, `backend`, `usage` and these."""
+
+    saved: str | None  # the file with each case's prediction
+    reused: bool  # whether an earlier call paid for it
+
+
+class SweepPoint(TypedDict):
+    varied: str  # "shots", or a noise channel
+    value: float
+    mean: float
+    values: list[float]  # one for each repeat
+
+
+class Sweep(TypedDict):
+    """sweep.json."""
+
+    metric: str
+    cases: int
+    data: str | None  # None for the run's own test cases
+    backend: str
+    options: dict[str, Any]
+    exact: float | None  # without any noise; None where a file of release 0.1 does not say
+    baseline: float  # on the sweep's backend, without shots
+    points: list[SweepPoint]
+
+
+def score_text(scores: Scores) -> str:
+    """Put the main score in words, such as "accuracy 95.0%"."""
+    if "test_rmse" in scores:
+        return f"RMSE {scores['test_rmse']:.4g}"
+    top5 = f" (top-5 {scores['test_top5_accuracy']:.1%})" if "test_top5_accuracy" in scores else ""
+    return f"accuracy {scores['test_accuracy']:.1%}{top5}"
+
+
+def reference_scores(sweep: Sweep) -> dict[str, float]:
+    """Name the scores that a sweep's points are judged by. Only a noiseless one is called exact."""
+    exact = {} if sweep["exact"] is None else {"exact": sweep["exact"]}
+    noisy = not exact or ":" in sweep["backend"] or any(map(sweep["options"].get, ("noise", "target")))
+    return exact | ({f"{sweep['backend']} without shots": sweep["baseline"]} if noisy else {})

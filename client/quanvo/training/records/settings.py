@@ -7,6 +7,7 @@ from pydantic import Field
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.values import Value
 
+OWN_MODEL = "own"  # stands for a network that the user's function builds
 SERIES_MODELS = ("fqn", "fcn")
 FQN_FIELDS = {"recipe", "dim", "depth", "embed_kernel", "embed_stride", "kernel_size", "groups"}
 BACKBONE_FIELDS = {"every", "unit"}
@@ -20,7 +21,7 @@ class Settings(Value):
     """
 
     model: str = Field(
-        "fqn", description="fqn, fcn (the same with Conv1d), or an image backbone such as resnet18"
+        "fqn", description="fqn, fcn (the same with Conv1d), a backbone such as resnet18, or FILE.py:FUNCTION"
     )
     recipe: Literal["robust", "paper"] = Field("robust", description="FQN's recipe; robust by default")
     preset: str | None = Field(None, description="Take a paper's settings for this data set")
@@ -85,7 +86,7 @@ class Settings(Value):
 
     @property
     def has_circuits(self) -> bool:
-        return self.model == "fqn" or self.every is not None
+        return self.model in ("fqn", OWN_MODEL) or self.every is not None
 
     @property
     def predicts_with_circuits(self) -> bool:
@@ -93,4 +94,6 @@ class Settings(Value):
 
     def relevant(self) -> dict[str, Any]:
         """The settings without those of the other kind of model."""
+        if self.model == OWN_MODEL:
+            return self.model_dump(exclude=BACKBONE_FIELDS | FQN_FIELDS)
         return self.model_dump(exclude=BACKBONE_FIELDS if self.model in SERIES_MODELS else FQN_FIELDS)

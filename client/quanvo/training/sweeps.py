@@ -1,0 +1,99 @@
+"""`quanvo.sweep`: a saved model's score against shots and against noise."""
+
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+from rich.progress import track
+
+from quanvo._backend import Backend
+from quanvo.data import ReadOptions, Source
+from quanvo.nn import set_backend
+from quanvo.training.evaluation import NO_CIRCUIT, cases_to_score
+from quanvo.training.fitting.progress import stderr_console
+from quanvo.training.records.evaluations import writing_results
+from quanvo.training.records.files import write_atomically, write_json
+from quanvo.training.records.metrics import Sweep, SweepPoint
+from quanvo.training.records.splits import subset
+from quanvo.training.reporting.report import renew_report
+from quanvo.training.results import Run, RunLike
+from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.gates.seeds import derive_seed
+
+
+def sweep(
+    run: RunLike,
+    data: Source | None = None,
+    *,
+    shots: Sequence[int] = (),
+    strengths: Sequence[float] = (),
+    channels: Sequence[str] = ("depolarizing",),
+    at: str = "end",
+    repeats: int = 3,
+    backend: dict[str, Any] | None = None,
+    read: ReadOptions | None = None,
+    cases: int | None = None,
+    seed: int = 0,
+    progress: bool = True,
+    model: object = None,
+) -> Sweep:
+    """Score a run at each of `shots`, and at each of `strengths` for each of the noise `channels`.
+
+    `backend` holds the arguments of the `Backend` that every point starts from. The result is also
+    written to the run's sweep.json and plotted in its sweep.png. Its `exact` score is noiseless, and its
+    `baseline` is that of `backend` without shots. The other arguments are those of `evaluate`.
+    """
+    from quanvo.training.reporting.plots import rendered, sweep_figure
+
+    run, base = Run.load(run, model), backend or {}
+    folder, trained = run.folder, run.model
+    if base.get("name", "").startswith("ibm"):
+        raise InvalidRequest(
+            "backend", "a sweep runs on simulators only", "Evaluate on a QPU point by point."
+        )
+    if repeats < 1 or not channels or not (shots or strengths):
+        raise InvalidRequest("sweep", "expected some shots or strengths, a channel, and at least one repeat")
+    if not trained.predicts_with_circuits:
+        raise InvalidRequest("sweep", f"the model {NO_CIRCUIT}, so every point would be the same")
+    options = Backend(**base).options
+    changes: list[tuple[str, float, dict[str, Any]]] = [
+        ("shots", count, {"shots": count}) for count in sorted(shots)
+    ]
+    changes += [
+        (channel, p, {"noise": [*options.noise, {"channel": channel, "p": p, "at": at}]})
+        for channel in channels
+        for p in sorted(strengths)
+    ]
+    for _, _, change in changes:
+        Backend(**base | change)  # a bad point fails before any has run
+    available, name = cases_to_score(run, trained, data, read)
+    chosen = subset(available, cases, seed)
+
+    def score(backend: Backend) -> float:
+        set_backend(trained.network, backend)
+        scores = trained.score(chosen)
+        return scores["test_accuracy"] if trained.classes else scores["test_rmse"]
+
+    def measure(varied: str, value: float, change: dict[str, Any]) -> SweepPoint:
+        arguments: dict[str, Any] = base | change
+        arguments.pop("seed", None)
+        seeds = (derive_seed(seed, repr(change), n) for n in range(repeats if arguments.get("shots") else 1))
+        values = [score(Backend(**arguments, seed=one)) for one in seeds]
+        return {"varied": varied, "value": value, "mean": statistics.fmean(values), "values": values}
+
+    steps = track(changes, "Sweeping", console=stderr_console(progress), transient=True, disable=not progress)
+    result: Sweep = {
+        "metric": "accuracy" if trained.classes else "rmse",
+        "cases": len(chosen),
+        "data": name,
+        "backend": options.name,
+        "options": options.model_dump(mode="json", exclude={"seed"}),
+        "exact": score(Backend()),
+        "baseline": measure("", 0, {"shots": None})["mean"],
+        "points": [measure(*step) for step in steps],
+    }
+    with writing_results(folder):
+        write_json(folder / "sweep.json", result)
+        write_atomically(folder / "sweep.png", rendered(sweep_figure(result), "png"))
+    renew_report(folder, trained)
+    return result
