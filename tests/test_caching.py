@@ -5,7 +5,6 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from cachetools import LRUCache
 
 from quanvo_circuits import caching
 from quanvo_circuits.running.execution import execute
@@ -14,7 +13,7 @@ from tests.devices.jobs import quanv1d, request
 
 @pytest.fixture
 def limit_cache(monkeypatch):
-    return lambda size: monkeypatch.setattr(caching, "_entries", LRUCache(size, caching._entries.getsizeof))
+    return lambda size: monkeypatch.setattr(caching, "_cache", caching._Cache(size))
 
 
 def test_arguments_and_results_both_count_and_the_oldest_leave_first(limit_cache):

@@ -3,17 +3,15 @@
 QUANVO_CACHE_BYTES sets the bound. Results with a small, fixed set of arguments use `functools.cache`.
 """
 
+import itertools
 import os
 import sys
 import threading
 from collections.abc import Callable, Hashable
-from contextlib import suppress
+from dataclasses import dataclass
 from functools import wraps
-from operator import itemgetter
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast
-
-from cachetools import LRUCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,7 +25,32 @@ def _capacity() -> int:
     return int(text)
 
 
-_entries: LRUCache[Hashable, tuple[Any, int]] = LRUCache(_capacity(), itemgetter(1))
+@dataclass(slots=True)
+class _Entry:
+    value: Any
+    size: int
+    last_used: int
+
+
+class _Cache:
+    """Entries by call. A hit takes no lock and hashes once, since a small job makes dozens of them."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity, self.size = capacity, 0
+        self.entries: dict[Hashable, _Entry] = {}
+
+    def add(self, call: Hashable, entry: _Entry) -> None:
+        with _lock:
+            if entry.size > self.capacity or self.entries.setdefault(call, entry) is not entry:
+                return
+            self.size += entry.size
+            if self.size > self.capacity:  # a tenth more is freed, so that sorting is rare
+                for old, _ in sorted(self.entries.items(), key=lambda item: item[1].last_used):
+                    if self.size > max(0.9 * self.capacity, entry.size) and old is not call:
+                        self.size -= self.entries.pop(old).size
+
+
+_cache, _clock = _Cache(_capacity()), itertools.count()
 _lock = threading.Lock()
 if hasattr(os, "register_at_fork"):  # or a child could inherit the lock from a thread that it does not have
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
@@ -41,31 +64,15 @@ def cached(function: Function, key: Callable[..., Hashable] | None = None) -> Fu
 
     @wraps(function)
     def lookup(*arguments: Any) -> Any:
-        name = _Key(function, key(*arguments) if key else arguments)
-        with _lock, suppress(KeyError):
-            return _entries[name][0]
+        call = function, key(*arguments) if key else arguments
+        if entry := _cache.entries.get(call):
+            entry.last_used = next(_clock)
+            return entry.value
         value = function(*arguments)
-        size = bytes_held(name.arguments, value)
-        with _lock, suppress(ValueError):  # it is larger than the whole cache
-            _entries[name] = value, size
+        _cache.add(call, _Entry(value, bytes_held(call, value), next(_clock)))
         return value
 
     return cast(Function, lookup)
-
-
-class _Key:
-    """A call, hashed once: the cache looks it up several times, and arguments may hold thousands of gates."""
-
-    __slots__ = ("_hash", "arguments", "function")
-
-    def __init__(self, function: Callable[..., Any], arguments: Hashable) -> None:
-        self.function, self.arguments, self._hash = function, arguments, hash((function, arguments))
-
-    def __hash__(self) -> int:
-        return self._hash
-
-    def __eq__(self, other: Any) -> bool:
-        return self.function is other.function and self.arguments == other.arguments
 
 
 def bytes_held(*roots: object) -> int:

@@ -1,5 +1,6 @@
 """Backend options whose shots are left to each layer. A job itself always carries a number."""
 
+import sys
 from typing import Any, Literal
 
 from pydantic import Field
@@ -16,6 +17,10 @@ class AutoShotOptions(BackendOptions):
 
 def parse_options(fields: dict[str, Any]) -> BackendOptions:
     """Validate a backend's options. A QPU has no exact values, so there no shots mean "auto"."""
+    if "qiskit" in sys.modules and (fields.get("noise") or fields.get("target") is not None):
+        from quanvo_circuits.devices.from_qiskit import as_data  # without Qiskit there is nothing to convert
+
+        fields = as_data(fields)
     shots = fields.get("shots")
     if (isinstance(shots, str) and shots == "auto") or (shots is None and str(fields["name"])[:4] == "ibm:"):
         return AutoShotOptions.parse(fields | {"shots": "auto"}, within="backend")

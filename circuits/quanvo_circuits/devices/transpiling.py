@@ -20,9 +20,9 @@ from quanvo_circuits.devices import Device
 from quanvo_circuits.devices.noise import added_error, native_error
 from quanvo_circuits.devices.regions import regions_for
 from quanvo_circuits.devices.routing import Region, route
-from quanvo_circuits.gates.circuit import Circuit, Observable
+from quanvo_circuits.gates.circuit import Circuit, Observable, as_read
 from quanvo_circuits.gates.decomposing import operations
-from quanvo_circuits.gates.readout import Readout, as_read, end_noise, model_readouts
+from quanvo_circuits.gates.readout import Readout, end_noise, model_readouts
 
 GateErrors = dict[tuple[str, tuple[int, ...]], QuantumError]
 

@@ -1,14 +1,16 @@
 """A measured circuit as plain, hashable data: the key under which its transpiled form is cached."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
+from quanvo_circuits.gates.distribution import Distribution
+from quanvo_circuits.gates.readout import Readout
+
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
-
-    from quanvo_circuits.gates.distribution import Distribution
 
 
 class Gate(NamedTuple):
@@ -36,7 +38,7 @@ class Circuit:
     slots: int
     gates: tuple[Gate, ...]
     observables: tuple[Observable, ...]
-    distribution: "Distribution | None" = None  # gives the outputs in place of the observables
+    distribution: Distribution | None = None  # gives the outputs in place of the observables
     qubits: tuple[int, ...] = ()  # the user's number for each wire, where unused qubits were left out
 
     @property
@@ -79,3 +81,19 @@ class Circuit:
 
 def z_on_each(wires: Iterable[int]) -> tuple[Observable, ...]:
     return tuple(((1 << wire, 1.0),) for wire in wires)
+
+
+def as_read(observable: Observable, readouts: tuple[Readout, ...]) -> Observable:
+    """Build the observable whose exact value is the mean that these readouts give for `observable`."""
+    terms = dict(observable)
+    for wire, (scale, offset) in enumerate(readouts):
+        mapped: defaultdict[int, float] = defaultdict(float)
+        for mask, coefficient in terms.items():
+            if mask >> wire & 1:
+                mapped[mask] += scale * coefficient
+                if offset:
+                    mapped[mask ^ 1 << wire] += offset * coefficient
+            else:
+                mapped[mask] += coefficient
+        terms = mapped
+    return tuple(terms.items())

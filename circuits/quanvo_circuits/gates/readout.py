@@ -3,13 +3,11 @@
 Only the diagonal of the state matters there, so each such channel is a classical error on each bit.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from quanvo_circuits.contract.noise import AnyNoise, Noise, model_among
 from quanvo_circuits.contract.options import BackendOptions
-from quanvo_circuits.gates.circuit import Observable
 
 
 class Readout(NamedTuple):
@@ -66,19 +64,3 @@ def remaining_offset(options: BackendOptions) -> float:
     outputs from measured moments takes it out of them first, and adds it after the filter.
     """
     return end_noise(options.unmitigated_noise).offset
-
-
-def as_read(observable: Observable, readouts: tuple[Readout, ...]) -> Observable:
-    """The observable whose exact value is the mean that these readouts give for `observable`."""
-    terms = dict(observable)
-    for wire, (scale, offset) in enumerate(readouts):
-        mapped: defaultdict[int, float] = defaultdict(float)
-        for mask, coefficient in terms.items():
-            if mask >> wire & 1:
-                mapped[mask] += scale * coefficient
-                if offset:
-                    mapped[mask ^ 1 << wire] += offset * coefficient
-            else:
-                mapped[mask] += coefficient
-        terms = mapped
-    return tuple(terms.items())

@@ -10,9 +10,9 @@ from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.options import BackendOptions
-from quanvo_circuits.gates.circuit import Circuit
+from quanvo_circuits.gates.circuit import Circuit, as_read
 from quanvo_circuits.gates.experiment import Estimate
-from quanvo_circuits.gates.readout import Readout, as_read
+from quanvo_circuits.gates.readout import Readout
 from quanvo_circuits.programs import Program
 from quanvo_circuits.request import Request
 
