@@ -52,8 +52,8 @@ class Run:
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r}{_mean_score([self])})"
 
-    def _repr_html_(self) -> str:
-        return compare(self).html()
+    def _repr_html_(self) -> str | None:
+        return compare(self).html() if "test_cases" in self.metrics else None
 
 
 class Runs(tuple[Run, ...]):
@@ -80,8 +80,8 @@ class Runs(tuple[Run, ...]):
     def __repr__(self) -> str:
         return f"Runs({str(self.folder)!r}, seeds={len(self)}{_mean_score(self)})"
 
-    def _repr_html_(self) -> str:
-        return compare(*self).html()
+    def _repr_html_(self) -> str | None:
+        return compare(*self).html() if "test_cases" in self[0].metrics else None
 
 
 RunLike = str | Path | Run | Runs
