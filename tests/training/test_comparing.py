@@ -88,6 +88,20 @@ def test_each_seed_is_the_run_of_that_seed_and_more_can_be_added(data, tmp_path,
     torch.testing.assert_close(tuned[1].model.network.state_dict(), alone.model.network.state_dict())
 
 
+def test_overwriting_does_not_train_the_finished_seeds_of_an_interrupted_call_again(data, tmp_path, quick):
+    def refuse_the_second(*_):
+        asked.append(None)
+        if len(asked) == 2:
+            raise KeyboardInterrupt
+
+    asked, call = [], quick | {"seeds": 2, "overwrite": True, "approve": refuse_the_second}
+    with pytest.raises(KeyboardInterrupt):
+        quanvo.train(data, tmp_path / "run", **call)
+    quanvo.train(data, tmp_path / "run", **call)
+    assert len(asked) == 3
+    assert not list(tmp_path.rglob("checkpoint*"))
+
+
 def test_runs_are_paired_on_the_cases_that_they_share(data, tmp_path, quick):
     first, second = (quanvo.train(data, tmp_path / f"{dim}/run", **quick | {"dim": dim}) for dim in (2, 4))
     quanvo.evaluate(first, cases=4)

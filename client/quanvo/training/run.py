@@ -123,6 +123,8 @@ def train(
         in_memory = any(isinstance(source, Dataset | tuple) for source in (data, test))
         test_cases = take(study.pool, study.record.split.test) if in_memory else None
         runs.append(Run(folder, metrics, study.build, test_cases))
+    for run in runs:  # until now these marked the call as unfinished, so that `overwrite` spared its runs
+        (run.folder / "checkpoint.safetensors").unlink(missing_ok=True)
     return Runs(runs) if seeds else runs[0]
 
 
@@ -154,7 +156,6 @@ def _carry_out(study: Study, folder: Path, how: _Conduct) -> Metrics:
             _train_controls(study, folder, metrics, how)
         if how.report:
             write_report(folder, TrainedModel.load(folder, study.build))
-        (folder / "checkpoint.safetensors").unlink(missing_ok=True)  # it marks the call as unfinished
     return metrics
 
 
