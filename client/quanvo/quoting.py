@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,14 +15,17 @@ from rich.text import Text
 from torch import Tensor, nn
 
 from quanvo._backend import Backend, as_backend
+from quanvo._notebook import html_table
 from quanvo.nn import QuantumLayer, set_backend
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.quotes import IDEAL_GRADIENTS, Cost, Quote
 from quanvo_circuits.contract.result import Outcome, Result
 from quanvo_circuits.request import Request
 
+_HEADINGS = "circuits", "shots", "IBM jobs", "QPU seconds", "dollars"
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class RunQuote:
     """What a model's work would cost, in total and for each layer. `str()` gives it as a table."""
 
@@ -34,13 +37,25 @@ class RunQuote:
     run_seconds: float = 0  # what the backend's run has already spent or reserved
     run_lost_seconds: float = 0  # of those, on jobs that gave no result
 
-    def __str__(self) -> str:
-        headings = "circuits", "shots", "IBM jobs", "QPU seconds", "dollars"
-        table = Table("", *(Column(name, justify="right") for name in headings), box=None, pad_edge=False)
+    def _lines(self) -> Iterator[tuple[str, ...]]:
         changed = ((f"  with {change}", cost) for change, cost in self.cheaper.items())
         for name, cost in (*self.layers.items(), ("Total", self.total), *changed):
             counts = (f"{count:,}" for count in (cost.usage.circuits, cost.usage.shots, cost.provider_jobs))
-            table.add_row(Text(name), *counts, f"{cost.usage.qpu_seconds:,.1f}", f"{cost.dollars:,.2f}")
+            yield name, *counts, f"{cost.usage.qpu_seconds:,.1f}", f"{cost.dollars:,.2f}"
+
+    def __repr__(self) -> str:
+        usage = self.total.usage
+        return (
+            f"RunQuote(circuits={usage.circuits}, shots={usage.shots}, qpu_seconds={usage.qpu_seconds:.1f})"
+        )
+
+    def _repr_html_(self) -> str:
+        return html_table(("", *_HEADINGS), *self._lines())
+
+    def __str__(self) -> str:
+        table = Table("", *(Column(name, justify="right") for name in _HEADINGS), box=None, pad_edge=False)
+        for line in self._lines():
+            table.add_row(*map(Text, line))
         console = Console(width=1000, color_system=None, force_jupyter=False)
         with console.capture() as printed:
             console.print(table)

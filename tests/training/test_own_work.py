@@ -35,7 +35,8 @@ def test_an_own_network_on_arrays_gets_controls_evaluations_quotes_and_a_report(
     files = {path.suffix for path in tmp_path.rglob("*.*")}
     assert files <= {".json", ".safetensors", ".html", ".lock", ""}
     assert repr(run) == f"Run({str(tmp_path)!r}, test_accuracy={run.metrics['test_accuracy']:.4g})"
-    assert all("<table" in shown._repr_html_() for shown in (run, backend))
+    assert all("<table" in shown._repr_html_() for shown in (run, quote, backend))
+    assert len(repr(quote)) < 110
 
 
 def test_its_folder_opens_only_with_the_function_that_built_it(tmp_path):
