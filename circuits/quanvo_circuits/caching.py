@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import wraps
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -81,7 +81,7 @@ def bytes_held(*roots: object) -> int:
     seen, total = set(), 500  # an entry's own share
     while pending:
         item = pending.pop()
-        if id(item) in seen or isinstance(item, type | FunctionType | ModuleType):
+        if id(item) in seen or callable(item) or isinstance(item, ModuleType):  # code is not freed
             continue
         seen.add(id(item))
         if isinstance(item, dict):
