@@ -12,6 +12,7 @@ from quanvo_circuits.programs.hqd import pooling_circuit
 from quanvo_circuits.programs.quanv.encoding import encoding_for
 from quanvo_circuits.simulators.aer import Aer
 from quanvo_circuits.simulators.fast.simulator import Fast
+from quanvo_circuits.simulators.fast.statevector import engine as statevector
 from tests.simulators.circuits import DAMPED_GATES, STANDARD, estimate, random_circuit, simulator
 
 CHANNELS = ["depolarizing", "amplitude_damping", "phase_flip", "bit_flip"]
@@ -55,10 +56,12 @@ def test_every_standard_gate_acts_as_in_qiskit(name, noise):
     check(circuit, rng, reference, noise=noise)
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_cz_gates_that_wait_and_passes_that_join_change_nothing(seed):
-    rng = np.random.default_rng(seed)
-    circuit = random_circuit(rng, 2 + seed % 3, 50, ["cz", "cz", "cx", "cx", "cry", "swap"])
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("wide", [False, True])
+def test_waiting_cz_gates_and_joined_passes_change_nothing_in_either_kernel(seed, wide, monkeypatch):
+    monkeypatch.setattr(statevector, "WIDE_QUBITS", 3 if wide else 99)
+    rng = np.random.default_rng([seed, wide])
+    circuit = random_circuit(rng, 2 + wide + seed % 4, 50, ["cz", "cz", "cx", "cx", "cry", "swap"])
     values, gates = eigenvalues(circuit.observables, np.arange(2**circuit.wires)), circuit.to_qiskit()
     check(
         circuit,

@@ -108,6 +108,21 @@ def total(_: Any, lanes: Any) -> Any:
     return lanes.dtype(lanes), generate
 
 
+@intrinsic
+def exchanged(_: Any, lanes: Any, mask: Any) -> Any:
+    """Put lane i XOR `mask` in the place of lane i."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value, bits = values
+        for bit in (1 << place for place in range(lanes.count.bit_length() - 1)):
+            is_set = builder.icmp_unsigned("!=", builder.and_(bits, _INT64(bit)), _INT64(0))
+            swapped = _shuffled(builder, value, [lane ^ bit for lane in range(lanes.count)])
+            value = builder.select(is_set, swapped, value)
+        return value
+
+    return lanes(lanes, types.intp), generate
+
+
 @kernel
 def zeros(count: int, like: Array) -> Array:
     """Shape (count, width) with the dtype of `like`, aligned so that no value straddles two cache lines."""

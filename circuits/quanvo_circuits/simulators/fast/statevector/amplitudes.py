@@ -1,42 +1,37 @@
-"""The state vector's kernels. Amplitude i has its real part at 2i and its imaginary part at 2i + 1."""
+"""The state vector's kernels, with a binding in each lane. Amplitude i is the values 2i and 2i + 1."""
 
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.jit import inner, kernel
 from quanvo_circuits.simulators.fast.simd.bits import lower_of_pair, parity, walsh
-from quanvo_circuits.simulators.fast.simd.functions import cos, sin
-from quanvo_circuits.simulators.fast.simd.lanes import load, spread, store, total, zeros
+from quanvo_circuits.simulators.fast.simd.lanes import load, spread, store, zeros
+from quanvo_circuits.simulators.fast.statevector.passes import (
+    Work,
+    about_y,
+    add_slopes,
+    multiply,
+    new_work,
+    shared_gradient,
+)
 from quanvo_circuits.simulators.fast.statevector.quaternions import (
     Four,
     applied,
     get,
     inverse,
-    product,
     put,
     slopes,
 )
-from quanvo_circuits.simulators.fast.terms import read_angles, read_rows, reduced, write_rows
-
-
-class _Work(NamedTuple):
-    """What one block of bindings is computed in."""
-
-    angles: Array
-    halves: Array  # the cosine and sine of half of each angle
-    gates: Array  # each pass's quaternion where its control is 0, and where it is 1
-    table: Array  # a number for each amplitude
+from quanvo_circuits.simulators.fast.terms import read_angles, read_rows, write_rows
 
 
 @kernel
 def forward(start: int, stop: int, bindings: Array, values: Array, schedule: Any) -> None:
-    size, work = 1 << schedule.qubits, _new_work(schedule, bindings)
-    state, table = zeros(2 * size, bindings), work.table
+    size, work = 1 << schedule.qubits, new_work(schedule, bindings)
+    state, table = zeros(2 * size, bindings), zeros(size, bindings)
     for block in range(start, stop):
         read_angles(bindings, block, schedule.rotations, work.angles)
-        _prepare(schedule, work, block == start, state)
+        _prepare(schedule, work, block == start, state, table)
         for index in range(size):
             real, imaginary = load(state, 2 * index), load(state, 2 * index + 1)
             store(table, index, real * real + imaginary * imaginary)
@@ -53,13 +48,13 @@ def backward(
 
     Adds to `d_bindings`, and returns the gradient of the shared values, summed over bindings and cotangents.
     """
-    size, work, shared = 1 << schedule.qubits, _new_work(schedule, bindings), schedule.shared_rotations
-    state, adjoint, table = zeros(2 * size, bindings), zeros(2 * size, bindings), work.table
+    size, work = 1 << schedule.qubits, new_work(schedule, bindings)
+    state, adjoint, table = zeros(2 * size, bindings), zeros(2 * size, bindings), zeros(size, bindings)
     d_angles, sums = zeros(len(work.angles), bindings), zeros(6, bindings)
     final = zeros(2 * size, bindings) if len(d_values) > 1 else state
     for block in range(start, stop):
         read_angles(bindings, block, schedule.rotations, work.angles)
-        _prepare(schedule, work, block == start, final)
+        _prepare(schedule, work, block == start, final, table)
         for cotangent in range(len(d_values)):
             _clear(table, size)
             read_rows(d_values[cotangent], block, schedule.outputs, table)
@@ -76,44 +71,31 @@ def backward(
                     _undo_multiplexed(schedule.factors, step, work.angles, state, adjoint, d_angles, table)
                 else:
                     _undo(step, work.gates[8 * number :], state, adjoint, sums)
-                    _add_slopes(schedule.factors, step, work.halves, sums, d_angles)
+                    add_slopes(schedule.factors, step, work.halves, sums, d_angles)
             write_rows(d_bindings[cotangent], block, schedule.rotations, d_angles)
-    d_shared = np.zeros(len(schedule.shared))
-    for term in range(len(shared.places)):
-        d_shared[shared.columns[term]] += shared.weights[term] * total(load(d_angles, shared.places[term]))
-    return d_shared
-
-
-@kernel
-def _new_work(schedule: Any, like: Array) -> _Work:
-    places, columns, weights = schedule.shared_rotations
-    angles = zeros(len(schedule.rotations.places) + len(places), like)
-    for term in range(len(places)):
-        store(angles, places[term], reduced(schedule.shared[columns[term]] * weights[term]))
-    gates, table = zeros(8 * len(schedule.passes), like), zeros(1 << schedule.qubits, like)
-    return _Work(angles, zeros(2 * len(angles), like), gates, table)
+    return shared_gradient(schedule, d_angles)
 
 
 @inner
-def _prepare(schedule: Any, work: _Work, first_block: bool, state: Array) -> None:
+def _prepare(schedule: Any, work: Work, first_block: bool, state: Array, table: Array) -> None:
     _clear(state, len(state))
     store(state, 0, 1.0)
     for number in range(len(schedule.passes)):
         step, gates = schedule.passes[number], work.gates[8 * number :]
         flip, value, control, sign = step.flip, step.value, step.control, step.sign
         if step.multiplexed:
-            _tabulate(schedule.factors, step, work.angles, work.table)
+            _tabulate(schedule.factors, step, work.angles, table)
             for pair in range(step.size >> 1):
                 zero = _zero_of(pair, flip, value)
                 put(
                     state,
                     zero,
                     zero ^ flip,
-                    applied(_about_y(work.table, zero), get(state, zero, zero ^ flip)),
+                    applied(about_y(table, zero), get(state, zero, zero ^ flip)),
                 )
             continue
         if first_block or not step.shared:
-            _multiply(schedule.factors, step, work.angles, work.halves, gates)
+            multiply(schedule.factors, step, work.angles, work.halves, gates)
         gate = get(gates, 0, 1)
         for pair in range(step.size >> 1):
             zero = _zero_of(pair, flip, value)
@@ -146,22 +128,6 @@ def _undo(step: Any, gates: Array, state: Array, adjoint: Array, sums: Array) ->
 
 
 @inner
-def _add_slopes(factors: Array, step: Any, halves: Array, sums: Array, d_angles: Array) -> None:
-    """Carry a pass's slopes back through its factors. Each rotation takes the part along its axis."""
-    for on in range(2 if step.control else 1):
-        x, y, z = load(sums, 3 * on), load(sums, 3 * on + 1), load(sums, 3 * on + 2)
-        for index in range(step.end - 1, step.first - 1, -1):
-            factor = factors[index]
-            mirror = _mirror(factor, step, on)
-            if factor.rotation >= 0:
-                slope = x * factor.x + y * (factor.y * mirror) + z * (factor.z * mirror)
-                store(d_angles, factor.rotation, load(d_angles, factor.rotation) + slope)
-            if index > step.first:
-                gate = _quaternion(factor, halves, mirror)
-                _, x, y, z = product(inverse(gate), product((spread(sums, 0.0), x, y, z), gate))
-
-
-@inner
 def _undo_multiplexed(
     factors: Array, step: Any, angles: Array, state: Array, adjoint: Array, d_angles: Array, table: Array
 ) -> None:
@@ -170,7 +136,7 @@ def _undo_multiplexed(
     for pair in range(step.size >> 1):
         zero = _zero_of(pair, flip, value)
         one = zero ^ flip
-        ket, bra, undoing = get(state, zero, one), get(adjoint, zero, one), inverse(_about_y(table, zero))
+        ket, bra, undoing = get(state, zero, one), get(adjoint, zero, one), inverse(about_y(table, zero))
         store(table, zero, slopes(ket, bra)[1])
         store(table, one, 0.0)
         put(state, zero, one, applied(undoing, ket))
@@ -189,42 +155,6 @@ def _tabulate(factors: Array, step: Any, angles: Array, table: Array) -> None:
         place = (factor.value ^ step.value) & step.size - 1
         store(table, place, load(table, place) + load(angles, factor.rotation))
     walsh(table, step.size)
-
-
-@inner
-def _multiply(factors: Array, step: Any, angles: Array, halves: Array, gates: Array) -> None:
-    """Multiply a pass's factors into one gate for each value of its control."""
-    for factor in factors[step.first : step.end]:
-        if factor.rotation >= 0:
-            cosine, _, sine, _ = _about_y(angles, factor.rotation)
-            store(halves, 2 * factor.rotation, cosine)
-            store(halves, 2 * factor.rotation + 1, sine)
-    for on in range(2 if step.control else 1):
-        gate = _quaternion(factors[step.first], halves, 1.0)
-        for factor in factors[step.first + 1 : step.end]:
-            gate = product(_quaternion(factor, halves, _mirror(factor, step, on)), gate)
-        put(gates, 2 * on, 2 * on + 1, gate)
-
-
-@inner
-def _mirror(factor: Any, step: Any, on: int) -> float:
-    """Give −1 where CX has flipped the qubit for this factor, which mirrors its Y and Z parts."""
-    return -1.0 if on and factor.value != step.value else 1.0
-
-
-@inner
-def _quaternion(factor: Any, halves: Array, mirror: float) -> Four:
-    if factor.rotation < 0:
-        cosine, sine = spread(halves, factor.w), spread(halves, 1.0)
-    else:
-        cosine, sine = load(halves, 2 * factor.rotation), load(halves, 2 * factor.rotation + 1)
-    return cosine, sine * factor.x, sine * (factor.y * mirror), sine * (factor.z * mirror)
-
-
-@inner
-def _about_y(angles: Array, index: int) -> Four:
-    half = 0.5 * load(angles, index)
-    return cos(half), spread(angles, 0.0), sin(half), spread(angles, 0.0)
 
 
 @inner

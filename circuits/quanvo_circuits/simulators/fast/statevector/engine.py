@@ -14,18 +14,19 @@ from collections.abc import Iterable
 from functools import reduce
 from itertools import compress, groupby
 from operator import xor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.devices.transpiling import Compiled
 from quanvo_circuits.simulators.fast.engine import Engine
-from quanvo_circuits.simulators.fast.statevector import amplitudes
+from quanvo_circuits.simulators.fast.statevector import amplitudes, wide
 from quanvo_circuits.simulators.fast.steps import Fixed, Rotation, Step, X, Y, Z, steps
 from quanvo_circuits.simulators.fast.terms import Terms, flat_terms, terms
 
 MAX_QUBITS = 20
+WIDE_QUBITS = 14  # from here on, a state for each lane no longer fits the processor's cache
 
 _PASSES_PER_MULTIPLEXED = 6  # what one costs
 _FACTOR = np.dtype(
@@ -94,7 +95,8 @@ def state_vector(compiled: Compiled, distribution: bool, own: Iterable[Step] | N
     )
     work = passes["size"] @ np.where(passes["multiplexed"], _PASSES_PER_MULTIPLEXED, 1)
     work += qubits * 2**qubits // 2 + 16 * len(factors) + 4 * len(outputs.places)
-    return Engine(schedule, amplitudes.forward, amplitudes.backward, count, int(work))
+    kernels: Any = wide if qubits >= WIDE_QUBITS and not passes["multiplexed"].any() else amplitudes
+    return Engine(schedule, kernels.forward, kernels.backward, count, int(work))
 
 
 class _Builder:
