@@ -96,7 +96,7 @@ def from_json(text: bytes | bytearray, max_nesting: int = MAX_NESTING) -> Any:
     depth = int(steps.cumsum(dtype=np.int32).max(initial=0))
     if depth > max_nesting:
         problem = f"it is nested {depth} deep, and max_nesting is {max_nesting}"
-        raise LimitExceeded("body", problem, value=depth, limit="max_nesting")
+        raise LimitExceeded("body", problem, "Send plain lists of numbers.", depth, "max_nesting")
     try:
         return pydantic_core.from_json(text)
     except ValueError as error:

@@ -32,7 +32,7 @@ QUANV, HQD, WINDOW = theory.quanv1d(), theory.hqd(), [[0.1, 0.2, 0.3, 0.4]]
         ),
         ({"theta": [0.1] * 4}, WINDOW, {}, "circuit.kind: this field is required"),
         (HQD | {"theta": np.ones((9, 9, 9, 9)).tolist()}, WINDOW, {}, r"^circuit.theta: .{,200}$"),
-        ({"kind": "qcnn"}, WINDOW, {}, "circuit: .*qcnn.*quanv1d"),
+        ({"kind": "qcnn"}, WINDOW, {}, "circuit.kind: .*qcnn.*quanv1d"),
         (theory.quanv1d(wires=17), WINDOW, {}, "17 qubits"),
         (HQD, WINDOW, {"gradients": ["bias"]}, r"gradients\[0\]: .*'weights' or 'inputs', got 'bias'"),
         (HQD, WINDOW, {"gradients": ["inputs"], "cotangent": [[1, 1]]}, r"cotangent: .*\(1, 1\), got shape"),

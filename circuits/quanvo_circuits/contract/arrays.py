@@ -36,7 +36,7 @@ def finite_array(value: object, *axes: str) -> Array:
     if not finite.all():
         position = np.unravel_index(finite.argmin(), array.shape)
         problem = f"expected finite numbers, got {array[position]} at {list(map(int, position))}"
-        raise NotFinite("", problem, "Replace that value.", str(array[position]))
+        raise NotFinite("", problem, "Put a finite number there.", str(array[position]))
     return array
 
 

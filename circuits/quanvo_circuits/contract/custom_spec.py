@@ -53,18 +53,21 @@ def _number_or_text(value: object) -> float | str:
 
 InputEncoding: TypeAlias = Literal["angle", "amplitude", "state"]
 Qubit: TypeAlias = Annotated[int, Field(ge=0, lt=MAX_QUBITS)]
-Parameter: TypeAlias = Annotated[float | str, PlainValidator(_number_or_text, float | str)]
+Parameter: TypeAlias = Annotated[
+    float | str, PlainValidator(_number_or_text, float | str), Field(examples=[0.5, "2*x[0]"])
+]
 PauliSum: TypeAlias = Annotated[
     dict[str, Annotated[float, Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]],
     Field(min_length=1, max_length=MAX_TERMS),
     BeforeValidator(lambda given: {given: 1.0} if isinstance(given, str) else given, str | dict[str, float]),
+    Field(examples=["ZI", {"ZI": 0.5, "XX": 1}]),
 ]
 
 
 class GateSpec(Value):
     """One of Qiskit's standard gates."""
 
-    name: str = Field(max_length=100)
+    name: str = Field(max_length=100, examples=["rx", "cx"])
     qubits: tuple[Qubit, ...] = Field(max_length=4)
     params: tuple[Parameter, ...] = Field(
         (), max_length=4, description='Numbers, or expressions of the patch and weights: "2*x[0]*w[1]"'

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
-from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
+from pydantic import AfterValidator, ConfigDict, Discriminator, Field, Tag, model_validator
 
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.custom_spec import GATES, MAX_QUBITS, Qubit
@@ -23,7 +23,9 @@ def _known_gate(name: str) -> str:
     return name
 
 
-GateName: TypeAlias = Annotated[str, Field(max_length=100), AfterValidator(_known_gate)]
+GateName: TypeAlias = Annotated[
+    str, Field(max_length=100, examples=["sx", "cx"]), AfterValidator(_known_gate)
+]
 Chance: TypeAlias = Annotated[float, Field(ge=0, le=1)]
 _Entry: TypeAlias = Annotated[float, Field(ge=-2, le=2)]
 _Matrix: TypeAlias = tuple[tuple[tuple[_Entry, _Entry], ...], ...]
@@ -31,6 +33,8 @@ _Matrix: TypeAlias = tuple[tuple[tuple[_Entry, _Entry], ...], ...]
 
 class Noise(Value):
     """A one-wire channel that acts before measurement, or after gates on each of their wires."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"channel": "depolarizing", "p": 0.01}]})
 
     channel: Literal[
         "depolarizing", "amplitude_damping", "phase_flip", "bit_flip", "readout", "thermal_relaxation"
@@ -59,7 +63,9 @@ class Noise(Value):
                 problem = "this field is required" if missing else "this channel has no such field"
                 raise InvalidRequest(field, problem, f"{self.channel} takes {', '.join(needed)}.")
         if self.t1 and self.t2 and self.t2 > 2 * self.t1:
-            raise InvalidRequest("t2", f"no qubit has a t2 above 2·t1 = {2 * self.t1:g}", value=self.t2)
+            raise InvalidRequest(
+                "t2", f"no qubit has a t2 above 2·t1 = {2 * self.t1:g}", "Give at most that.", self.t2
+            )
         if self.channel == "readout" and self.at == "gates":
             raise InvalidRequest("at", "readout error touches no gate", 'Use "end", and no gates.', self.at)
         if self.gates and (self.at == "end" or "measure" in self.gates):
@@ -96,9 +102,13 @@ class GateError(Value):
     def _is_a_channel(self) -> Self:
         width = GATES.get(self.gate, (1, 0))[0]
         if self.qubits is not None and not len(self.qubits) == len(set(self.qubits)) == width:
-            raise InvalidRequest("qubits", f"{self.gate} acts on {width} different qubits, got {self.qubits}")
+            problem = f"{self.gate} acts on {width} different qubits, got {self.qubits}"
+            raise InvalidRequest("qubits", problem, f"List {width}, or leave them out for all qubits.")
         if {len(part) for matrix in self.kraus for part in (matrix, *matrix)} != {2**width}:
-            raise InvalidRequest("kraus", f"{self.gate} takes matrices of {2**width} rows and columns")
+            remedy = f"Give an array of shape (operators, {2**width}, {2**width}, 2)."
+            raise InvalidRequest(
+                "kraus", f"{self.gate} takes matrices of {2**width} rows and columns", remedy
+            )
         operators = self.operators
         total = np.einsum("kji,kjl->il", operators.conj(), operators)
         if (miss := abs(total - np.eye(2**width)).max()) > _TOLERANCE:
@@ -177,11 +187,11 @@ def require_small(numbers: int) -> None:
 
 def _kind(given: object) -> str:
     is_model = isinstance(given, dict) and (given.get("channel") == "model" or "basis_gates" in given)
-    return "<model>" if is_model or isinstance(given, NoiseModelSpec) else "<channel>"
+    return "NoiseModelSpec" if is_model or isinstance(given, NoiseModelSpec) else "Noise"
 
 
 AnyNoise: TypeAlias = Annotated[
-    Annotated[Noise, Tag("<channel>")] | Annotated[NoiseModelSpec, Tag("<model>")], Discriminator(_kind)
+    Annotated[Noise, Tag("Noise")] | Annotated[NoiseModelSpec, Tag("NoiseModelSpec")], Discriminator(_kind)
 ]
 
 

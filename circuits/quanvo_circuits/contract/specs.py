@@ -37,7 +37,9 @@ class Quanv1dSpec(Value):
         shape = self.theta.shape
         if not self.theta.size:
             problem = f"expected at least one filter, layer and wire, got shape {shape}"
-            raise InvalidRequest("theta", problem, "Fill it.", shape)
+            raise InvalidRequest(
+                "theta", problem, "Give weights of shape (filters, kernel_size, wires).", shape
+            )
         for name, weights in (("phi", self.phi), ("lam", self.lam)):
             if weights.shape != shape:
                 problem = f"expected theta's shape {shape}, got shape {weights.shape}"
@@ -52,7 +54,12 @@ class Quanv1dSpec(Value):
         filters = -(-self.out_channels // self.wires)
         if shape[0] != filters:
             problem = f"{self.out_channels} output channels on {self.wires} wires take {filters} filters"
-            raise InvalidRequest("theta", f"{problem}, got shape {shape}", "Change one of the two.", shape)
+            raise InvalidRequest(
+                "theta",
+                f"{problem}, got shape {shape}",
+                f"Give weights of shape {(filters, *shape[1:])}.",
+                shape,
+            )
         return self
 
     @property
@@ -85,7 +92,9 @@ class HqdSpec(Value):
     def _window_fits(self) -> Self:
         if not 1 <= self.wires <= MAX_WINDOW_PIXELS:
             problem = f"expected 1 to {MAX_WINDOW_PIXELS} angles, one for each qubit, got {self.wires}"
-            raise InvalidRequest("theta", problem, "Use another window size.", self.wires)
+            raise InvalidRequest(
+                "theta", problem, f"Use a window of 1 to {MAX_WINDOW_PIXELS} pixels.", self.wires
+            )
         return self
 
     @property
@@ -103,4 +112,4 @@ class HqdSpec(Value):
     def check_patch_length(self, length: int) -> None:
         if length != self.wires:
             problem = f"expected windows of {self.wires} pixels, one for each theta, got {length}"
-            raise InvalidRequest("patches", problem, "Give both the same length.", length)
+            raise InvalidRequest("patches", problem, f"Give each patch {self.wires} values.", length)

@@ -53,7 +53,9 @@ class TargetSpec(LargeValue):
             width, last = GATES[gate.name][0], len(self.qubits) - 1
             if not len(gate.qubits) == len(set(gate.qubits)) == width or max(gate.qubits) > last:
                 problem = f"expected {width} different qubits from 0 to {last}, got {list(gate.qubits)}"
-                raise InvalidRequest(f"gates[{index}].qubits", problem)
+                raise InvalidRequest(
+                    f"gates[{index}].qubits", problem, "Count qubits from 0, and name each once."
+                )
             if (gate.name, gate.qubits) in seen:
                 raise InvalidRequest(f"gates[{index}]", "this gate is listed twice", "Remove one.")
             seen.add((gate.name, gate.qubits))

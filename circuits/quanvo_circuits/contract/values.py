@@ -2,16 +2,22 @@
 
 import difflib
 import hashlib
+import re
 from collections.abc import Iterable
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from quanvo_circuits.contract.errors import InvalidRequest, VersionMismatch, shown
+from quanvo_circuits.contract.fitting import Place
 
-_GIVE_THAT = "Give a value that fits."
 # Pydantic's own words for these name Python's classes, which a REST call does not have.
-_IN_JSON_TERMS = {"model_type": "expected an object with named fields", "tuple_type": "expected a list"}
+_IN_JSON_TERMS = {
+    "model_type": "expected an object with named fields",
+    "model_attributes_type": "expected an object with named fields",
+    "tuple_type": "expected a list",
+    "union_tag_invalid": "expected a known kind",
+}
 
 
 class Value(BaseModel):
@@ -25,7 +31,7 @@ class Value(BaseModel):
         try:
             return cls.model_validate(data)
         except ValidationError as error:
-            raise _explain(error, within) from None
+            raise _explain(cls, error, within) from None
 
     def replace(self, **changes: Any) -> Self:
         """A copy with other values, which are trusted."""
@@ -43,7 +49,7 @@ class Reply(Value):
         try:
             return cls.model_validate(document)
         except ValidationError as error:
-            found = _explain(error, cls.__name__.lower())
+            found = _explain(cls, error, cls.__name__.lower())
             raise VersionMismatch(
                 f"the service's reply cannot be read ({found.field}: {found.problem}). "
                 "Install the same release of Quanvo for the client and the service."
@@ -83,37 +89,34 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f"Did you mean {close[0]!r}?" if close else ""
 
 
-def _known_fields() -> set[str]:
-    classes = [Value]
-    for cls in classes:
-        classes.extend(cls.__subclasses__())
-    return {name for cls in classes for name in cls.model_fields}
-
-
-def _explain(error: ValidationError, within: str) -> InvalidRequest:
+def _explain(model: type[Value], error: ValidationError, within: str) -> InvalidRequest:
     # A misspelt field is also a missing one, and the misspelling says more.
     first = min(error.errors(include_url=False), key=lambda found: found["type"] != "extra_forbidden")
-    path = [within, *first["loc"]] if within else list(first["loc"])
-    if path[:1] == ["circuit"] and not within:
-        del path[1:2]  # pydantic names the union's member here
-    path = [step for step in path if step not in ("<channel>", "<model>")]  # and among noise
-    cause = first.get("ctx", {}).get("error")
+    kind, context, value = first["type"], first.get("ctx", {}), first["input"]
+    location = list(first["loc"])
+    if kind.startswith("union_tag") and isinstance(value, dict):  # the field that tells members apart
+        location.append(name := context["discriminator"].strip("'"))
+        kind, value = kind if name in value else "missing", value.get(name)
+    place = Place(model, location)
+    path, cause = [within, *place.path], context.get("error")
+    field, remedy = _dotted(path), f"Give {fitting}." if (fitting := place.fitting()) else ""
     if isinstance(cause, InvalidRequest):
         return type(cause)(_dotted([*path, cause.field]), cause.problem, cause.remedy, cause.value)
-    field = _dotted(path)
     if cause is not None:
-        return InvalidRequest(field, str(cause), _GIVE_THAT, shown(first["input"]))
-    if first["type"] == "extra_forbidden":
-        remedy = suggestion(str(path[-1]), _known_fields() - {path[-1]}) or "Remove it."
+        return InvalidRequest(field, str(cause), remedy, shown(value))
+    if kind == "extra_forbidden":
+        remedy = (
+            suggestion(str(path[-1]), place.siblings) or f"The fields here are {', '.join(place.siblings)}."
+        )
         return InvalidRequest(field, "unknown field", remedy)
-    if first["type"] == "union_tag_not_found":
-        return InvalidRequest(f"{field}.kind", "this field is required", "Add quanv1d, hqd or custom.")
-    if first["type"] == "missing":
-        return InvalidRequest(field, "this field is required", "Add it.")
-    value = first["input"]
-    message = _IN_JSON_TERMS.get(first["type"], first["msg"])
-    problem = f"{message[0].lower()}{message[1:300]}, got {shown(value)}"
-    return InvalidRequest(field, problem, _GIVE_THAT, shown(value))
+    if kind == "missing":
+        return InvalidRequest(field, "this field is required", remedy)
+    if kind == "literal_error" and isinstance(value, str):
+        remedy = suggestion(value, re.findall('"(.*?)"', fitting)) or remedy
+    message = _IN_JSON_TERMS.get(kind, first["msg"])
+    return InvalidRequest(
+        field, f"{message[0].lower()}{message[1:300]}, got {shown(value)}", remedy, shown(value)
+    )
 
 
 def _dotted(path: list[str | int]) -> str:

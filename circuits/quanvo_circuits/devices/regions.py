@@ -39,10 +39,12 @@ def _checked(device: Device, circuit: Circuit, qubits: Region) -> Region:
     for qubit in qubits:
         if qubit >= device.num_qubits:
             problem = f"{device.name} has qubits 0 to {device.num_qubits - 1}, got {qubit}"
-            raise InvalidRequest("backend.qubits", problem, value=qubit)
+            raise InvalidRequest("backend.qubits", problem, "Name qubits among those.", qubit)
         if not device.qubits[qubit].works:
             problem = f"qubit {qubit} of {device.name} is faulty"
-            raise InvalidRequest("backend.qubits", problem, "Name another.", qubit)
+            raise InvalidRequest(
+                "backend.qubits", problem, "Name another, or leave `qubits` out for the best ones.", qubit
+            )
     if len(qubits) < circuit.wires:
         problem = f"the circuit needs {circuit.wires} qubits, got {len(qubits)}"
         raise InvalidRequest("backend.qubits", problem, "Name more, or leave the choice to Quanvo.")

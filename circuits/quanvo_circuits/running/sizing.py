@@ -99,7 +99,9 @@ class Sizing:
             raise InvalidRequest("circuit", problem, remedy)
         if 8 * placement.probes * program.copies * (program.circuits[0].slots + sampled) > MAX_PATCH_BYTES:
             problem = f"{placement.probes} probes would take more than {limit}"
-            raise InvalidRequest("backend.probes", problem, "Use fewer.", placement.probes)
+            raise InvalidRequest(
+                "backend.probes", problem, "Use fewer, or leave `probes` out.", placement.probes
+            )
         return size // together
 
     def _check_noise_applies(self) -> None:

@@ -121,18 +121,30 @@ def as_circuit(circuit: CircuitLike) -> QuantumCircuit:
     if isinstance(circuit, QuantumCircuit):
         return circuit
     if not isinstance(circuit, str):
-        raise InvalidRequest("circuit", f"expected a QuantumCircuit or OpenQASM 3 text, got {shown(circuit)}")
+        raise InvalidRequest(
+            "circuit",
+            f"expected a QuantumCircuit or OpenQASM 3 text, got {shown(circuit)}",
+            "Append a lone gate to a QuantumCircuit first.",
+        )
     from openqasm3.parser import QASM3ParsingError
     from qiskit import qasm3
 
     try:
         return qasm3.loads(circuit.removeprefix("\ufeff"))
     except AttributeError as error:  # the parser's answer to a text without a statement
-        raise InvalidRequest("circuit", f"{shown(circuit)} holds no OpenQASM 3 statement") from error
+        raise InvalidRequest(
+            "circuit",
+            f"{shown(circuit)} holds no OpenQASM 3 statement",
+            'Give text such as "OPENQASM 3.0; qubit q; U(1, 0, 0) q;".',
+        ) from error
     # The importer lets Python's own errors through, for a wrong index, argument count or division.
     except (QiskitError, QASM3ParsingError, TypeError, IndexError, ZeroDivisionError) as error:
         problem = f"cannot read {shown(circuit)} as OpenQASM 3: {str(error) or 'its syntax is wrong'}"
-        remedy = "" if ";" in circuit else "Pass the program's text, not its path."
+        remedy = (
+            "Give text that `qiskit.qasm3.loads` reads."
+            if ";" in circuit
+            else "Pass the program's text, not its path."
+        )
         raise InvalidRequest("circuit", problem, remedy) from error
 
 
@@ -144,7 +156,11 @@ def _resolved(circuit: QuantumCircuit, given: Parameters, field: str) -> list[Pa
     parameters = []
     for item in given:
         if not isinstance(item, Parameter | str):
-            raise InvalidRequest(field, f"expected Qiskit parameters or their names, got {shown(item)}")
+            raise InvalidRequest(
+                field,
+                f"expected Qiskit parameters or their names, got {shown(item)}",
+                'Give a flat list, such as `features.parameters` or ["x", "y"].',
+            )
         name = item if isinstance(item, str) else item.name
         if name not in by_name:
             remedy = suggestion(name, by_name) or f"It has {shown(list(by_name))}."

@@ -195,5 +195,7 @@ def expression_text(param: float | ParameterExpression, names: Mapping[Parameter
 def _real(number: complex | ParameterExpression) -> float:
     value = complex(number)
     if value.imag:
-        raise InvalidRequest("circuit", f"a gate's parameter holds the complex number {value}")
+        raise InvalidRequest(
+            "circuit", f"a gate's parameter holds the complex number {value}", "Give real angles."
+        )
     return value.real

@@ -26,7 +26,9 @@ class _CircuitNetwork(NeuralNetwork):
 
     def _circuit(self, weights: Array | None) -> dict[str, Any]:
         if weights is None:
-            raise InvalidRequest("weights", f"expected {self.num_weights} values, got none")
+            raise InvalidRequest(
+                "weights", f"expected {self.num_weights} values, got none", "Pass `weights`."
+            )
         parts = zip(
             self._spec.weight_shapes.items(), np.split(weights, np.cumsum(self._sizes)[:-1]), strict=True
         )

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +12,7 @@ from quanvo._backend import Backend
 from quanvo.interop.conversion import build_spec
 from quanvo.interop.instructions import flatten
 from quanvo.interop.qiskit_internals import started_job
+from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.custom_spec import CustomSpec
 
@@ -44,9 +44,8 @@ class Template:
         self.meaning = circuit.num_qubits, circuit.cregs[:], self.parameters, self.flat
         # Qiskit compares other gates loosely: unitaries that differ by 1e-5 are equal to it.
         self.plain = all(step.is_standard_gate() or step.name in ("measure", "barrier") for step in circuit)
-        self.spec = lru_cache(maxsize=16)(self._spec)
 
-    def _spec(
+    def spec(
         self,
         observables: tuple[Terms, ...],
         weights: tuple[int, ...] = (),
@@ -54,6 +53,16 @@ class Template:
         detached: tuple[int, ...] = (),
     ) -> CustomSpec:
         """Build a spec. The parameters at the positions `weights` are weights, and the others are inputs."""
+        return self._spec(observables, weights, measure, detached)
+
+    @cached
+    def _spec(
+        self,
+        observables: tuple[Terms, ...],
+        weights: tuple[int, ...],
+        measure: tuple[int, ...] | None,
+        detached: tuple[int, ...],
+    ) -> CustomSpec:
         inputs = [self.parameters[at] for at in np.delete(np.arange(len(self.parameters)), weights)]
         return build_spec(
             self.circuit.num_qubits,
@@ -66,6 +75,7 @@ class Template:
         )
 
 
+_MOST_RECENT_GATES = 50_000
 _recent: deque[Template] = deque(maxlen=32)
 
 
@@ -81,6 +91,8 @@ def _template(circuit: QuantumCircuit) -> Template:
         new = Template(circuit)
         found = next((known for known in recent if known.meaning == new.meaning), new)
         if found is new:
+            if sum(len(known.flat.gates) for known in recent) > _MOST_RECENT_GATES:
+                _recent.clear()
             _recent.appendleft(new)
     return found
 

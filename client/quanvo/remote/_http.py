@@ -54,7 +54,11 @@ class Connection:
         self._headers[wire.VERSION_HEADER] = str(wire.VERSION)
         if key := (api_key or os.environ.get("QUANVO_API_KEY", "")).strip():
             if not (key.isascii() and key.isprintable()):
-                raise InvalidRequest("api_key", "it holds characters that no key has")
+                raise InvalidRequest(
+                    "api_key",
+                    "it holds characters that no key has",
+                    "Give it as `quanvo keys create` printed it.",
+                )
             self._require_privacy()
             self._headers["Authorization"] = f"Bearer {key}"
 

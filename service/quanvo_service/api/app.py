@@ -65,7 +65,12 @@ async def _as_problem(http: Request, error: Exception) -> Response:
         case RequestValidationError():
             first = error.errors()[0]
             value = shown(first["input"])
-            known = InvalidRequest(first["loc"][-1], f"{first['msg'].lower()}, got {value}", value=value)
+            known = InvalidRequest(
+                first["loc"][-1],
+                f"{first['msg'].lower()}, got {value}",
+                "Give such a value, or leave it out.",
+                value,
+            )
         case RedisError():
             known = ServiceUnavailable(f"Redis is away, full or unable to write ({type(error).__name__}).")
         case ClientDisconnect():
