@@ -9,7 +9,7 @@ from qiskit_aer.primitives import EstimatorV2, SamplerV2
 from torch.nn import functional
 
 import quanvo
-from benchmarks.circuit_layer import controlled_rotations, peer_layer, quanvo_layer, step
+from benchmarks.circuit_layer import controlled_rotations, pennylane_layer, quanvo_layer, step
 from benchmarks.everything.measuring import Case
 from benchmarks.torch_connector import BATCH, Step
 
@@ -28,7 +28,7 @@ def _layers():
     for qubits, batch in (3, 1), (9, 203):
         gates, x = list(controlled_rotations(qubits)), torch.randn(batch, qubits, dtype=torch.float64)
         layer = quanvo_layer(gates, qubits)
-        peer = partial(step, peer_layer(gates, qubits, layer.weight, "default.qubit", "backprop"), x)
+        peer = partial(step, pennylane_layer(gates, qubits, layer.weight, "default.qubit", "backprop"), x)
         name = f"`CircuitLayer` step, {qubits} qubits, batch {batch}"
         yield Case(name, partial(step, layer, x), "PennyLane", peer)
     circuit, x = layer.circuit(), torch.randn(3, 1, 21, 17, dtype=torch.float64)

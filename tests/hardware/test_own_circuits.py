@@ -35,3 +35,13 @@ def test_what_cannot_run_is_refused_before_anything_is_paid(lab, ibm, layer):
         quanvo.set_backend(layer, on_qpu(lab, resilience_level=1))(torch.ones(1, 4))
     assert quanvo.quote(layer, torch.zeros(1, 4), on_qpu(lab), training=True).total.usage.circuits
     assert not ibm.jobs
+
+
+def test_a_gradient_is_differentiated_again(lab, layer):
+    found = []
+    for backend in None, on_qpu(lab, mitigation="readout"):
+        x = torch.tensor([[0.8, -0.6, 0, 0]], requires_grad=True)
+        (slope,) = torch.autograd.grad(quanvo.set_backend(layer, backend)(x)[0, 1], x, create_graph=True)
+        found.append(torch.autograd.grad(slope[0, 2], [x, layer.weight]))
+    assert found[0][0].abs().max() > 0.3
+    torch.testing.assert_close(*found, atol=0.15, rtol=0)

@@ -1,14 +1,17 @@
 import copy
 import pickle
 
+import numpy as np
 import pytest
 import torch
+from qiskit.circuit import Parameter, QuantumCircuit
 from qiskit.circuit.library import real_amplitudes, z_feature_map
 from torch import nn
 from torch.testing import assert_close
 
 import quanvo
 from quanvo.nn import CircuitConv1d, CircuitConv2d, CircuitLayer, QuantumPool2d
+from tests.programs.statevector import random_circuit, random_observable
 
 
 def parts(qubits):
@@ -111,8 +114,42 @@ def test_wrong_shapes_and_weights_are_named():
         layer(torch.rand(2, 3))
 
 
-def test_a_second_derivative_is_refused_and_not_zero():
-    features = z_feature_map(2)
-    layer = CircuitLayer(features, features.parameters)
-    with pytest.raises(NotImplementedError, match="no second derivatives"):
-        torch.autograd.functional.hessian(lambda x: layer(x).sum(), torch.ones(1, 2))
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("options", [{}, {"input_gradient": "ideal"}])
+def test_the_direct_path_gives_and_counts_what_a_job_does(seed, options):
+    rng = np.random.default_rng(seed)
+    circuit, inputs, weights = random_circuit(rng, ["crx", "cz", "cu", "rzz"])
+    outputs = (
+        {"probabilities": [2, 0]} if seed % 3 else {"observables": [random_observable(rng, 4, 3), "IIII"]}
+    )
+    layer, found = CircuitLayer(circuit, inputs, weights, **outputs).double(), []
+    x = torch.randn(11, 3, dtype=torch.float64, requires_grad=seed % 2 == 0)
+    for plan in "shared", "literal":  # the same for these circuits, but the second always sends jobs
+        y = quanvo.set_backend(layer, backend := quanvo.Backend(plan=plan, **options))(x)
+        gradients = torch.autograd.grad(y.sin().sum(), [layer.weight, x][: 1 + x.requires_grad])
+        found.append((y, gradients, vars(backend.usage)))
+        assert ("Direct" in y.grad_fn.name()) == (plan == "shared")
+    assert_close(*found)
+
+
+def test_the_direct_path_refuses_what_a_job_refuses():
+    x, circuit = Parameter("x"), QuantumCircuit(2)
+    circuit.rx(x.arccos(), 0)
+    circuit.rx(Parameter("unseen"), 1)
+    layer = CircuitLayer(circuit, ["x", "unseen"], observables="IZ")
+    for row, message in (
+        ([2, 0], "no finite value"),
+        ([1, 0], "no finite derivative"),
+        ([0, torch.inf], "got inf"),
+    ):
+        with pytest.raises(quanvo.InvalidRequest, match=message):
+            layer(torch.tensor([row], dtype=torch.float32, requires_grad=True)).sum().backward()
+    x = torch.zeros(1, 2, requires_grad=True)
+    layer(x).backward(torch.tensor([[torch.inf]]))  # as under a loss scaler
+    assert not x.grad.isfinite().all()
+
+
+def test_a_compiled_model_gives_the_same_values_and_gradients():
+    model, x = nn.Sequential(nn.Linear(3, 2), CircuitLayer(**parts(2))), torch.rand(4, 3)
+    outputs = model(x), torch.compile(model, backend="aot_eager")(x)
+    assert_close(*((y, torch.autograd.grad(y.sum(), [*model.parameters()])) for y in outputs))

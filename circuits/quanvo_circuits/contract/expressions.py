@@ -114,3 +114,36 @@ def variables(expression: Expression) -> Iterator[Variable]:
             pending += node.arguments
         elif isinstance(node, Variable):
             yield node
+
+
+def affine(expression: Expression) -> dict[Variable | None, float] | None:
+    """Find each variable's factor, with the constant under None. Gives None for any other expression."""
+    if not isinstance(expression, Call):
+        return {expression: 1.0} if isinstance(expression, Variable) else {None: expression}
+    match expression:
+        case Call("+" | "-" as sign, (left, right)):
+            parts = [(left, 1.0), (right, 1.0 if sign == "+" else -1.0)]
+        case Call("*", (float() as number, other)) | Call("*", (other, float() as number)):
+            parts = [(other, number)]
+        case Call("/", (other, float() as number)) if number:
+            parts = [(other, 1 / number)]
+        case _:
+            return None
+    factors: dict[Variable | None, float] = {}
+    for part, scale in parts:
+        if (own := affine(part)) is None:
+            return None
+        factors |= {name: factors.get(name, 0.0) + scale * factor for name, factor in own.items()}
+    return factors
+
+
+def written(expression: Expression) -> str:
+    """Write an expression as text that `parse` reads."""
+    if isinstance(expression, Variable):
+        return f"{expression.vector}[{expression.position}]"
+    if not isinstance(expression, Call):
+        return f"({expression})" if expression < 0 else str(expression)
+    parts = list(map(written, expression.arguments))
+    return (
+        f"{expression.operation}({parts[0]})" if len(parts) == 1 else f"({expression.operation.join(parts)})"
+    )

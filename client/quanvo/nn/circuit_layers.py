@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from quanvo.nn.base import QuantumLayer
+from quanvo.nn.compute.direct import run_directly
 from quanvo.nn.compute.jobs import run_circuit, shot_deviation, uncompiled
 from quanvo.nn.windows import Size, Windows
 from quanvo_circuits.contract.custom_spec import InputEncoding
@@ -86,7 +87,9 @@ class CircuitLayer(QuantumLayer):
         return y if x.ndim == 2 else y.view(*x.shape[:-1], self.out_features)
 
     def _outputs(self, patches: Tensor, samples: int, noise_of: QuantumLayer) -> Tensor:
-        y = run_circuit(self, self._spec.with_weights, patches, self.out_features, weights=self.weight)
+        y = uncompiled(run_directly)(self.backend, self._spec, patches, self.weight)
+        if y is None:
+            y = run_circuit(self, self._spec.with_weights, patches, self.out_features, weights=self.weight)
         if not noise_of._imitates_shots or not len(y):
             return y
         deviation = uncompiled(shot_deviation)(self._spec.with_weights, patches, self.weight)

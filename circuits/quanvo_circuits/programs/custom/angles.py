@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.errors import NotFinite
 from quanvo_circuits.contract.expressions import OPERATIONS, Call, Expression, Variable
 
 # An expression's nodes with the root last: ("x", ()), ("w", ()), ("number", ()), or an operation and the
@@ -117,3 +118,13 @@ class Angles:
                 for indices, slope in family.slopes(vectors, vector):
                     np.add.at(block.reshape(-1), (starts + indices).ravel(), (d_own * slope).ravel())
         return gradient
+
+
+def require_defined(values: Array, what: str, first_patch: int = 0) -> Array:
+    """Refuse angles or gradients (patches, …, …) that are not finite, and name the first such patch."""
+    if not np.isfinite(values).all():
+        patch = first_patch + np.isfinite(values).all(axis=(1, 2)).argmin()
+        problem = f"a gate's expression has no finite {what} for patch {patch} and these weights"
+        remedy = "Keep them inside the domain of its divisions, powers, roots, logarithms and arcs."
+        raise NotFinite("patches", problem, remedy)
+    return values

@@ -28,6 +28,7 @@ class Lowered:
     circuits: tuple[Circuit, ...]
     footprint: Circuit  # the gates of all light cones
     outputs: Array  # the output that each observable of each circuit is a part of
+    expressions: tuple[Expression, ...]
     angles: Angles
     input_slots: tuple[int, ...]  # without the encoding's
     weight_slots: tuple[int, ...]
@@ -104,7 +105,9 @@ def lower(
     angles = Angles(expressions)
     inputs, weights = (tuple(first + slot for slot in angles.slots_using(vector)) for vector in "xw")
     footprint = replace(circuits[0], gates=tuple(on_wires.values())) if circuits[1:] else circuits[0]
-    return Lowered(tuple(circuits), footprint, np.array(outputs), angles, inputs, weights, wire_of)
+    return Lowered(
+        tuple(circuits), footprint, np.array(outputs), tuple(expressions), angles, inputs, weights, wire_of
+    )
 
 
 def _settings(terms: Iterable[Term], sampled: int) -> list[_Setting]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.custom_spec import CustomSpec, Structure
-from quanvo_circuits.contract.errors import InvalidRequest, NotFinite
+from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.noise import model_among
 from quanvo_circuits.contract.options import BASIC_GATES, BackendOptions
 from quanvo_circuits.contract.result import Result
@@ -16,6 +16,7 @@ from quanvo_circuits.gates.circuit import Circuit
 from quanvo_circuits.gates.outcomes import to_bits, to_samples
 from quanvo_circuits.gates.readout import end_noise
 from quanvo_circuits.programs.base import Program
+from quanvo_circuits.programs.custom.angles import require_defined
 from quanvo_circuits.programs.custom.decomposing import can_stay
 from quanvo_circuits.programs.custom.lowering import lower
 from quanvo_circuits.programs.custom.states import LEAST_NORM, LEAST_NORM_FOR_GRADIENTS, States
@@ -60,7 +61,8 @@ class Custom(Program):
         return self._lowered.footprint
 
     def angles(self, patches: Array) -> Array:
-        angles = self._finite(self._lowered.angles.values(patches, self._spec.weights), "value")
+        angles = self._lowered.angles.values(patches, self._spec.weights)
+        require_defined(angles, "value", self._first_patch)
         if not self._encoding:
             return angles
         if states := self._states(patches):
@@ -126,15 +128,7 @@ class Custom(Program):
                 if states
                 else self._encoding.pullback(rows, spec.temperature, d_encoding)
             )
-        return {target: self._finite(gradient, "derivative")}
-
-    def _finite(self, values: Array, what: str) -> Array:
-        if not np.isfinite(values).all():
-            patch = self._first_patch + np.isfinite(values).all(axis=(1, 2)).argmin()
-            problem = f"a gate's expression has no finite {what} for patch {patch} and these weights"
-            remedy = "Keep them inside the domain of its divisions, powers, roots, logarithms and arcs."
-            raise NotFinite("patches", problem, remedy)
-        return values
+        return {target: require_defined(gradient, "derivative", self._first_patch)}
 
 
 def _noisy_gates(structure: Structure, options: BackendOptions) -> frozenset[str]:

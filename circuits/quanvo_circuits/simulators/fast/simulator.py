@@ -29,7 +29,7 @@ class Fast(Simulator):
         shots = self.options.shots
         if shots and isinstance(self.closed_form, HqdSpec):
             return solvers.pooling_seconds(circuit.wires, shots)
-        engine = _engine(self.compiled(circuit, region), shots is not None)
+        engine = engine_for(self.compiled(circuit, region), shots is not None)
         return engine.seconds + (sampling_seconds(engine.outputs, shots) if shots else 0)
 
     def run(self, experiment: Experiment) -> Estimate:
@@ -37,7 +37,7 @@ class Fast(Simulator):
         if shots and isinstance(self.closed_form, HqdSpec):
             return solvers.sample_pooling(experiment, end_noise(self.options.noise), shots)
         compiled = self.compiled(experiment.circuit, experiment.region)
-        engine, bindings = _engine(compiled, shots is not None), experiment.bindings
+        engine, bindings = engine_for(compiled, shots is not None), experiment.bindings
         if shots is None and (distribution := experiment.circuit.distribution):
             return Estimate(distribution.after(compiled.readouts).mapped(engine.values(bindings)))
         if shots is None:
@@ -56,10 +56,11 @@ class Fast(Simulator):
         compiled = self.compiled(circuit, region)
         if circuit.distribution:
             d_means = circuit.distribution.after(compiled.readouts).pullback(d_means)
-        return _engine(compiled, False).pullback(angles, d_means)
+        return engine_for(compiled, False).pullback(angles, d_means)
 
 
-def _engine(compiled: Compiled, sampled: bool) -> Engine:
+def engine_for(compiled: Compiled, sampled: bool) -> Engine:
+    """Choose the engine that does less work, or refuse a circuit that fits neither."""
     engine = _smallest_engine(compiled.marginal, sampled or compiled.source.distribution is not None)
     if isinstance(engine, Engine):
         return engine

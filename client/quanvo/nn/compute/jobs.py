@@ -10,8 +10,10 @@ from torch import Tensor
 
 from quanvo._backend import Backend
 from quanvo.nn.base import QuantumLayer
+from quanvo.nn.compute.second_derivatives import Gradient
 from quanvo.nn.compute.tensor_forms import precise
 from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.custom_spec import CustomSpec
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.specs import Quanv1dSpec
 from quanvo_circuits.programs.quanv import filters
@@ -124,22 +126,26 @@ class _Job(torch.autograd.Function):
         found = zip(names, tensors, needed, strict=True)
         results = [_like(gradients[name], t) if need else None for name, t, need in found]
         if torch.is_grad_enabled():
-            results = [r if r is None else _Final.apply(r, d_outputs, *tensors) for r in results]
+            results = differentiable(results, ctx.backend, ctx.circuit, d_outputs, *tensors)
         return None, None, None, *results
 
 
-class _Final(torch.autograd.Function):
-    """A gradient that refuses to be differentiated. With `once_differentiable` that would silently give 0."""
+def differentiable(
+    gradients: list[Tensor | None], backend: Backend | None, circuit: object, *causes: Tensor
+) -> list[Tensor | None]:
+    """Tie the gradients of the patches and weights to their `causes`: the cotangent, patches and weights."""
 
-    @staticmethod
-    def forward(ctx: Any, gradient: Tensor, *causes: Tensor) -> Tensor:
-        return gradient.clone()
-
-    @staticmethod
-    def backward(ctx: Any, _: Tensor) -> None:
-        raise NotImplementedError(
-            "A job has no second derivatives. Only the built-in layers on exact `fast`, in this process, do."
+    def tied(gradient: Tensor, vector: str) -> Tensor:
+        takes_jobs = backend and (vector == "w" or backend.options.job_gradients(("inputs",)))
+        return Gradient.apply(
+            gradient, partial(_run, backend if takes_jobs else None), circuit, vector, *causes
         )
+
+    return [one if one is None else tied(one, "w" if at else "x") for at, one in enumerate(gradients)]
+
+
+def _run(backend: Backend | None, circuit: CustomSpec, patches: Tensor, weights: Tensor) -> Tensor:
+    return _Job.apply(backend or _noiseless(), circuit.with_weights, ("weights",), patches, weights)
 
 
 def _gradients(ctx: Any, patches: Array, cotangent: Array, inputs: bool, weights: bool) -> dict[str, Array]:

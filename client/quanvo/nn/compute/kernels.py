@@ -3,15 +3,19 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 from types import ModuleType
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import torch
 from torch import Tensor
 
 from quanvo.nn import torch_internals
 from quanvo.nn.windows import Windows
+from quanvo_circuits.contract.custom_spec import Structure
 from quanvo_circuits.simulators.fast.closed_forms.grid import Axis, Grid
 from quanvo_circuits.simulators.fast.simd import threads
+
+if TYPE_CHECKING:
+    from quanvo_circuits.simulators.fast.direct import DirectCircuit
 
 threads.follow(torch.get_num_threads, torch_internals.OPENMP_LIBRARY)
 
@@ -67,6 +71,18 @@ def _on_tensors(name: str, load: Callable[[], ArrayKernel]) -> Callable[..., Non
             raise NotFinite
 
     return kernel
+
+
+def direct_circuit(structure: Structure, inputs: int, weights: int) -> "DirectCircuit | None":
+    """Get a user's circuit as the state vector's kernels run it. None if a job would do better."""
+    return _direct().direct_circuit(structure, inputs, weights)
+
+
+@cache
+def _direct() -> ModuleType:
+    from quanvo_circuits.simulators.fast import direct
+
+    return direct
 
 
 def _quanv() -> ModuleType:
