@@ -1,4 +1,4 @@
-"""Paid jobs under injected faults, against the stand-in: python -m benchmarks.hardware_faults [--seed N]"""
+"""Paid jobs under injected faults, against the stand-in: python -m benchmarks.hardware_faults [PART…]"""
 
 import argparse
 import contextlib
@@ -8,47 +8,72 @@ import random
 import tempfile
 
 from benchmarks.timing import print_table
-from harness.hardware_chaos import KILLS, run_waves, rush
+from harness.hardware_chaos import KILLS, run_long_uploads, run_repeats, run_waves, rush
 from harness.lab import Lab, job_body
 from quanvo_service.stand_in import FREE_INSTANCE, StandIn
 
-JOBS_PER_WAVE = 5
+JOBS_AT_ONCE = 5
 BUDGET = 100
-MUST_BE_ZERO = ("submitted twice", "finished results lost", "wrong results", "QPU seconds unaccounted for")
+MUST_BE_ZERO = (
+    "submitted twice",
+    "finished results lost",
+    "wrong results",
+    "QPU seconds unaccounted for",
+    "QPU seconds overdrawn",
+)
+PARTS = ("kills", "uploads", "repeats", "rush")
 
 
 def overdraft(lab, ibm):
     """Fifty requests at once, whose jobs each take all that their caps allow."""
-    ibm.reset()
     ibm.queue_seconds, ibm.slowness = math.inf, 100
     lab.use_new_key(BUDGET)
     accepted = [reply.json()["id"] for reply in rush(lab, job_body) if reply.status == 202]
     ibm.release()
     for job_id in accepted:
         lab.ended(job_id)
-    return {"accepted of 50": len(accepted), "budget": BUDGET, "charged by IBM": ibm.charged_seconds}
+    charged = ibm.charged_seconds
+    outcome = {
+        "accepted": len(accepted),
+        "charged": charged,
+        "QPU seconds overdrawn": max(0, charged - BUDGET),
+    }
+    return {f"requests at once on a budget of {BUDGET}": 50}, outcome
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0)
-    seed = parser.parse_args().seed
-    kills = random.Random(seed).sample(2 * KILLS, 2 * len(KILLS))
-    patient = {"QUANVO_IBM_USAGE_SECONDS": "60"}
+def run(part, seed):
+    """Each part has a service of its own. That of the kills soon gives up on a job that IBM does not list."""
+    settings = {"QUANVO_IBM_USAGE_SECONDS": "60"}
+    if part == "uploads":
+        settings |= {"QUANVO_IBM_READ_SECONDS": "", "QUANVO_IBM_MAX_EXECUTIONS": ""}  # the defaults
     with (
         tempfile.TemporaryDirectory() as folder,
-        StandIn(["ibm_manila"]) as ibm,
-        Lab(folder, ibm, patient, workers=0) as lab,
+        StandIn(["ibm_manila", "ibm_fez"]) as ibm,
+        Lab(folder, ibm, settings, workers=0) as lab,
         contextlib.redirect_stderr(io.StringIO()),  # the clients' progress
     ):
         lab.use_new_key(10**6)
         ibm.instances[FREE_INSTANCE].limit_seconds = None
-        injected, audit = run_waves(lab, ibm, kills, JOBS_PER_WAVE, seed)
-        rushed = overdraft(lab, ibm)
-    for title, counts in (("fault", dict(sorted(injected.items()))), ("outcome", audit), ("at once", rushed)):
-        print_table([title, "count"], [[name, f"{count:g}"] for name, count in counts.items()])
-    if any(audit[name] for name in MUST_BE_ZERO) or rushed["charged by IBM"] > BUDGET:
-        raise SystemExit("a guarantee was broken")
+        if part == "kills":
+            return run_waves(lab, ibm, random.Random(seed).sample(KILLS, len(KILLS)), JOBS_AT_ONCE, seed)
+        if part == "repeats":
+            return run_repeats(lab, ibm, JOBS_AT_ONCE)
+        return (run_long_uploads if part == "uploads" else overdraft)(lab, ibm)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=PARTS, help=f"some of {', '.join(PARTS)}")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()}")
+    for part in arguments.parts:
+        injected, audit = run(part, arguments.seed)
+        for title, counts in ((f"{part}: fault", dict(sorted(injected.items()))), ("outcome", audit)):
+            print_table([title, "count"], [[name, f"{count:g}"] for name, count in counts.items()])
+        if any(audit.get(name) for name in MUST_BE_ZERO):
+            raise SystemExit("a guarantee was broken")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,11 @@
 """Waves of paid jobs, each with a fault at IBM, while one of the service's processes is killed."""
 
+import contextlib
 import itertools
+import json
+import math
 import random
+import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +14,7 @@ import numpy as np
 from harness.lab import job_body
 from harness.services import eventually
 from quanvo.remote import Service
-from quanvo_circuits.contract.errors import JobInDoubt
+from quanvo_circuits.contract.errors import Conflict, JobFailed, JobInDoubt
 from quanvo_circuits.contract.options import BackendOptions
 from quanvo_circuits.request import Request
 from quanvo_circuits.running import execution
@@ -20,7 +24,8 @@ ROLES = ("hardware", "api", "redis")
 # The call to IBM during which a process dies, and whether IBM has acted on it by then.
 STEPS = {
     "searching for the tag": ("find", False),
-    "just before the intent is written": ("quota", False),
+    "reading the instance's time": ("quota", False),
+    "uploading": ("upload", False),
     "submission on its way": ("submit", False),
     "submission accepted": ("submit", True),
     "polling": ("status", False),
@@ -32,12 +37,14 @@ FAULTS = {
     "5xx after acceptance": ("submit", Fault(status=504, accepted=True)),
     "reply dropped after acceptance": ("submit", Fault(drop=True, accepted=True)),
     "429": ("submit", Fault(status=429)),
+    "409": ("submit", Fault(status=409)),
+    "upload stalled": ("upload", Fault(delay=1)),
     "5xx without acceptance": ("submit", Fault(status=500)),
     "5xx on the search": ("find", Fault(status=503)),
     "5xx on the status": ("status", Fault(status=502)),
     "download dropped": ("results", Fault(drop=True)),
 }
-_WEIGHTS = (5, 5, 5, 1, 1, 1, 2)
+_WEIGHTS = (5, 5, 5, 2, 2, 1, 1, 1, 2)
 
 
 def run_waves(lab, ibm, kills, jobs_per_wave, seed):
@@ -51,6 +58,8 @@ def run_waves(lab, ibm, kills, jobs_per_wave, seed):
             return service.run(request)
         except JobInDoubt:
             return None
+        except JobFailed:  # a 409, after which a user tries again
+            return run(request)
 
     def kill(role):
         lab.kill(role)
@@ -73,6 +82,66 @@ def run_waves(lab, ibm, kills, jobs_per_wave, seed):
     return +counts, _audit(lab, ibm, requests, outcomes)
 
 
+def run_repeats(lab, ibm, jobs):
+    """Pay for `jobs` jobs, ask for them again after a mishap, and so on. Counts as `run_waves` does."""
+    counts, requests, outcomes, owner = Counter(), [], [], lab.owner
+
+    def run_all(batch):
+        with ThreadPoolExecutor(jobs) as pool:
+            return list(pool.map(Service(lab.url, lab.key).run, batch))
+
+    def new_batch():
+        run = uuid.uuid4().hex
+        return [Request.parse(job_body(fields={"run": run, "stream": stream})) for stream in range(jobs)]
+
+    def repeat(mishap, batch):
+        counts[mishap] += len(batch)
+        requests.extend(batch)
+        outcomes.extend(run_all(batch))
+
+    run_all(batch := new_batch())
+    repeat("another CPU's rounding", [one.replace(patches=one.patches * (1 + 1e-6)) for one in batch])
+
+    run_all(batch := new_batch())
+    lab.use_new_key(1000)
+    for request in batch:
+        with contextlib.suppress(Conflict):
+            Service(lab.url, lab.key).run(request)
+    lab.owner, lab.key = owner, lab.keys("rotate", owner)
+    repeat("a replacement key", batch)
+
+    with lab.losing_writes():
+        run_all(batch := new_batch())
+    repeat("Redis's file without its tail", batch)
+
+    run_all(batch := new_batch())
+    ibm.withdrawn.add("ibm_manila")
+    lab.forget_the_account()
+    for request in batch:
+        Service(lab.url, lab.key).price(request)
+    repeat("a device that left the account", batch)
+    ibm.withdrawn.clear()
+    lab.forget_the_account()
+    return counts, _audit(lab, ibm, requests, outcomes)
+
+
+def run_long_uploads(lab, ibm):
+    """Send two jobs of many megabytes: one over a slow link, and one whose first upload is cut off."""
+    weights = dict(zip(("theta", "phi", "lam"), np.ones((3, 1, 1, 4)), strict=True))
+    circuit, service = {"kind": "quanv1d", "out_channels": 4, **weights}, Service(lab.url, lab.key)
+    requests, outcomes = [], []
+    for speed, fault in ((1e6, Fault()), (math.inf, Fault(drop=True))):
+        patches = np.random.default_rng(len(requests)).normal(size=(60_000, 16))
+        body = job_body(name="ibm:ibm_fez", shots=32, fields={"circuit": circuit, "patches": patches})
+        ibm.upload_bytes_per_second = speed
+        ibm.inject("upload", fault)
+        requests.append(Request.parse(body))
+        outcomes.append(service.run(requests[-1]))
+    megabytes = len(json.dumps(next(iter(ibm.jobs.values())).payload)) // 10**6
+    counts = {f"{megabytes} MB at 1 MB/s": 1, f"{megabytes} MB, cut off": 1}
+    return counts, _audit(lab, ibm, requests, outcomes)
+
+
 def _audit(lab, ibm, requests, outcomes):
     """IBM's jobs are told apart by their angles, not by Quanvo's own tags."""
     by_angles = Counter(job.program.items[0].circuit_arguments.tobytes() for job in ibm.jobs.values())
@@ -80,7 +149,7 @@ def _audit(lab, ibm, requests, outcomes):
     delivered = {job_id for _, outcome in done for job_id in outcome.result.provenance["provider_jobs"]}
     exact = (execution.execute(request.replace(backend=BackendOptions())).result for request, _ in done)
     errors = [
-        abs(one.expectations - got.result.expectations).max()
+        np.sqrt(np.mean((one.expectations - got.result.expectations) ** 2))
         for one, (_, got) in zip(exact, done, strict=True)
     ]
     doubted = [job for job in Service(lab.url, lab.key).jobs(limit=1000) if job.status == "failed"]

@@ -1,10 +1,14 @@
 """A real service whose IBM account is the stand-in's."""
 
 import asyncio
+import contextlib
 import itertools
+import os
 
 import numpy as np
+import redis
 
+import quanvo
 from harness.services import RunningService, eventually
 from quanvo_service.storage.keys import Keys
 from quanvo_service.storage.store import connect
@@ -83,3 +87,30 @@ class Lab(RunningService):
 
     def quote(self, body):
         return self.call("POST", "/v1/quotes", body, self.key).json()
+
+    def resume(self, body, run_id="resumed"):
+        """Send the first step of a run through the client, as each new process would."""
+        backend = quanvo.Backend(**body["backend"], url=self.url, api_key=self.key, run_id=run_id)
+        return backend.run(body["circuit"], np.array(body["patches"]))
+
+    def forget_the_account(self):
+        """Drop what the service has kept of IBM's list of devices, its instance and its bills."""
+        with self.redis() as store:
+            bills = store.keys("quanvo:qpu:bills:*")
+            store.delete("quanvo:qpu:answer:devices", "quanvo:qpu:answer:instance", *bills)
+
+    @contextlib.contextmanager
+    def losing_writes(self):
+        """At the end of the block, Redis restarts from a file that has lost all that was written in it."""
+        (log,) = self.state_dir.rglob("*.incr.aof")
+        size = log.stat().st_size
+        yield
+        (server,) = self.processes("redis")
+        server.suspend()
+        os.truncate(log, size)
+        server.kill()
+        eventually(self._redis_answers)
+
+    def _redis_answers(self):
+        with contextlib.suppress(redis.RedisError), self.redis() as store:
+            return store.ping() and self.call("GET", "/v1/jobs?limit=1", key=self.key).status == 200

@@ -66,6 +66,11 @@ class Request(Value):
             raise InvalidRequest("samples", "they come from the unshifted circuits", 'Remove "expectations".')
 
     @property
+    def step(self) -> str:
+        """Its place in its run, which stays the same when the run is resumed."""
+        return f"{self.stream}:{'forward' if self.expectations else 'backward'}"
+
+    @property
     def result_values(self) -> int:
         """An upper bound on the count of numbers in the result."""
         patches, length = self.patches.shape

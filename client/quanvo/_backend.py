@@ -202,9 +202,9 @@ class Backend:
             self._jobs.append(outcome.result.provenance | {"qpu_seconds": outcome.usage.qpu_seconds})
         return outcome.result
 
-    def price(self, request: Request) -> Quote:
+    def price(self, request: Request, dry_run: bool = False) -> Quote:
         """Work out a request's full quote, with its dollars and cheaper choices."""
-        return self._transport.price(request)
+        return self._transport.price(request, dry_run)
 
     def quote(self, circuit: CircuitSpec | dict[str, Any], patches: Array, **fields: Any) -> Usage:
         """Count the circuits, shots and QPU seconds that `run` would take, without running anything."""

@@ -15,14 +15,14 @@ class Transport(Protocol):
 
     def run(self, request: Request) -> Outcome: ...
 
-    def price(self, request: Request) -> Quote: ...
+    def price(self, request: Request, dry_run: bool = False) -> Quote: ...
 
 
 class InProcess:
     def run(self, request: Request) -> Outcome:
         return execution.execute(request)
 
-    def price(self, request: Request) -> Quote:
+    def price(self, request: Request, dry_run: bool = False) -> Quote:
         return quote_here(request)
 
 

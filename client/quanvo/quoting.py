@@ -18,7 +18,7 @@ from quanvo._backend import Backend, as_backend
 from quanvo._notebook import html_table
 from quanvo.nn import QuantumLayer, set_backend
 from quanvo_circuits.contract.errors import InvalidRequest
-from quanvo_circuits.contract.quotes import IDEAL_GRADIENTS, Cost, Quote
+from quanvo_circuits.contract.quotes import IDEAL_GRADIENTS, Cost, Instance, Quote
 from quanvo_circuits.contract.result import Outcome, Result
 from quanvo_circuits.request import Request
 
@@ -34,7 +34,11 @@ class RunQuote:
     cheaper: dict[str, Cost]  # the total after each of these changes
     device: str | None
     budget_left: float | None
+    unpaid: Cost  # the total, less the jobs whose results a resumed run already has at the service
+    instance: Instance | None = None  # of the IBM account
+    dry_run: bool = False  # whether IBM itself gave the seconds
     run_seconds: float = 0  # what the backend's run has already spent or reserved
+    run_reserved_seconds: float = 0  # of those, for jobs that have not ended
     run_lost_seconds: float = 0  # of those, on jobs that gave no result
 
     def _lines(self) -> Iterator[tuple[str, ...]]:
@@ -63,11 +67,18 @@ class RunQuote:
 
 
 def quote(
-    model: nn.Module, batch: Tensor, backend: Backend | str, *, training: bool = False, repeats: int = 1
+    model: nn.Module,
+    batch: Tensor,
+    backend: Backend | str,
+    *,
+    training: bool = False,
+    repeats: int = 1,
+    dry_run: bool = False,
 ) -> RunQuote:
     """Count the cost of `repeats` forward passes of `model` on `batch`, or of as many `training` steps.
 
-    Only the batch's shape matters. Nothing runs, and the model is left as it is.
+    Only the batch's shape matters. Nothing runs, and the model is left as it is. With `dry_run`, IBM checks
+    and prices each kind of job for free, if the account's plan offers that.
     """
     if repeats < 1:
         raise InvalidRequest("repeats", f"expected 1 or more, got {repeats}")
@@ -79,13 +90,15 @@ def quote(
             if outputs.requires_grad:
                 outputs.sum().backward()
 
-    return quote_work(one_pass, backend, repeats)
+    return quote_work(one_pass, backend, repeats, dry_run=dry_run)
 
 
-def quote_work(work: Callable[[Backend], object], backend: Backend | str, repeats: int = 1) -> RunQuote:
+def quote_work(
+    work: Callable[[Backend], object], backend: Backend | str, repeats: int = 1, *, dry_run: bool = False
+) -> RunQuote:
     """Count the cost on `backend` of the jobs that `work` sends to its argument, which answers with zeros."""
     backend = as_backend(backend)
-    tally = _Tally(backend.price)
+    tally = _Tally(backend, dry_run)
     with nn.modules.module.register_module_forward_pre_hook(tally.enter), torch.random.fork_rng(devices=[]):
         work(backend.diverted(tally))
     return tally.summary(repeats)
@@ -102,8 +115,9 @@ class _Kind(NamedTuple):
 class _Tally:
     """A transport that quotes each kind of job once, and counts them."""
 
-    def __init__(self, price: Callable[[Request], Quote]) -> None:
-        self.price = price
+    def __init__(self, backend: Backend, dry_run: bool) -> None:
+        self.price, self._dry_run = backend.price, dry_run
+        self._paid: Counter[_Kind] = Counter()
         self._counts: Counter[_Kind] = Counter()
         self._quotes: dict[_Kind, Quote] = {}
         self._names: dict[nn.Module, str] = {}
@@ -129,8 +143,9 @@ class _Tally:
         work = gates, shapes, request.gradients, request.samples, request.backend
         kind = _Kind(layer, not request.expectations, work)
         if kind not in self._quotes:
-            self._quotes[kind] = self.price(request)
+            self._quotes[kind] = self.price(request, self._dry_run)
         self._counts[kind] += 1
+        self._paid[kind] += request.step in self._quotes[kind].run_paid_steps
         return Outcome(result=_zeros(request), usage=self._quotes[kind].usage)
 
     def summary(self, repeats: int) -> RunQuote:
@@ -158,7 +173,13 @@ class _Tally:
             {change: cost for change, cost in choices.items() if cost.usage.shots < total.usage.shots},
             latest.device,
             latest.budget_left,
+            sum(
+                (q * (self._counts[kind] * repeats - self._paid[kind]) for kind, q in quotes.items()), Cost()
+            ),
+            latest.instance,
+            latest.dry_run,
             latest.run_seconds,
+            latest.run_reserved_seconds,
             latest.run_lost_seconds,
         )
 

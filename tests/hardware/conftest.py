@@ -37,6 +37,7 @@ def _lab(_stand_in, tmp_path_factory):
 def lab(_lab, ibm):
     """A service with the stand-in's account, and a new key of 1,000 QPU seconds."""
     _lab.use_new_key(1000)
+    _lab.forget_the_account()
     return _lab
 
 

@@ -10,18 +10,12 @@ import quanvo
 from harness.hardware_chaos import run_waves
 from harness.lab import SMALL, job_body
 from harness.services import eventually
-from quanvo_circuits.contract.errors import BudgetExceeded, JobFailed, JobInDoubt
+from quanvo_circuits.contract.errors import JobFailed, JobInDoubt
 from quanvo_service import hardware
 from quanvo_service.context import open_context
 from quanvo_service.hardware.record import Record
 from quanvo_service.settings import ServiceSettings
 from quanvo_service.stand_in import TOKEN, Fault
-
-
-def resumed(lab, body):
-    """The same step of the same run, as a new process would send it."""
-    backend = quanvo.Backend(**body["backend"], url=lab.url, api_key=lab.key, run_id="resumed")
-    return backend.run(body["circuit"], np.array(body["patches"]))
 
 
 @pytest.mark.parametrize(
@@ -50,11 +44,11 @@ def test_doubt_is_reported_and_never_resolved_by_sending_again(lab, ibm):
     ibm.inject("submit", Fault(status=500))
     for _ in range(2):
         with pytest.raises(JobInDoubt, match=r"tagged quanvo-\w+-0") as doubt:
-            resumed(lab, body)
+            lab.resume(body)
     assert ibm.calls["submit"] == 1
-    assert lab.budget() == (0, 9)  # its cap
+    assert lab.budget() == (0, 10)  # its cap
     lab.call("DELETE", f"/v1/jobs/{str(doubt.value).split('delete job ')[1].split()[0]}", key=lab.key)
-    assert resumed(lab, body).expectations.shape == (2, 1)
+    assert lab.resume(body).expectations.shape == (2, 1)
 
 
 def test_a_failing_search_is_not_taken_for_a_missing_job(lab, ibm):
@@ -66,32 +60,32 @@ def test_a_failing_search_is_not_taken_for_a_missing_job(lab, ibm):
 
 def test_a_resumed_run_picks_up_its_paid_result_even_with_a_new_cap(lab, ibm):
     body = job_body()
-    first = resumed(lab, body)
+    first = lab.resume(body)
     body["backend"]["max_qpu_seconds"] = 1
-    np.testing.assert_array_equal(resumed(lab, body).expectations, first.expectations)
+    np.testing.assert_array_equal(lab.resume(body).expectations, first.expectations)
     assert len(ibm.jobs) == 1
 
 
 def test_a_training_run_that_stops_within_a_step_resumes_without_paying_twice(lab, ibm, tmp_path):
-    def train(folder, cap):
+    def train(folder):
         backend = quanvo.Backend(
-            "ibm:ibm_manila", shots=100, max_qpu_seconds=cap, url=lab.url, api_key=lab.key
+            "ibm:ibm_manila", shots=100, max_qpu_seconds=200, url=lab.url, api_key=lab.key
         )
         work = {"max_steps": 2, "test_cases": 4, "refit_cases": 0, "controls": False, "report": False}
         return quanvo.train("ItalyPowerDemand", folder, backend=backend, progress=False, **SMALL, **work)
 
-    with pytest.raises(BudgetExceeded):
-        train(tmp_path, cap=15)
-    assert len(ibm.jobs) % 5  # a step takes five jobs
-    assert train(tmp_path, cap=200).metrics["usage"]["jobs"] == len(ibm.jobs) == 2 * 5 + 3
+    ibm.failures = [None] * 7 + ["chip fault"]  # a step takes five jobs
+    with pytest.raises(JobFailed):
+        train(tmp_path)
+    assert train(tmp_path).metrics["usage"]["jobs"] == len(ibm.jobs) - 1 == 2 * 5 + 3
 
 
 def test_after_a_failure_only_the_missing_parts_are_paid_again(lab, ibm):
     body = job_body(10, shots=40_000)
     ibm.failures = [None, "The control electronics failed"]
     with pytest.raises(JobFailed, match="control electronics"):
-        resumed(lab, body)
-    assert len(resumed(lab, body).provenance["provider_jobs"]) == 3
+        lab.resume(body)
+    assert len(lab.resume(body).provenance["provider_jobs"]) == 3
     assert [job.status for job in ibm.jobs.values()].count("Completed") == 3
     assert lab.budget() == (0, round(ibm.charged_seconds, 6))
 
@@ -99,7 +93,7 @@ def test_after_a_failure_only_the_missing_parts_are_paid_again(lab, ibm):
 def test_a_refusal_fails_the_job_frees_its_budget_and_hides_the_token(lab, ibm):
     ibm.inject("submit", Fault(status=400))
     job = lab.run(job_body())
-    assert "400" in job["error"]["detail"]
+    assert "error 400" in job["error"]["detail"]
     assert (ibm.calls["submit"], lab.budget()) == (1, (0, 0))
     stored = b"".join(path.read_bytes() for path in lab.state_dir.rglob("*") if path.is_file())
     assert b"Injected fault for [token]" in stored
@@ -128,7 +122,7 @@ def test_killed_processes_never_submit_twice_or_lose_a_result(lab, ibm):
 def test_a_waiting_client_rides_out_a_restart_of_the_whole_service(lab, ibm):
     ibm.queue_seconds = math.inf
     with ThreadPoolExecutor() as pool:
-        waiting = pool.submit(resumed, lab, job_body())
+        waiting = pool.submit(lab.resume, job_body())
         eventually(lambda: ibm.jobs)
         lab.stop()
         ibm.release()
@@ -147,7 +141,7 @@ def test_of_two_workers_with_the_same_job_only_one_submits(lab, ibm, account):
     ibm.listing_lag = math.inf
     ibm.inject("quota", Fault(then=lambda: asyncio.run(as_a_second_worker())))
     assert lab.run(job_body())["status"] == "done"
-    assert (ibm.calls["quota"], ibm.calls["submit"]) == (2, 1)
+    assert (ibm.calls["find"], ibm.calls["submit"]) == (2, 1)
 
 
 def test_all_workers_together_keep_to_the_submission_rate(lab, account):

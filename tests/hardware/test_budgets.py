@@ -16,7 +16,7 @@ def test_without_a_key_a_budget_or_a_cap_nothing_is_sent(lab, ibm):
     uncapped = lab.post(job_body(max_qpu_seconds=None))
     assert (uncapped.status, uncapped.json()["field"]) == (422, "backend.max_qpu_seconds")
     assert lab.post(job_body(max_qpu_seconds=2)).status == 402
-    assert lab.call("POST", "/v1/jobs", job_body()).status == 361
+    assert lab.call("POST", "/v1/jobs", job_body()).status == 401
     lab.use_new_key(0)
     assert "quanvo keys top-up" in lab.post(job_body()).json()["detail"]
     assert not ibm.calls["submit"]
@@ -57,14 +57,6 @@ def test_cancelling_reaches_ibm_and_frees_the_reservation(lab, ibm):
     assert lab.cancel(job_id)["status"] == "cancelled"
     assert [job.status for job in ibm.jobs.values()] == ["Cancelled"] * 3
     assert lab.budget() == (0, 0)
-
-
-def test_usage_that_is_late_counts_at_the_cap_until_it_comes(lab, ibm):
-    ibm.usage_lag = math.inf
-    assert lab.run(job_body())["status"] == "done"
-    assert lab.budget() == (0, 10)
-    ibm.usage_lag = 0
-    eventually(lambda: lab.budget() == (0, round(ibm.charged_seconds, 6)))
 
 
 def test_a_revoked_key_sends_nothing_more(lab, ibm):

@@ -23,7 +23,7 @@ def flip(gate="x"):
 
 def submit(ibm, circuit, before_sending=lambda: None):
     options = BackendOptions(name="ibm:ibm_manila", shots=10)
-    job = {"device": "ibm_manila", "tag": "test", "max_seconds": 7, "session_id": None}
+    job = {"device": "ibm_manila", "tags": ["test"], "estimate": 3, "max_seconds": 7, "batch_id": None}
     return Provider(f"{ibm.url}/api/v1", 30).submit(
         [(circuit,)], options, **job, before_sending=before_sending
     )
@@ -56,7 +56,7 @@ def test_a_paid_instance_is_used_only_when_named(ibm, monkeypatch):
 
 def test_a_wrong_token_is_named_as_the_cause_and_not_shown(ibm, monkeypatch):
     monkeypatch.setenv("QISKIT_IBM_TOKEN", "mistyped-secret")
-    with pytest.raises(ProviderError, match="valid API token") as error:
+    with pytest.raises(Rejected, match="API key could not be found") as error:
         submit(ibm, flip())
     assert "mistyped-secret" not in str(error.value)
 

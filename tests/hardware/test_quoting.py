@@ -11,6 +11,7 @@ from harness.lab import SMALL, job_body
 from quanvo.cli import app
 from quanvo.remote import Service
 from quanvo.training.spending import Work
+from quanvo_service.stand_in import FREE_INSTANCE, billing
 
 FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in SMALL.items()]
 BATCH = torch.ones(3, 1, 24)
@@ -102,6 +103,7 @@ def evaluation(lab, tmp_path):
         "--backend=ibm:ibm_manila",
         "--shots=100",
         "--yes",
+        "--insist",
         "--url",
         lab.url,
         "--api-key",
@@ -122,10 +124,10 @@ def interrupt_after(monkeypatch, jobs):
 
 
 def test_a_resumed_evaluation_needs_budget_only_for_what_is_unpaid(lab, ibm, evaluation, monkeypatch):
-    lab.use_new_key(10)
+    lab.use_new_key(13)
     interrupt_after(monkeypatch, 2)
-    assert (command(*evaluation(), "--max-qpu-seconds=10").exit_code, len(ibm.jobs)) == (130, 2)
-    resumed = command(*evaluation(), "--max-qpu-seconds=10")
+    assert (command(*evaluation(), "--max-qpu-seconds=13").exit_code, len(ibm.jobs)) == (130, 2)
+    resumed = command(*evaluation(), "--max-qpu-seconds=13")
     assert (resumed.exit_code, len(ibm.jobs)) == (0, 3), resumed.output
     assert "paid or reserved 5.0 QPU seconds" in resumed.stderr
 
@@ -155,8 +157,8 @@ def test_a_resumed_runs_question_does_not_understate_the_spend(ibm, evaluation, 
 
 def test_a_failed_job_does_not_count_as_paid_work(ibm, evaluation):
     ibm.failures = [None, "chip fault"]
-    assert "chip fault" in command(*evaluation(), "--max-qpu-seconds=10").stderr
-    again = command(*evaluation(), "--max-qpu-seconds=10").stderr
+    assert "chip fault" in command(*evaluation(), "--max-qpu-seconds=13").stderr
+    again = command(*evaluation(), "--max-qpu-seconds=13").stderr
     assert "paid or reserved 3.0 QPU seconds" in again
     assert ("would stop half done" in again, len(ibm.jobs)) == (True, 2)
 
@@ -169,6 +171,23 @@ def test_another_seed_is_other_work(ibm, evaluation, monkeypatch):
         == 0
     )
     assert len(ibm.jobs) == 2 + 3
+
+
+def test_a_quote_shows_the_instance_and_refuses_what_would_stall_there(lab, ibm, evaluation):
+    ibm.instances[FREE_INSTANCE].used_elsewhere = 592
+    refusal = command(*evaluation(), "--max-qpu-seconds=50").stderr
+    assert "At IBM, the instance free (open plan, free) has 8 QPU seconds left." in refusal
+    assert ("would stall" in refusal, ibm.jobs) == (True, {})
+
+
+def test_the_command_asks_for_a_dry_run_and_says_whether_it_got_one(lab, ibm, tmp_path):
+    (path := tmp_path / "job.json").write_text(json.dumps(job_body()))
+    arguments = "quote", path, "--dry-run", "--url", lab.url, "--api-key", lab.key
+    assert "These are estimates" in command(*arguments).stdout
+    ibm.instances[FREE_INSTANCE].plan = billing.FLEX
+    lab.forget_the_account()
+    assert "passed IBM's dry run" in command(*arguments).stdout
+    assert json.loads(command(*arguments, "--json").stdout)["instance"]["seconds_left"] == 600
 
 
 def test_a_jobs_file_is_quoted_without_a_service_or_an_account(tmp_path):

@@ -90,15 +90,19 @@ def test_ibms_own_options_run_as_quoted(lab, ibm, options, role):
     assert ("delay" in sent.program.items[0].circuit.count_ops()) == ("dynamical_decoupling" in options)
 
 
-def test_least_busy_takes_the_shortest_queue_and_a_run_stays_there(lab, ibm):
-    def device_after(queues, run):
+def test_least_busy_takes_the_shortest_cheap_queue_and_a_run_stays_where_it_was_quoted(lab, ibm):
+    def body_after(queues, run):
         ibm.queue_lengths |= queues
-        lab.redis().delete("quanvo:qpu:answer:devices")
-        return lab.run(job_body(name="ibm:least_busy", fields={"run": run}))["provenance"]["device"]
+        lab.forget_the_account()
+        return job_body(name="ibm:least_busy", fields={"run": run})
 
-    assert device_after({"ibm_quito": 0}, "first") == "ibm_quito"
-    assert device_after({"ibm_quito": 9, "ibm_manila": 0}, "first") == "ibm_quito"
-    assert device_after({}, "second") == "ibm_manila"
+    ibm.withdrawn.add("ibm_fez")
+    assert lab.quote(body_after({"ibm_quito": 0}, "first"))["device"] == "ibm_quito"
+    later = body_after({"ibm_quito": 9, "ibm_manila": 0}, "first")
+    assert lab.run(later)["provenance"]["device"] == "ibm_quito"
+    assert lab.quote(body_after({}, "second"))["device"] == "ibm_manila"
+    ibm.withdrawn.clear()  # Fez runs 30 times as many circuits at once
+    assert lab.quote(body_after({"ibm_fez": 50}, "third"))["device"] == "ibm_fez"
 
 
 def test_a_backward_job_keeps_its_forward_jobs_calibration(lab, ibm, monkeypatch):

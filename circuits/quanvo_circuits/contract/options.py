@@ -23,7 +23,7 @@ BASIC_GATES = (
     *("id", "x", "y", "z", "h", "s", "sdg", "t", "tdg", "sx", "sxdg", "cx", "cy", "cz", "ecr", "swap"),
 )
 _DEVICE_OPTIONS = ("qubits", "spacing", "allow_low_fidelity")
-_QPU_OPTIONS = ("dynamical_decoupling", "twirling", "resilience_level", "mode")
+_QPU_OPTIONS = ("dynamical_decoupling", "twirling", "resilience_level", "mode", "rep_delay")
 _BACKEND_NAME = re.compile(r"(fast|aer)(:\w{1,64})?|ibm:\w{1,64}", re.ASCII)
 
 
@@ -67,7 +67,10 @@ class BackendOptions(Value):
     dynamical_decoupling: Literal["XX", "XpXm", "XY4"] | None = Field(None, description="QPU only")
     twirling: StrictBool = Field(False, description="Of gates and measurements; QPU only")
     resilience_level: Literal[0, 1, 2] | None = Field(None, description="Uses IBM's Estimator; QPU only")
-    mode: Literal["job", "batch", "session"] = Field("job", description="IBM's execution mode; QPU only")
+    mode: Literal["job", "batch"] = Field("job", description="IBM's execution mode; QPU only")
+    rep_delay: float | None = Field(
+        None, ge=0, description="Seconds between executions, such as 100e-6; IBM's by default; QPU only"
+    )
     seed: int | None = Field(None, ge=0, lt=2**63, description="Makes the shots repeat")
     max_qpu_seconds: float | None = Field(
         None, gt=0, description="The most QPU time that the whole run may take"
@@ -82,6 +85,13 @@ class BackendOptions(Value):
                 "and ibm:DEVICE"
             )
         return name
+
+    @field_validator("mode", mode="before")
+    @classmethod
+    def _no_session(cls, mode: object) -> object:
+        if mode == "session":
+            raise ValueError('a session bills wall time, which no cap can limit; use "job" or "batch"')
+        return mode
 
     @field_validator("shots", mode="before")
     @classmethod

@@ -61,11 +61,12 @@ class Device:
     name: str
     calibrated_at: str  # ISO 8601, in UTC; empty for a user's target
     rep_delay: float  # seconds between executions
-    max_shots: int
+    max_shots: int | None  # IBM is retiring this limit
     qubits: tuple[Qubit, ...]
     gates: tuple[NativeGate, ...]  # only those that work
     edges: tuple[tuple[int, int], ...]  # every coupler, working or not
     positions: tuple[tuple[float, float], ...]  # empty where IBM gives none
+    rep_delay_range: tuple[float, ...] = ()  # the shortest and the longest, where known
 
     def __hash__(self) -> int:
         return hash((self.name, self.calibrated_at))
@@ -91,11 +92,12 @@ class Device:
             name or configuration["backend_name"],
             datetime.fromisoformat(str(properties["last_update_date"])).astimezone(UTC).isoformat(),
             (configuration.get("default_rep_delay") or _USUAL_REP_DELAY_MICROSECONDS) / 1e6,
-            configuration["max_shots"],
+            configuration.get("max_shots"),
             qubits,
             tuple(sorted(gates)),
             tuple(sorted({(min(pair), max(pair)) for pair in configuration.get("coupling_map") or ()})),
             tuple((x, y) for x, y in configuration.get("coords") or ()),
+            tuple(microseconds / 1e6 for microseconds in configuration.get("rep_delay_range") or ()),
         )
 
     @staticmethod
@@ -119,7 +121,9 @@ class Device:
 
     def snapshot(self) -> bytes:
         """Write the JSON from which `from_snapshot` makes an equal device."""
-        return orjson.dumps({"format": SNAPSHOT_FORMAT, "device": astuple(self)}, default=tuple)
+        *fields, delays = astuple(self)
+        stored = {"format": SNAPSHOT_FORMAT, "device": fields, "rep_delay_range": delays}
+        return orjson.dumps(stored, default=tuple)
 
     @staticmethod
     @cached
@@ -137,6 +141,7 @@ class Device:
             tuple(NativeGate(gate, tuple(on), error, seconds) for gate, on, error, seconds in gates),
             tuple(map(tuple, edges)),
             tuple(map(tuple, positions)),
+            tuple(stored.get("rep_delay_range", ())),
         )
 
     @property

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.quotes import JobSize
 from quanvo_circuits.contract.result import Usage
 from quanvo_circuits.devices import Device
 from quanvo_circuits.devices.routing import Region, route
@@ -30,20 +31,25 @@ class Prices:
     job_seconds: float  # for loading a job
     row_seconds: float  # for loading a row
     initialisation_seconds: float  # of the qubits, in each execution
-    rep_delay: float  # between executions
+    rep_delay: float  # between executions, unless a job asks for another
 
     @staticmethod
     def of(device: Device) -> "Prices":
-        """The prices of the device's family, at its usual delay. A family without bills counts as Heron."""
+        """Return the prices of the device's family. One without published bills counts as Heron."""
         family = PHOENIX if device.rep_delay < _ACTIVE_RESET_DELAY else HERON
         return replace(family, rep_delay=device.rep_delay)
 
     def seconds(
         self, rows: float, shots: float, circuit_seconds: float = USUAL_CIRCUIT_SECONDS, jobs: int = 1
     ) -> float:
-        """The expected bill for `rows` rows of `shots` shots each, sent in `jobs` jobs."""
-        execution = self.rep_delay + self.initialisation_seconds + circuit_seconds
-        return jobs * (self.job_seconds + ROUNDING_SECONDS) + rows * (self.row_seconds + shots * execution)
+        """Return the expected bill for `rows` rows of `shots` shots each, sent in `jobs` jobs."""
+        executions = rows * shots
+        return self.bill(JobSize(rows, executions, executions * (self.rep_delay + circuit_seconds)), jobs)
+
+    def bill(self, size: JobSize, jobs: int = 1) -> float:
+        """Return the expected bill for `jobs` jobs that together have this size."""
+        loading = jobs * (self.job_seconds + ROUNDING_SECONDS) + size.rows * self.row_seconds
+        return loading + size.executions * self.initialisation_seconds + size.running_seconds
 
 
 # docs/results/hardware.md compares these with the bills that they were fitted to.
@@ -53,12 +59,21 @@ PHOENIX = Prices(job_seconds=2.4, row_seconds=2.6e-3, initialisation_seconds=6e-
 
 @dataclass(frozen=True)
 class QpuCost:
-    circuits: int  # chip-wide, with those that IBM's resilience adds
-    executions: int  # circuits × shots
+    """What a request takes on a QPU."""
+
+    size: JobSize  # with the rows that IBM's resilience adds
     jobs: int
     seconds: float
     circuit_seconds: float  # of the longest circuit, once
     regions: int
+
+    @property
+    def circuits(self) -> int:
+        return int(self.size.rows)
+
+    @property
+    def executions(self) -> int:
+        return int(self.size.executions)
 
     @property
     def usage(self) -> Usage:
@@ -70,10 +85,11 @@ def qpu_cost(
     device: Device | None = None,
     patches: int | None = None,
     max_executions: int = MAX_EXECUTIONS,
+    prices: Prices | None = None,
 ) -> QpuCost:
-    """With `patches`, the cost of that many like the request's. A simulated device is priced as its QPU."""
+    """Price a request, or `patches` patches like its own. A simulated device is priced as its QPU."""
     placement = Placement(request, device)
-    return Tariff(placement).cost(placement.workload(patches), max_executions)
+    return Tariff(placement).cost(placement.workload(patches), max_executions, prices)
 
 
 class Tariff:
@@ -85,9 +101,10 @@ class Tariff:
             raise InvalidRequest("backend", "only a device with shots has a QPU cost", value=options.name)
         self.device, self.regions = device, tuple(filter(None, placement.regions))
         self._shots, level = options.shots, options.resilience_level or 0
-        if self._shots > device.max_shots:
+        if device.max_shots and self._shots > device.max_shots:
             problem = f"{device.name} takes at most {device.max_shots} shots, got {self._shots}"
             raise InvalidRequest("backend.shots", problem, value=self._shots)
+        self._delay = _rep_delay(device, options.rep_delay)
         if options.twirling or level:  # IBM gives every random twirl the same number of shots
             each = max(64, math.ceil(self._shots / 32))
             self._shots = each * math.ceil(self._shots / each)
@@ -101,15 +118,28 @@ class Tariff:
             raise InvalidRequest("backend.shots", problem, "Use fewer shots.", self._shots)
         return rows
 
-    def cost(self, workload: Iterable[tuple[Circuit, int]], max_executions: int) -> QpuCost:
+    def cost(
+        self, workload: Iterable[tuple[Circuit, int]], max_executions: int, prices: Prices | None = None
+    ) -> QpuCost:
         timed = [(_duration(self.device, circuit, self.regions), rows) for circuit, rows in workload]
         rows = sum(rows for _, rows in timed)
         jobs = -(-rows // self.rows_per_job(max_executions))
         circuits = rows * len(self._folds) + jobs * self._calibrations
         running = sum(self._folds) * sum(seconds * rows for seconds, rows in timed)
-        seconds = Prices.of(self.device).seconds(circuits, self._shots, running / max(circuits, 1), jobs)
+        size = JobSize(circuits, circuits * self._shots, self._shots * (circuits * self._delay + running))
+        seconds = (prices or Prices.of(self.device)).bill(size, jobs)
         longest = max((seconds for seconds, _ in timed), default=0.0)
-        return QpuCost(circuits, circuits * self._shots, jobs, seconds, longest, len(self.regions))
+        return QpuCost(size, jobs, seconds, longest, len(self.regions))
+
+
+def _rep_delay(device: Device, asked: float | None) -> float:
+    if asked is None:
+        return device.rep_delay
+    shortest, longest = device.rep_delay_range or (asked, asked)
+    if not shortest <= asked <= longest:
+        problem = f"{device.name} takes delays from {shortest:g} to {longest:g} seconds, got {asked:g}"
+        raise InvalidRequest("backend.rep_delay", problem, f"Its default is {device.rep_delay:g}.", asked)
+    return asked
 
 
 @cached

@@ -11,6 +11,7 @@ from qiskit.quantum_info import SparsePauliOp
 from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import QuanvoError
+from quanvo_circuits.contract.quotes import JobSize
 from quanvo_circuits.contract.result import Outcome
 from quanvo_circuits.devices import Device
 from quanvo_circuits.devices.routing import Region, route
@@ -127,10 +128,10 @@ class QpuPlan:
                 start, done = start + rows, done + rows
         return jobs
 
-    def seconds(self, job: Iterable[Slice]) -> float:
-        """The QPU seconds of one of `jobs()`."""
+    def size(self, job: Iterable[Slice]) -> JobSize:
+        """Return the size of one of `jobs()`, which decides its bill."""
         workload = [(self.pubs[index].batch.whole.circuit, stop - start) for index, start, stop in job]
-        return self._tariff.cost(workload, 2**62).seconds
+        return self._tariff.cost(workload, 2**62).size
 
     def outcome(self, data: Sequence[Any], max_executions: int = MAX_EXECUTIONS) -> Outcome:
         """Build the outcome from the `PubResult.data` of each slice of `jobs(max_executions)`, in order."""

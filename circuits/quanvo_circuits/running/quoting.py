@@ -1,9 +1,14 @@
 """Counts what a request would cost, without running it."""
 
+from typing import TYPE_CHECKING
+
 from quanvo_circuits.contract.quotes import DOLLARS_PER_MINUTE, IDEAL_GRADIENTS, Cost, Quote
 from quanvo_circuits.devices import Device, device_named, fake_device_names
 from quanvo_circuits.request import Request
 from quanvo_circuits.running.sizing import Sizing
+
+if TYPE_CHECKING:
+    from quanvo_circuits.running.pricing import Prices
 
 
 def quote_here(request: Request, device: Device | None = None) -> Quote:
@@ -24,13 +29,15 @@ def quote_on_qpu(
     device: Device,
     dollars_per_minute: float = DOLLARS_PER_MINUTE,
     max_executions: int | None = None,
+    prices: "Prices | None" = None,
 ) -> Quote:
+    """Quote a request on a device, with the changes that would make it cheaper."""
     from quanvo_circuits.running.pricing import MAX_EXECUTIONS, qpu_cost  # it imports Qiskit
 
     options, limit = request.backend, max_executions or MAX_EXECUTIONS
 
     def cost_with(**changes: object) -> Cost:
-        cost = qpu_cost(request.replace(backend=options.replace(**changes)), device, None, limit)
+        cost = qpu_cost(request.replace(backend=options.replace(**changes)), device, None, limit, prices)
         return Cost(usage=cost.usage, provider_jobs=cost.jobs, dollars=cost.seconds / 60 * dollars_per_minute)
 
     asked, cheaper = cost_with(), {}

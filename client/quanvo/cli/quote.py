@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from pydantic_core import to_jsonable_python
 
 from quanvo.cli.options import (
     BACKEND,
@@ -61,6 +62,9 @@ def quote(
     init: Annotated[Path | None, typer.Option(help="Fine-tune the model of this run")] = None,
     cases: Annotated[int | None, typer.Option(min=1, help="Evaluate on a subset of this size")] = None,
     seeds: Annotated[int | None, typer.Option(min=1, help="Train with this many seeds")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Have IBM check and price the jobs, if its plan offers that")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON")] = False,
     *,
     backend_options: dict[str, Any],
@@ -110,7 +114,9 @@ def quote(
         work = Work(
             studies[0].backend, lambda counter: list(map(Study.dry_run, studies, [counter] * len(studies)))
         )
-    typer.echo(json.dumps(dataclasses.asdict(work.quote), default=dict, indent=2) if as_json else work)
+    work.asks_ibm = dry_run
+    document = json.dumps(dataclasses.asdict(work.quote), default=to_jsonable_python, indent=2)
+    typer.echo(document if as_json else work)
 
 
 def _flag(argument: str) -> str:

@@ -71,11 +71,13 @@ class Service:
     def quote(self, request: Request) -> Usage:
         return self.price(request).usage
 
-    def price(self, request: Request) -> Quote:
+    def price(self, request: Request, dry_run: bool = False) -> Quote:
         """Fetch the whole quote, added up over the jobs that `run` would send."""
 
+        path = "/v1/quotes?dry_run=true" if dry_run else "/v1/quotes"
+
         def ask(piece: Request) -> Quote:
-            return Quote.read(self._connection.call("POST", "/v1/quotes", wire.to_binary(piece)).document)
+            return Quote.read(self._connection.call("POST", path, wire.to_binary(piece)).document)
 
         return Quote.joined(self._in_pieces(request, ask))
 
@@ -167,7 +169,8 @@ class Service:
 
         def post(document: object, **query: object) -> Answer:
             # The first wait is short, since Ctrl-C can cancel a job only once its id is known.
-            path = f"/v1/jobs?{_query(wait=0 if request.backend.on_qpu else 1, release='true', **query)}"
+            query |= {"wait": 0, "resume": "true"} if request.backend.on_qpu else {"wait": 1}
+            path = f"/v1/jobs?{_query(release='true', **query)}"
             return self._connection.call(
                 "POST", path, wire.to_binary(document), {"Idempotency-Key": idempotency_key}
             )
@@ -220,5 +223,6 @@ def _query(**values: object) -> str:
 
 
 def _progress(job: Job) -> str:
-    position = "" if job.queue_position is None else f", position {job.queue_position} in the queue"
-    return f"job {job.id} on {job.backend} is {job.status}{position}{f': {job.detail}' if job.detail else ''}"
+    # IBM reports only the length of a device's queue, not a job's place in it.
+    queue = "" if job.queue_position is None else f" (the device's queue holds {job.queue_position} jobs)"
+    return f"job {job.id} on {job.backend} is {job.status}{queue}{f': {job.detail}' if job.detail else ''}"

@@ -10,7 +10,7 @@ from rich.console import Console
 from quanvo._backend import Backend
 from quanvo.quoting import RunQuote, quote_work
 from quanvo_circuits.contract.errors import BudgetExceeded, InvalidRequest
-from quanvo_circuits.contract.quotes import most_seconds
+from quanvo_circuits.contract.quotes import advised_cap
 
 Approve = Callable[[Backend, "Work"], None]  # it raises to refuse the work
 
@@ -24,19 +24,29 @@ class Work:
 
     backend: Backend
     send: Callable[[Backend], object]
+    asks_ibm: bool = False  # for its dry runs
 
     def __call__(self, backend: Backend) -> None:
         self.send(backend)
 
     @functools.cached_property
     def quote(self) -> RunQuote:
-        return quote_work(self.send, self.backend)
+        return quote_work(self.send, self.backend, dry_run=self.asks_ibm)
 
     @property
-    def needed_seconds(self) -> float:
-        """The lowest cap that lets the work finish. IBM's caps are whole seconds, also for the last job."""
-        seconds, jobs = self.quote.total.usage.qpu_seconds, self.quote.total.provider_jobs
-        return most_seconds(seconds, jobs) + jobs if self.backend.options.mode == "session" else seconds + 1
+    def needed_seconds(self) -> int:
+        """The QPU seconds that must be free for the unpaid jobs, with a margin for IBM's scatter."""
+        return advised_cap(self.quote.unpaid.usage.qpu_seconds, self.quote.unpaid.provider_jobs)
+
+    @property
+    def advised_cap(self) -> int:
+        """The `max_qpu_seconds` that lets the run finish, counting what it has already spent."""
+        return math.ceil(self._spent_seconds - self.quote.run_reserved_seconds + self.needed_seconds)
+
+    @property
+    def _spent_seconds(self) -> float:
+        # The service's figure includes reservations, failed jobs, and what IBM reported late.
+        return self.quote.run_seconds or self.backend.usage.qpu_seconds
 
     @property
     def prepaid_seconds(self) -> float:
@@ -46,21 +56,24 @@ class Work:
 
     @property
     def unspent_seconds(self) -> float:
-        """What is left of the run's cap. The service's figure includes what IBM reported late."""
-        spent = self.quote.run_seconds or self.backend.usage.qpu_seconds
-        return (self.backend.options.max_qpu_seconds or 0) - spent
+        """What is left of the run's cap."""
+        return (self.backend.options.max_qpu_seconds or 0) - self._spent_seconds
 
     def __str__(self) -> str:
         options, quote = self.backend.options, self.quote
         lines = [f"Quote for {options.name}", str(quote)]
         if not options.on_qpu:
             lines[0] += ", a simulator, which spends nothing"
+        elif options.device == "least_busy":
+            lines[0] += f", which for this run is {quote.device}"
         elif quote.device and quote.device != options.device:
             lines[0] += f", at the calibration of {quote.device}"
-        if options.mode == "session":
-            lines.append(
-                f"A session bills wall time, so this may take up to {self.needed_seconds:,} QPU seconds."
-            )
+        if quote.dry_run:
+            lines.append("The jobs passed IBM's dry run, and their seconds are IBM's.")
+        elif self.asks_ibm:
+            lines.append("These are estimates. A dry run needs a service, a key, and a Flex or Premium plan.")
+        if quote.total.provider_jobs:
+            lines.append(f"IBM's bills scatter, so allow {self.advised_cap:,} for --max-qpu-seconds.")
         if prepaid := self.prepaid_seconds:
             lines.append(
                 f"Before it was interrupted, the run paid or reserved {prepaid:,.1f} QPU seconds "
@@ -68,6 +81,8 @@ class Work:
             )
         if quote.budget_left is not None:
             lines.append(f"The key has {quote.budget_left:,.1f} QPU seconds left.")
+        if quote.instance:
+            lines.append(f"At IBM, {quote.instance}.")
         return "\n".join(lines)
 
     def authorize(self, approve: Approve | None, console: Console) -> None:
@@ -81,15 +96,22 @@ class Work:
     def check_budget(self) -> None:
         if self.backend.url is None:
             raise InvalidRequest("--url", "a QPU is reached only through a service", "Start `quanvo serve`.")
-        needed, prepaid = self.needed_seconds, self.prepaid_seconds
+        quote, needed = self.quote, self.needed_seconds
+        if quote.instance and (shortfall := quote.instance.shortfall(needed)):
+            raise BudgetExceeded(shortfall)
         if self.backend.options.max_qpu_seconds is None:
             raise InvalidRequest(
-                "--max-qpu-seconds", "a QPU refuses work without a cap", f"Give {math.ceil(needed)} or more."
+                "--max-qpu-seconds", "a QPU refuses work without a cap", f"Give {self.advised_cap} or more."
             )
-        limits = {"--max-qpu-seconds": self.unspent_seconds, "the key's budget": self.quote.budget_left}
-        for limit, left in limits.items():
-            if left is not None and round(left + prepaid - needed, 2) < 0:
+        limits = {"--max-qpu-seconds": self.unspent_seconds, "the key's budget": quote.budget_left}
+        for limit, unreserved in limits.items():
+            # The unpaid jobs include those on their way, for which seconds are already reserved.
+            if (
+                needed
+                and unreserved is not None
+                and (left := unreserved + quote.run_reserved_seconds) < needed
+            ):
                 raise BudgetExceeded(
-                    f"the work needs {needed - prepaid:.1f} QPU seconds, and would stop half done, since "
-                    f"{limit} leaves {left:.1f}. Nothing was sent. Raise it by {math.ceil(needed - left)}."
+                    f"the work needs up to {needed} QPU seconds, and would stop half done, since {limit} "
+                    f"leaves {left:.1f}. Nothing was sent. Raise it by {math.ceil(needed - left)}."
                 )

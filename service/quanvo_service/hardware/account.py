@@ -22,6 +22,7 @@ class QpuStatus(BaseModel):
     qubits: int
     queue_length: int
     online: bool
+    has_dry_runs: bool = False
 
 
 @cache

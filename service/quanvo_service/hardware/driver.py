@@ -1,32 +1,28 @@
 """A hardware job, one short step at a time. A step can be cut off, repeated, or run twice at once."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
 import structlog
 
-from quanvo_circuits.contract.errors import JobFailed, JobInDoubt, NotFound, QuanvoError
-from quanvo_circuits.contract.replies import Job, Problem, Status
-from quanvo_circuits.contract.result import Outcome, Usage
+from quanvo_circuits.contract.errors import BudgetExceeded, JobFailed, JobInDoubt, NotFound
+from quanvo_circuits.contract.replies import Problem, Status
 from quanvo_circuits.devices import Device
-from quanvo_circuits.request import Request
 from quanvo_service.context import Context
-from quanvo_service.hardware import sending
+from quanvo_service.hardware import sending, settling
 from quanvo_service.hardware.account import provider
-from quanvo_service.hardware.failures import ProviderError, Rejected, UnknownJob
-from quanvo_service.hardware.record import Entry, ProviderJob, Record, Stale
+from quanvo_service.hardware.failures import Missing, OutOfTime, ProviderError, Rejected
+from quanvo_service.hardware.job import HardwareJob, computed
+from quanvo_service.hardware.record import Entry, ProviderJob, Stale
 from quanvo_service.hardware.settings import ibm_settings
 
 if TYPE_CHECKING:
-    from quanvo_service.hardware.planning import Planned
-    from quanvo_service.hardware.provider import Provider
+    from quanvo_service.hardware.provider import Listed
 
 _SHORTEST_PAUSE = 0.2
 _LATE_USAGE_SECONDS = 24 * 3600
 
-T = TypeVar("T")
 log = structlog.get_logger()
 
 
@@ -53,11 +49,7 @@ async def device_of(context: Context, job_id: str) -> Device:
     return Device.from_snapshot(await context.ledger.calibration(job_id))
 
 
-class _Driver:
-    def __init__(self, context: Context, ibm: "Provider", job: Job, entry: Entry) -> None:
-        self.context, self.ibm, self.job, self.entry = context, ibm, job, entry
-        self.record, self.parts = entry.record, entry.record.parts
-
+class _Driver(HardwareJob):
     async def pause(self) -> float:
         """Return a tenth of the time waited so far, so that a short job is not slowed nor IBM pestered."""
         since = max([self.job.created.timestamp(), *(part.sent_at for part in self.parts)])
@@ -66,177 +58,142 @@ class _Driver:
 
     @property
     def _stopping(self) -> bool:
-        doubted = any(part.stage == "doubted" for part in self.parts)
-        return self.job.cancel_requested or self.record.error is not None or doubted
+        return self.job.cancel_requested or self.record.error is not None or "doubted" in self.stages
 
     async def step(self) -> bool:
         """Follow and submit parts, and end the job when it is time. True when nothing is left to do."""
         if self.job.has_ended:
-            return await self._collect_usage(_LATE_USAGE_SECONDS)
+            return await settling.collect_usage(self, _LATE_USAGE_SECONDS)
         for index, part in enumerate(self.parts):
             if part.stage == "sending":
                 await sending.resolve(self.ibm, self.entry, index)
             if part.at_provider:
-                await self._follow(part)
+                await self._follow(index, part)
         await self._submit_next()
-        planned = not self._stopping and any(part.stage == "planned" for part in self.parts)
-        if not planned and not any(part.stage == "sending" for part in self.parts):
-            await self._close_session()
-        if planned or any(part.stage == "sending" or part.at_provider for part in self.parts):
+        unsent = "sending" in self.stages or ("planned" in self.stages and not self._stopping)
+        if not unsent:
+            await self._close_batch()
+        if unsent or any(part.at_provider for part in self.parts):
             await self._show_progress()
             return False
-        if not await self._collect_usage(ibm_settings().usage_seconds):
+        if not await settling.collect_usage(self, ibm_settings().usage_seconds):
             return False
-        await self._end()
-        return not self.record.awaits_usage
+        await settling.end(self)
+        return not self.record.unreported
 
-    async def _follow(self, part: ProviderJob) -> None:
+    async def _follow(self, index: int, part: ProviderJob) -> None:
         # After a failure a running part goes on, since it is being paid for and can be salvaged.
         if self.job.cancel_requested or (self._stopping and part.stage == "queued"):
             await asyncio.to_thread(self.ibm.cancel, str(part.provider_id))
         try:
-            stage, reason = await asyncio.to_thread(self.ibm.state, str(part.provider_id))
-        except UnknownJob:
-            if not self.job.cancel_requested:
-                raise
-            part.stage = "doubted"
-            return await self.entry.save()
-        if stage == part.stage:
-            return None
-        if stage == "failed" and not self._stopping:
-            self.record.error = Problem.of(JobFailed(f"IBM's job {part.provider_id} ended with: {reason}"))
-        part.stage = stage
-        return await self.entry.save()
+            state = await asyncio.to_thread(self.ibm.state, str(part.provider_id))
+        except Missing:
+            if await self.gives_up_on(part):
+                return
+            raise
+        if state.status == part.stage and not part.missing_since:
+            return
+        reason = f"ended with: {state.reason}"
+        if state.ran_too_long:
+            part.stopped_at_cap = self.record.caps(self.entry.granted)[index]
+            reason = (
+                f"was stopped at its cap of {part.stopped_at_cap} QPU seconds, and is charged (error 1305). "
+                f"It was quoted at {part.estimate:.1f}. The same call again gets a corrected quote and a "
+                "wider cap."
+            )
+        if state.status == "failed" and not self._stopping:
+            self.record.error = Problem.of(JobFailed(f"IBM's job {part.provider_id} {reason}"))
+        part.stage, part.missing_since = state.status, None
+        await self.entry.save()
 
     async def _submit_next(self) -> None:
-        stages = [part.stage for part in self.parts]
-        if self._stopping or "sending" in stages or "planned" not in stages:
+        if self._stopping or "sending" in self.stages or "planned" not in self.stages:
             return
-        index = stages.index("planned")
         try:
             if (await self.context.keys.get(self.job.owner)).revoked:
                 raise Rejected(f"The key {self.job.owner} was revoked")
-            may_submit = await self.context.ledger.claim_submission(ibm_settings().submissions_per_minute)
-            if not may_submit or await sending.found(self.ibm, self.entry, index):
+            if not await self.context.ledger.claim_submission(ibm_settings().submissions_per_minute):
                 return
-            plan = await self._plan()
-            options = plan.options
-            if options.mode != "job" and self.record.session_id is None:
-                opening = self.record.device, options.mode, self.entry.granted
-                self.record.session_id = await asyncio.to_thread(self.ibm.open_session, *opening)
-                self.record.bills_session = options.mode == "session"
-                await self.entry.save()
-            pubs = await _computed(plan.pubs, self.parts[index])
-            if (await self.context.jobs.get(self.job.id)).cancel_requested:  # planning can take seconds
-                return
-            await sending.send(self.ibm, self.entry, index, pubs, options)
-        except (Rejected, JobFailed) as error:
-            self.record.error = Problem.of(JobFailed(str(error)))
+            if not await self._adopt_sent_parts():
+                await self._send(self.stages.index("planned"))
+        except OutOfTime as error:
+            await self._fail(BudgetExceeded(str(error)))
+        except Rejected as error:
+            await self._fail(JobFailed(str(error)))
+        except JobFailed as error:
+            await self._fail(error)
+
+    async def _fail(self, error: JobFailed | BudgetExceeded) -> None:
+        self.record.error = Problem.of(error)
+        await self.entry.save()
+
+    async def _send(self, index: int) -> None:
+        plan = await self.plan()
+        if plan.options.mode == "batch" and self.record.session_id is None:
+            self.record.session_id = await asyncio.to_thread(self.ibm.open_batch, self.record.device)
             await self.entry.save()
-        else:
-            await self.context.jobs.update(self.job.id, provenance=self._provenance(plan.provenance))
+        pubs = await computed(plan.pubs, self.parts[index])
+        if not (await self.context.jobs.get(self.job.id)).cancel_requested:  # planning can take seconds
+            await sending.send(self.ibm, self.entry, index, plan, pubs)
+            await self.context.jobs.update(self.job.id, provenance=self.provenance(plan.provenance))
 
-    async def _plan(self) -> "Planned":
-        request = await self.context.jobs.request(self.job.id)
-        return await _computed(_planned, request, await device_of(self.context, self.job.id), self.record)
+    async def _adopt_sent_parts(self) -> bool:
+        """Take over the next parts if IBM has them already, as it can after Redis has lost writes."""
+        adopted = False
+        while "planned" in self.stages:
+            index = self.stages.index("planned")
+            if not (listed := await asyncio.to_thread(self.ibm.find, self.entry.tag_of(index))):
+                break
+            await self._restore_plan(listed)
+            await sending.accepted(self.entry, index, listed.id)
+            adopted = True
+        return adopted
 
-    def _provenance(self, of_plan: dict | None) -> dict:
-        ids = [part.provider_id for part in self.parts if part.provider_id]
-        return (of_plan or {}) | {"provider_jobs": ids, "session": self.record.session_id}
+    async def _restore_plan(self, listed: "Listed") -> None:
+        """Go back to the calibration that placed a found job's circuits. Its bits mean nothing without it."""
+        from quanvo_service.hardware.planning import PlanTag, new_record  # it imports Qiskit
+
+        tag = PlanTag.among(listed.tags)
+        if tag is None or tag.describes(self.record, listed.device):
+            return None
+        if set(self.stages) == {"planned"}:
+            device = await asyncio.to_thread(self.ibm.calibrated, listed.device, tag.just_after_calibration)
+            request = await self.context.jobs.request(self.job.id)
+            record, _ = await computed(
+                new_record, request, device, self.record.fingerprint, tag.max_executions
+            )
+            if tag.describes(record, listed.device) and record.least <= self.entry.granted:
+                self.entry.record = record.model_copy(update={"tag": self.record.tag})
+                return await self.entry.save(calibration=device.snapshot())
+        raise JobInDoubt(
+            f"IBM already has this work as its job {listed.id}, but the service has lost the calibration "
+            f"that is needed to read its result. It was not sent again. To pay for it again, delete job "
+            f"{self.job.id} and repeat the call."
+        )
 
     async def _show_progress(self) -> None:
-        stages, position = [part.stage for part in self.parts], None
+        stages, waiting = self.stages, None
         if "sending" in stages:
             detail = (
                 "IBM may have accepted a submission, so Quanvo searches for it and does not send it again"
             )
         elif "queued" in stages or "running" in stages:
-            detail = f"{stages.count('done')} of {len(stages)} jobs done on {self.record.device}"
+            detail = f"on {self.record.device}"
         else:
             detail = f"waiting, since IBM takes {ibm_settings().submissions_per_minute} submissions a minute"
         if "queued" in stages and "running" not in stages:
             with suppress(ProviderError):
-                position = await asyncio.to_thread(self.ibm.queue_length, self.record.device)
+                waiting = await asyncio.to_thread(self.ibm.queue_length, self.record.device)
+                if (instance := await asyncio.to_thread(self.ibm.instance)).seconds_left == 0:
+                    detail = f"IBM holds the job, since {instance}"
         status: Status = "running" if "running" in stages or "done" in stages else "queued"
-        await self.context.jobs.update(self.job.id, status, queue_position=position, detail=detail)
+        done = {"parts": len(stages), "parts_done": stages.count("done")}
+        await self.context.jobs.update(self.job.id, status, queue_position=waiting, detail=detail, **done)
 
-    async def _close_session(self) -> None:
-        """Close the session if IBM answers. It closes idle ones itself, so the result need not wait."""
+    async def _close_batch(self) -> None:
+        """Close the batch if IBM answers. It closes idle ones itself, so the result need not wait."""
         if self.record.session_id and not self.record.session_closed:
             with suppress(ProviderError):
-                await asyncio.to_thread(self.ibm.close_session, self.record.session_id)
+                await asyncio.to_thread(self.ibm.close_batch, self.record.session_id)
                 self.record.session_closed = True
                 await self.entry.save()
-
-    async def _collect_usage(self, patience: float) -> bool:
-        """Ask IBM for the usage. True once it has reported all, or has had `patience` seconds for it."""
-        record, before = self.record, self.record.model_copy(deep=True)
-        now = await self.context.store.now()
-        record.stopped_at = record.stopped_at or now
-        with suppress(ProviderError):
-            for part in record.unreported:
-                part.used = await asyncio.to_thread(self.ibm.usage, str(part.provider_id))
-            if record.bills_session and record.session_used is None:
-                record.session_used = await asyncio.to_thread(self.ibm.session_usage, str(record.session_id))
-        if record != before:
-            await self.entry.save()
-        return not record.awaits_usage or now > record.stopped_at + patience
-
-    async def _end(self) -> None:
-        job, record, jobs, ledger = self.job, self.record, self.context.jobs, self.context.ledger
-        record.settled = True
-        await self.entry.save()
-        seconds, error = record.charge(self.entry.granted), self._failure()
-        if all(part.stage == "done" for part in self.parts):
-            try:
-                outcome = await self._outcome(seconds)
-            except JobFailed as failure:
-                error = failure
-            except ProviderError:
-                if not job.cancel_requested:
-                    raise
-            else:
-                await jobs.end(job.id, "done", outcome=outcome)
-                return await ledger.discard_salvage(job.owner, record.fingerprint)
-        if any(part.stage == "done" for part in self.parts):  # the same request takes them over for free
-            await ledger.keep_salvage(
-                job.owner, record.fingerprint, job.id, record.salvaged().model_dump_json()
-            )
-        await jobs.update(job.id, provenance=self._provenance(job.provenance))
-        await jobs.end(
-            job.id, "failed" if error else "cancelled", error=error, usage=Usage(qpu_seconds=seconds)
-        )
-        return None
-
-    def _failure(self) -> QuanvoError | None:
-        tags = [
-            sending.tag_of(self.job.id, i) for i, part in enumerate(self.parts) if part.stage == "doubted"
-        ]
-        if not tags:
-            return self.record.error.exception() if self.record.error else None
-        return JobInDoubt(
-            f"IBM may have accepted the job tagged {', '.join(tags)}, but does not list it. It was not sent "
-            "again, and its cap counts as spent. Look for that tag at IBM; to run the work anyway, delete "
-            f"job {self.job.id} and repeat the call."
-        )
-
-    async def _outcome(self, seconds: float) -> Outcome:
-        results = [await asyncio.to_thread(self.ibm.result, str(part.provider_id)) for part in self.parts]
-        outcome = await _computed((await self._plan()).outcome, results)
-        result = outcome.result.replace(provenance=self._provenance(outcome.result.provenance))
-        return Outcome(result=result, usage=outcome.usage.replace(qpu_seconds=seconds))
-
-
-async def _computed(function: Callable[..., T], *args: Any) -> T:
-    """Compute in a thread. An error there would come again at every step, so it fails the job."""
-    try:
-        return await asyncio.to_thread(function, *args)
-    except Exception as error:
-        log.exception("planning failed")
-        raise JobFailed(f"the worker raised {type(error).__name__}: {error}") from error
-
-
-def _planned(request: Request, device: Device, record: Record) -> "Planned":
-    from quanvo_service.hardware.planning import Planned
-
-    return Planned(request, device, record)

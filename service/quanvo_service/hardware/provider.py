@@ -1,25 +1,37 @@
 """Every call to IBM. All of them block, and fail only with the errors of `failures`."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from qiskit.primitives import PrimitiveResult
-from qiskit_ibm_runtime import Batch, Estimator, IBMBackend, RuntimeJobV2, Sampler, Session
+from qiskit_ibm_runtime import Batch, Estimator, IBMBackend, RuntimeJobV2, Sampler
 from qiskit_ibm_runtime.accounts import AccountManager, AccountNotFoundError
 from qiskit_ibm_runtime.api.client import RuntimeClient
 from qiskit_ibm_runtime.exceptions import IBMInputValueError
 from qiskit_ibm_runtime.utils.utils import is_isa_circuit
 
 from quanvo_circuits.contract.options import BackendOptions
+from quanvo_circuits.contract.quotes import Instance
 from quanvo_circuits.devices import Device
 from quanvo_service.hardware.account import QpuStatus
 from quanvo_service.hardware.connection import SafeRuntimeService, Submission, submission
-from quanvo_service.hardware.failures import MaybeAccepted, ProviderError, Rejected, UnknownJob
+from quanvo_service.hardware.failures import (
+    REFUSALS,
+    MaybeAccepted,
+    Missing,
+    OutOfTime,
+    ProviderError,
+    Rejected,
+    refusal_in,
+)
 
 Status = Literal["queued", "running", "done", "failed"]
+Pubs: TypeAlias = Sequence[tuple[Any, ...]]
 
 # A status that is not listed is never final.
 _STATUSES: dict[str, Status] = {
@@ -28,14 +40,25 @@ _STATUSES: dict[str, Status] = {
     "failed": "failed",
     "cancelled": "failed",
 }
-_REFUSALS = {400, 402, 403, 404, 405, 413, 415, 422}
-_TRY_LATER = {401, 429}
+_RAN_TOO_LONG = "1305"  # IBM's text for it can be garbled
+_STARTED_NO_JOB = REFUSALS | {401, 404, 429}
+_UNAUTHORIZED_TRIES = 3  # a login can expire on the way, but not that often in a row
+_SECONDS_PER_UNIT = 60  # IBM fixes no rate, so this serves only where a reply has nothing but resource units
 _CREDENTIAL = re.compile(r"(?i)\b(bearer|apikey)[ =]\S+")
 
 
 class State(NamedTuple):
     status: Status
     reason: str
+    ran_too_long: bool  # IBM stopped it at its cap
+
+
+class Listed(NamedTuple):
+    """A job that a search found."""
+
+    id: str
+    device: str
+    tags: list[str]
 
 
 class Provider:
@@ -44,6 +67,7 @@ class Provider:
     def __init__(self, api_url: str | None, read_seconds: float) -> None:
         self._api_url, self._read_seconds = api_url, read_seconds
         self._backends: dict[str, IBMBackend] = {}
+        self._unauthorized: Counter[str] = Counter()  # by action
         self._token = ""
 
     @cached_property
@@ -80,23 +104,47 @@ class Provider:
         except ProviderError:
             raise
         except Exception as error:
-            kind = UnknownJob if getattr(error, "status_code", None) == 404 else ProviderError
-            raise kind(f"Could not {action}: {self._cleaned(str(error))}") from None
+            status, reason = refusal_in(error) or (None, str(error))
+            self._unauthorized.update([action] if status == 401 else [])
+            lasting = status in REFUSALS or (
+                status == 401 and self._unauthorized[action] >= _UNAUTHORIZED_TRIES
+            )
+            kind = Missing if status in (404, 410) else Rejected if lasting else ProviderError
+            raise kind(f"Could not {action}: {self._cleaned(reason)}") from None
+        self._unauthorized.pop(action, None)
+
+    def instance(self) -> Instance:
+        """Return the instance that pays for jobs, with the time that it has left."""
+        with self._calling("read the instance's usage"):
+            crn, usage = self._service.active_instance(), self._client.cloud_usage()
+            listed = next(one for one in self._service.instances() if one["crn"] == crn)
+            limit, used = (_instance_seconds(usage, name) for name in ("limit", "consumed"))
+            left = None if limit is None else max(0, limit - (used or 0))
+            return Instance(
+                name=listed["name"],
+                plan=listed["plan"],
+                free=listed["pricing_type"] == "free",
+                seconds_left=0 if usage.get("usage_limit_reached") else left,
+                more_time_at=usage.get("time_available_at"),
+            )
 
     def devices(self) -> list[QpuStatus]:
         with self._calling("list IBM's devices"):
+            listed = self._client.list_backends(include_mocks=True)
+            # A dry run is a job on the device's twin, which only some plans can see.
+            twins = {one["name"].replace("mock", "ibm", 1) for one in listed if one.get("class") == "mock"}
             return [
-                QpuStatus(**device, online=device["status"]["name"] == "online")
-                for device in self._client.list_backends()
-                if device.get("class") != "mock"
+                QpuStatus(**one, online=one["status"]["name"] == "online", has_dry_runs=one["name"] in twins)
+                for one in listed
+                if one.get("class") != "mock"
             ]
 
-    def calibrated(self, name: str) -> Device:
-        """Return the device at its current calibration."""
+    def calibrated(self, name: str, at: datetime | None = None) -> Device:
+        """Return the device at its current calibration, or at the last one before `at`."""
         with self._calling(f"read the calibration of {name}"):
             self._backends.pop(name, None)  # its target is out of date
             configuration = self._client.backend_configuration(name, refresh=True)
-            return Device.from_ibm(configuration, self._client.backend_properties(name), name)
+            return Device.from_ibm(configuration, self._client.backend_properties(name, at), name)
 
     def queue_length(self, name: str) -> int:
         with self._calling(f"read the queue of {name}"):
@@ -104,45 +152,71 @@ class Provider:
 
     def submit(
         self,
-        pubs: Sequence[tuple[Any, ...]],
+        pubs: Pubs,
         options: BackendOptions,
         *,
         device: str,
-        tag: str,
+        tags: Sequence[str],
+        estimate: float,
         max_seconds: int,
-        session_id: str | None,
+        batch_id: str | None,
         before_sending: Callable[[], None],
     ) -> str:
         """Send one job, once, and return its id. `before_sending` runs last, and can stop it by raising."""
+        if shortfall := self.instance().shortfall(estimate):
+            raise OutOfTime(shortfall)
         watched = Submission(before_sending)
         token = submission.set(watched)
         try:
-            with self._calling("submit the job"):
-                target = self._backend(device).target
-                if problem := next(filter(None, (is_isa_circuit(pub[0], target) for pub in pubs)), None):
-                    raise Rejected(f"{device} no longer fits the circuit. {problem}")
-                primitive = self._primitive(device, options, session_id)
-                primitive.options.environment.job_tags = ["quanvo", tag]
+            with self._needing(device), self._calling("submit the job"):
+                primitive = self._primitive(device, options, batch_id)
+                primitive.options.environment.job_tags = ["quanvo", *tags]
                 primitive.options.max_execution_time = max_seconds
-                try:
-                    return primitive.run(pubs).job_id()
-                except (IBMInputValueError, ValueError) as error:
-                    raise Rejected(f"IBM's client refused the job: {self._cleaned(str(error))}") from None
+                return self._run(primitive, pubs, device)
         except ProviderError as error:
-            if not watched.sent:
-                raise
-            if watched.status in _REFUSALS:
-                raise Rejected(str(error)) from None
-            raise (ProviderError if watched.status in _TRY_LATER else MaybeAccepted)(str(error)) from None
+            if watched.sent and watched.status not in _STARTED_NO_JOB:
+                raise MaybeAccepted(str(error)) from None
+            raise
         finally:
             submission.reset(token)
 
-    def _primitive(self, device: str, options: BackendOptions, session_id: str | None) -> Sampler | Estimator:
+    def dry_run(self, pubs: Pubs, options: BackendOptions, device: str) -> str:
+        """Have IBM check and price a job for free, without running it. Returns the id of that dry run."""
+        with self._needing(device), self._calling("make a dry run"):
+            return self._run(self._primitive(device, options, None), pubs, device, dry_run=True)
+
+    @contextmanager
+    def _needing(self, device: str) -> Iterator[None]:
+        """Tell a device that has left the account from an outage. The library reports both alike."""
+        try:
+            yield
+        except ProviderError:
+            if self._has_lost(device):
+                raise Missing(f"The IBM account no longer has the device {device}.") from None
+            raise
+
+    def _has_lost(self, device: str) -> bool:
+        with suppress(ProviderError):
+            return all(listed.name != device for listed in self.devices())
+        return False
+
+    def _run(self, primitive: Sampler | Estimator, pubs: Pubs, device: str, dry_run: bool = False) -> str:
+        target = self._backend(device).target
+        if problem := next(filter(None, (is_isa_circuit(pub[0], target) for pub in pubs)), None):
+            raise Rejected(f"{device} no longer fits the circuit. {problem}")
+        try:
+            return primitive.run(pubs, dry_run=dry_run).job_id()
+        except (IBMInputValueError, ValueError) as error:
+            raise Rejected(f"IBM's client refused the job: {self._cleaned(str(error))}") from None
+
+    def _primitive(self, device: str, options: BackendOptions, batch_id: str | None) -> Sampler | Estimator:
         mode = self._backend(device)
-        if session_id:
-            mode = (Session if options.mode == "session" else Batch)(mode, create_new=False)
-            mode._session_id = session_id
+        if batch_id:
+            mode = Batch(mode, create_new=False)
+            mode._session_id = batch_id
         settings: dict[str, Any] = {"default_shots": options.shots}
+        if options.rep_delay is not None:
+            settings["execution"] = {"rep_delay": options.rep_delay}
         if options.dynamical_decoupling:
             settings["dynamical_decoupling"] = {"enable": True, "sequence_type": options.dynamical_decoupling}
         if options.twirling:
@@ -151,47 +225,56 @@ class Provider:
             return Sampler(mode, settings)
         return Estimator(mode, settings | {"resilience_level": options.resilience_level})
 
-    def find(self, tag: str) -> str | None:
+    def find(self, tag: str) -> Listed | None:
         with self._calling("search IBM's jobs"):
             jobs = self._client.jobs_get(limit=10, job_tags=[tag])["jobs"]
-            return next((job["id"] for job in jobs if tag in job["tags"]), None)
+            return next((Listed(j["id"], j["backend"], j["tags"]) for j in jobs if tag in j["tags"]), None)
 
     def state(self, job_id: str) -> State:
         with self._calling(f"read the status of IBM's job {job_id}"):
             state = self._client.job_get(job_id)["state"]
+            status = _STATUSES.get(state["status"].lower(), "queued")
             reason = self._cleaned(state.get("reason") or state["status"])
-            return State(_STATUSES.get(state["status"].lower(), "queued"), reason)
+            return State(status, reason, str(state.get("reason_code")) == _RAN_TOO_LONG)
 
     def result(self, job_id: str) -> PrimitiveResult:
         with self._calling(f"download the result of IBM's job {job_id}"):
             result = RuntimeJobV2(None, self._client, job_id, "executor", self._service).result(timeout=0)
         if result is None:
-            raise ProviderError(f"IBM has no result yet for its job {job_id}")
+            raise Missing(f"IBM has no result for its job {job_id}")
         return result
 
     def usage(self, job_id: str) -> float | None:
         """Return a job's QPU seconds, or None while they are pending, where the library's method says 0."""
         with self._calling(f"read the usage of IBM's job {job_id}"):
-            usage = self._client.job_metadata(job_id).get("usage", {})
-            return None if usage.get("status", "pending") == "pending" else usage["qpu_charge_time_seconds"]
+            usage = self._client.job_metadata(job_id).get("usage") or {}
+            return None if usage.get("status", "pending") == "pending" else _job_seconds(usage)
 
     def cancel(self, job_id: str) -> None:
         """Ask IBM to cancel a job. One that has just ended refuses, so `state` says what happened."""
         with suppress(ProviderError), self._calling("cancel"):
             self._client.job_cancel(job_id)
 
-    def open_session(self, device: str, mode: str, max_seconds: int) -> str:
-        """Open a session, whose billed wall time is capped, or a batch, which bills only its jobs."""
-        with self._calling(f"open a {mode}"):
-            backend = self._backend(device)
-            return (Session(backend, max_seconds) if mode == "session" else Batch(backend)).session_id
+    def open_batch(self, device: str) -> str:
+        """Open a batch, which groups jobs and bills only for them."""
+        with self._needing(device), self._calling("open a batch"):
+            return Batch(self._backend(device)).session_id
 
-    def close_session(self, session_id: str) -> None:
-        """Close a session or batch. The jobs in it still run."""
-        with self._calling("close the session"):
-            self._client.close_session(session_id)
+    def close_batch(self, batch_id: str) -> None:
+        """Close a batch. The jobs in it still run."""
+        with self._calling("close the batch"):
+            self._client.close_session(batch_id)
 
-    def session_usage(self, session_id: str) -> float | None:
-        with self._calling("read the session's usage"):
-            details = self._client.session_details(session_id)
-            return (details.get("elapsed_time") or 0) if details["state"] == "closed" else None
+
+def _job_seconds(usage: dict[str, Any]) -> float:
+    """IBM is replacing seconds with resource units. A QPU job's details still say how long it was metered."""
+    if (seconds := usage.get("qpu_charge_time_seconds")) is not None:
+        return seconds
+    if details := usage.get("details"):
+        return sum(entry["metric"]["value"] for entry in details)
+    return round(usage["value"] * _SECONDS_PER_UNIT, 1)
+
+
+def _instance_seconds(usage: dict[str, Any], name: str) -> float | None:
+    seconds, units = usage.get(f"usage_{name}_seconds"), usage.get(f"usage_{name}_ru")
+    return seconds if seconds is not None or units is None else round(units * _SECONDS_PER_UNIT, 1)

@@ -1,23 +1,22 @@
 """Submitting a part at most once.
 
 1. Look for its tag at IBM.
-2. Write "sending" to disk, as the last step before the request leaves. Of two workers only one can.
+2. Write "sending" to disk, as the last step before the request is complete. Of two workers only one can.
 3. Send it once. If it certainly started no job, go back to "planned". After any doubt, only search.
 """
 
 import asyncio
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import structlog
 
-from quanvo_circuits.contract.options import BackendOptions
 from quanvo_service.hardware.failures import MaybeAccepted, ProviderError
 from quanvo_service.hardware.record import Entry
 from quanvo_service.hardware.settings import ibm_settings
 
 if TYPE_CHECKING:
-    from quanvo_service.hardware.provider import Provider
+    from quanvo_service.hardware.planning import Planned
+    from quanvo_service.hardware.provider import Provider, Pubs
 
 # Attempts that this process knows to have started no job, until Redis has been told so.
 _harmless: set[tuple[str, float]] = set()
@@ -25,22 +24,9 @@ _harmless: set[tuple[str, float]] = set()
 log = structlog.get_logger()
 
 
-def tag_of(job_id: str, index: int) -> str:
-    return f"quanvo-{job_id}-{index}"
-
-
-async def found(ibm: "Provider", entry: Entry, index: int) -> bool:
-    """Adopt the job that bears this part's tag, if there is one."""
-    provider_id = await asyncio.to_thread(ibm.find, tag_of(entry.job_id, index))
-    if provider_id:
-        await _accepted(entry, index, provider_id)
-    return bool(provider_id)
-
-
-async def send(
-    ibm: "Provider", entry: Entry, index: int, pubs: Sequence[tuple[Any, ...]], options: BackendOptions
-) -> None:
-    part, loop = entry.record.parts[index], asyncio.get_running_loop()
+async def send(ibm: "Provider", entry: Entry, index: int, plan: "Planned", pubs: "Pubs") -> None:
+    record = entry.record
+    part, loop = record.parts[index], asyncio.get_running_loop()
 
     async def record_intent() -> None:
         part.stage, part.sent_at = "sending", await entry.ledger.now()
@@ -50,38 +36,42 @@ async def send(
         provider_id = await asyncio.to_thread(
             ibm.submit,
             pubs,
-            options,
-            device=entry.record.device,
-            tag=tag_of(entry.job_id, index),
-            max_seconds=entry.record.caps(entry.granted)[index],
-            session_id=entry.record.session_id,
+            plan.options,
+            device=record.device,
+            tags=[entry.tag_of(index), str(plan.tag)],
+            estimate=part.estimate,
+            max_seconds=record.caps(entry.granted)[index],
+            batch_id=None if record.bills_session else record.session_id,
             before_sending=lambda: asyncio.run_coroutine_threadsafe(record_intent(), loop).result(),
         )
     except MaybeAccepted:
         raise
     except ProviderError:
         if part.stage == "sending":
-            _harmless.add((tag_of(entry.job_id, index), part.sent_at))
+            _harmless.add((entry.tag_of(index), part.sent_at))
             await resolve(ibm, entry, index)
         raise
-    await _accepted(entry, index, provider_id)
+    await accepted(entry, index, provider_id)
 
 
 async def resolve(ibm: "Provider", entry: Entry, index: int) -> None:
     """Find out what became of a part that is "sending". Only a search that worked can give it up."""
     part, settings = entry.record.parts[index], ibm_settings()
     overdue = await entry.ledger.now() > part.sent_at + settings.read_seconds + settings.doubt_seconds
-    attempt = tag_of(entry.job_id, index), part.sent_at
+    attempt = entry.tag_of(index), part.sent_at
     if attempt in _harmless:
         part.stage = "planned"
         await entry.save()
         _harmless.discard(attempt)
-    elif not await found(ibm, entry, index) and overdue:
+    elif listed := await asyncio.to_thread(ibm.find, entry.tag_of(index)):
+        await accepted(entry, index, listed.id)
+    elif overdue:
         part.stage = "doubted"
         await entry.save()
 
 
-async def _accepted(entry: Entry, index: int, provider_id: str) -> None:
+async def accepted(entry: Entry, index: int, provider_id: str) -> None:
+    """Record that IBM has this part, as its job `provider_id`."""
     part = entry.record.parts[index]
     part.stage, part.provider_id = "queued", provider_id
     log.info("submitted", job=entry.job_id, part=index, provider_job=provider_id)

@@ -95,6 +95,7 @@ class Cloud:
         self.failures: list[str | None] = []  # a reason for each of the next jobs, or None to let it succeed
         self.max_executions = 10_000_000
         self.submissions_per_minute = math.inf
+        self.upload_bytes_per_second = math.inf
         self.has_retiring_fields = True  # `max_shots`, and usage in seconds beside resource units
 
     def release(self) -> None:

@@ -98,10 +98,7 @@ class _Handler(BaseHTTPRequestHandler):
         route, arguments = _route(self.command, url.path)
         if route == "submit":
             _suffer(self._next_fault(_UPLOAD))
-        length = int(self.headers.get("Content-Length", 0))
-        data = self.rfile.read(length)
-        if len(data) < length:
-            raise ConnectionError
+        data = self._body()
         if route is None:
             return self._reply(*error(404, "No such route"))
         if route != "login" and self.headers.get("Authorization") != f"Bearer {stand_in.access_token}":
@@ -117,6 +114,15 @@ class _Handler(BaseHTTPRequestHandler):
             # A careless server echoes credentials, and Quanvo must not pass them on.
             reply = error(fault.status, f"Injected fault for {TOKEN}")
         return self._reply(*(reply or self._answer(route, call, arguments)))
+
+    def _body(self) -> bytes:
+        length, data = int(self.headers.get("Content-Length", 0)), bytearray()
+        while len(data) < length:
+            if not (piece := self.rfile.read(min(length - len(data), 2**18))):
+                raise ConnectionError
+            time.sleep(len(piece) / self._stand_in.upload_bytes_per_second)
+            data += piece
+        return bytes(data)
 
     def _next_fault(self, route: str) -> Fault:
         faults = self._stand_in.faults[route]

@@ -1,11 +1,30 @@
 """What Redis holds about QPU work: budgets, each job's record and calibration, and IBM's last answers."""
 
 import secrets
+from typing import NamedTuple
 
+from quanvo_circuits import wire
+from quanvo_circuits.contract.result import Usage
 from quanvo_service.storage.store import Store
 
 _FORWARD_SECONDS = 7 * 24 * 3600
+_CHOICE_SECONDS = 7 * 24 * 3600
+_BILLS_KEPT = 50  # for each device
 _HAD_ACCOUNT = "quanvo:qpu:had-account"
+
+
+class Seconds(NamedTuple):
+    """The QPU seconds of a job or a run."""
+
+    reserved: float
+    spent: float
+    lost: float  # of those spent, on work that gave no result
+
+
+class RunJob(NamedTuple):
+    id: str
+    step: str  # as in `Request.step`
+    status: str
 
 
 class Ledger:
@@ -21,12 +40,19 @@ class Ledger:
         return record and (record, int(granted), int(revision))
 
     async def save_record(
-        self, job_id: str, record: str, revision: int, *, reserved: float, spent: float, lost: float
+        self,
+        job_id: str,
+        record: str,
+        revision: int,
+        seconds: Seconds,
+        usage: Usage | None,
+        calibration: bytes | None,
     ) -> bool:
         """Write a record and its budgets to disk in one step. False if `revision` is out of date."""
-        seconds = {"qpu_reserved": reserved, "qpu_spent": spent, "qpu_lost": lost}
+        fields = {f"qpu_{name}": value for name, value in seconds._asdict().items()}
+        fields |= {"usage": usage and wire.to_json(usage), "calibration": calibration}
         if saved := await self._store.run(
-            "save_record", id=job_id, record=record, revision=revision, **seconds
+            "save_record", id=job_id, record=record, revision=revision, **fields
         ):
             await self._store.make_durable()
         return bool(saved)
@@ -40,11 +66,45 @@ class Ledger:
     async def calibration(self, job_id: str) -> bytes:
         return await self._redis.hget(f"quanvo:data:{job_id}", "calibration")
 
-    async def run_seconds(self, owner: str, run: str) -> tuple[float, float]:
-        """Return what a run has spent or reserved, and how much of that gave no result."""
-        stored = await self._redis.hmget(_run_key(owner, run), "qpu_spent", "qpu_reserved", "qpu_lost")
-        spent, reserved, lost = (float(seconds or 0) for seconds in stored)
-        return spent + reserved, lost
+    async def has_used_tag(self, tag: str) -> bool:
+        """Whether a hardware job ever had this tag, even one that was deleted since."""
+        return bool(await self._redis.sismember("quanvo:qpu:used-tags", tag))
+
+    async def run_seconds(self, owner: str, run: str) -> Seconds:
+        stored = await self._redis.hmget(_run_key(owner, run), "qpu_reserved", "qpu_spent", "qpu_lost")
+        return Seconds(*(float(seconds or 0) for seconds in stored))
+
+    async def run_owners(self, run: str) -> list[str]:
+        """Return the keys that have sent jobs under this run id."""
+        return sorted(name.decode() for name in await self._redis.smembers(f"quanvo:qpu:run-owners:{run}"))
+
+    async def run_jobs(self, owner: str, run: str) -> list[RunJob]:
+        """Return a run's hardware jobs, newest first."""
+        listed = await self._redis.lrange(f"{_run_key(owner, run)}:jobs", 0, -1)
+        jobs = [entry.decode().split() for entry in listed]
+        async with self._redis.pipeline() as pipeline:
+            for job_id, _ in jobs:
+                pipeline.hget(f"quanvo:job:{job_id}", "status")
+            statuses = await pipeline.execute()
+        pairs = zip(jobs, statuses, strict=True)
+        return [RunJob(job_id, step, status.decode()) for (job_id, step), status in pairs if status]
+
+    async def chosen_device(self, owner: str, work: str) -> str:
+        """Return the device that "least_busy" means for a run or a lone request, or "" before any choice."""
+        return (await self._redis.get(f"quanvo:qpu:choice:{owner}:{work}") or b"").decode()
+
+    async def choose_device(self, owner: str, work: str, device: str) -> str:
+        """Keep a choice, unless another call has just made one. Returns the choice that holds."""
+        await self._redis.set(f"quanvo:qpu:choice:{owner}:{work}", device, ex=_CHOICE_SECONDS, nx=True)
+        return await self.chosen_device(owner, work)
+
+    async def add_bill(self, device: str, bill: bytes) -> None:
+        key = f"quanvo:qpu:bills:{device}"
+        async with self._redis.pipeline() as pipeline:
+            await pipeline.lpush(key, bill).ltrim(key, 0, _BILLS_KEPT - 1).execute()
+
+    async def bills(self, device: str) -> list[bytes]:
+        return await self._redis.lrange(f"quanvo:qpu:bills:{device}", 0, -1)
 
     async def run_device(self, owner: str, run: str) -> str:
         """Return the device of a run's first job, or "" before that."""

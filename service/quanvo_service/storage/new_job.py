@@ -22,6 +22,8 @@ class Reservation(NamedTuple):
     least: int
     most: int
     device: str
+    step: str  # of the run
+    tag: str  # of its jobs at IBM
     record: str  # as JSON
 
     def refusal(self, owner: str, limit: str, left: float) -> BudgetExceeded:

@@ -84,4 +84,7 @@ def rows_of(part: Request) -> bytes:
 
 
 def joined_request(head: bytes | bytearray, rows: bytes | bytearray) -> Request:
-    return Request.parse(wire.from_binary(head) | wire.from_binary(rows))
+    fields = wire.from_binary(head) | wire.from_binary(rows)
+    if fields["backend"].get("mode") == "session":  # release 0.1 stored this mode
+        fields["backend"]["mode"] = "batch"
+    return Request.parse(fields)

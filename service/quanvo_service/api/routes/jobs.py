@@ -43,6 +43,10 @@ PatchesOf = Annotated[
 ]
 Fingerprint = Annotated[str | None, Query(description="With `patches_of`: 404 unless the whole job has this")]
 Release = Annotated[bool, Query(description="Free a simulator job's result once it is in this reply")]
+Resume = Annotated[
+    bool, Query(description="Take this step of the run if a QPU has done it, even with other rounding")
+]
+DryRun = Annotated[bool, Query(description="Have IBM check and price the job, if its plan offers that")]
 IdempotencyKey = Annotated[
     str | None, Header(min_length=1, max_length=255, description="The same key gives the same job")
 ]
@@ -84,16 +88,13 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
             return await asyncio.to_thread(function, *args)
 
     async def enqueue(
-        sent: Received, caller: Key, job_id: str, key: str | None, digest: str
+        sent: Received, caller: Key, job_id: str, key: str | None, digest: str, resume: bool
     ) -> tuple[str, str]:
         request = sent.request
-        if not request.backend.on_qpu:
-            calibration = await hardware.calibration(context, request)
-            job = await work(caller, admit, request, settings, calibration, quick=sent.quick)
-        elif earlier := key and await jobs.earlier(caller.name, key, digest):
-            return earlier  # found even if its device or its budget is gone by now
-        else:
-            job = await hardware.admit(context, request.seeded(), caller, job_id)
+        if request.backend.on_qpu:
+            return await hardware.enqueue(context, request, caller, job_id, key, digest, resume)
+        calibration = await hardware.calibration(context, request)
+        job = await work(caller, admit, request, settings, calibration, quick=sent.quick)
         return await jobs.create(job_id, job, caller.name, key, digest)
 
     async def answer(http: HttpRequest, job_id: str, caller: Key, deadline: float, release: bool) -> Response:
@@ -132,6 +133,7 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
         keep_patches: KeepPatches = False,
         patches_of: PatchesOf = None,
         fingerprint: Fingerprint = None,
+        resume: Resume = False,
         idempotency_key: IdempotencyKey = None,
     ) -> Response:
         """Queue a job. The reply is 200 if it ended within `wait` seconds, else 202."""
@@ -144,7 +146,7 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
                     digest = await work(caller, wire.fingerprint, sent.request, quick=sent.quick)
                 if patches_of and fingerprint not in (None, digest):
                     raise not_kept(patches_of)
-                job_id, status = await enqueue(sent, caller, new_id, idempotency_key, digest)
+                job_id, status = await enqueue(sent, caller, new_id, idempotency_key, digest, resume)
             is_kept = keep_patches and kept.keep(caller.name, job_id, sent.request.patches, sent.body_bytes)
             del sent  # a call that waits must not hold on to its body
             if job_id == new_id:
@@ -188,12 +190,12 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
         await jobs.delete(await jobs.get(job_id, await identify(http, keys)))
 
     @router.post("/quotes", response_model=Quote, openapi_extra=openapi.JOB_BODY)
-    async def quote_job(http: HttpRequest) -> Response:
+    async def quote_job(http: HttpRequest, dry_run: DryRun = False) -> Response:
         """What a job would use. Nothing is queued."""
         caller = await identify(http, keys)
         async with received(http, caller) as (request, _, quick):
             if request.backend.on_qpu:
-                return reply(http, await hardware.quote(context, request, caller))
+                return reply(http, await hardware.quote(context, request, caller, dry_run))
             device = live_device(await hardware.calibration(context, request))
             return reply(http, await work(caller, quote_here, request, device, quick=quick))
 

@@ -12,6 +12,11 @@ local function reserve(id, key, run)
   call('HSETNX', run, 'device', given.device)
   call('HSET', data(id), 'qpu_record', given.record, 'qpu_revision', 0, 'qpu_granted', granted)
   call('HSET', data(id), 'qpu_key', key, 'qpu_run', run)
+  call('SADD', 'quanvo:qpu:used-tags', given.tag)
+  if given['job.run'] then
+    call('LPUSH', run .. ':jobs', id .. ' ' .. given.step)
+    call('SADD', 'quanvo:qpu:run-owners:' .. given['job.run'], given['job.owner'])
+  end
 end
 
 -- Stores a job's record and moves its key's and run's budgets with it, unless another worker came first.
@@ -19,6 +24,8 @@ function ops.save_record()
   local job = data(given.id)
   if call('HGET', job, 'qpu_revision') ~= given.revision then return 0 end
   call('HSET', job, 'qpu_revision', given.revision + 1, 'qpu_record', given.record)
+  if given.usage then call('HSET', record(given.id), 'usage', given.usage) end
+  if given.calibration then call('HSET', job, 'calibration', given.calibration) end
   for _, field in ipairs({'qpu_reserved', 'qpu_spent', 'qpu_lost'}) do
     local change = given[field] - number(job, field)
     call('HSET', job, field, given[field])
