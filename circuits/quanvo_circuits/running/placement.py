@@ -123,22 +123,30 @@ class Placement:
         for experiment in self.plan.experiments():
             yield Batch(experiment, packing.schedule(assigned, patches, experiment.angles.shape[1]))
 
-    def shares(self, batch: Batch) -> Iterator[tuple[int, Experiment]]:
-        """Cut a batch into an experiment for each region that has work, with the region's index."""
+    def shares(self, batch: Batch, calibration: Device | None = None) -> Iterator[tuple[int, Experiment]]:
+        """Cut a batch into an experiment for each region that has work, with the region's index.
+
+        Readout error is undone by `calibration`, if the batch ran under another than it was placed by.
+        """
         whole = batch.whole
         if len(self.regions) == 1:
-            yield 0, replace(whole, circuit=self._as_measured(whole.circuit, 0), region=self.regions[0])
+            yield (
+                0,
+                replace(
+                    whole, circuit=self._as_measured(whole.circuit, 0, calibration), region=self.regions[0]
+                ),
+            )
             return
         block, offset = divmod(whole.first_patch, len(self.regions))
         for index, region in enumerate(self.regions):
             if len(rows := batch.rows(index)):
-                circuit = self._as_measured(whole.circuit, index)
+                circuit = self._as_measured(whole.circuit, index, calibration)
                 seed = derive_seed(whole.seed, index, offset)
                 first_row = block * whole.angles.shape[1]
                 angles = whole.bindings[rows, None]
                 yield index, Experiment(circuit, angles, seed, first_row, region, whole.keep_samples)
 
-    def _as_measured(self, circuit: Circuit, index: int) -> Circuit:
+    def _as_measured(self, circuit: Circuit, index: int, calibration: Device | None = None) -> Circuit:
         if self.options.mitigation != "readout":
             return circuit
         added = end_noise(noise for noise in self.options.noise if noise.channel == "readout")
@@ -146,7 +154,15 @@ class Placement:
         if self.device and (region := self.regions[index]):
             from quanvo_circuits.devices.routing import route
 
-            readouts = route(self.device, circuit, region).readouts
+            routed = route(self.device, circuit, region)
+            latest = (
+                (calibration or self.device).qubits[routed.physical[qubit]] for qubit in routed.measured
+            )
+            # A qubit that has since been reported as broken has no figures to correct by.
+            readouts = tuple(
+                qubit.readout if qubit.works else planned
+                for qubit, planned in zip(latest, routed.readouts, strict=True)
+            )
         readouts = tuple(map(added.then, readouts))
         if self.options.twirling:  # it flips half of the measurements, which evens out their errors
             readouts = tuple(readout._replace(offset=0.0) for readout in readouts)

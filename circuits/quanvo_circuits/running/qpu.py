@@ -1,8 +1,9 @@
 """A request as chip-wide circuits for IBM's primitives, and their data as its outcome."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from qiskit.circuit import ClassicalRegister, Parameter, ParameterVector, QuantumCircuit
@@ -51,6 +52,14 @@ def _chip_circuit(device: Device, circuit: Circuit, regions: tuple[Region, ...])
     measuring.add_register(ClassicalRegister(len(regions) * circuit.wires, "meas"))
     measuring.measure([qubit for qubits in measured for qubit in qubits], measuring.clbits)
     return _ChipCircuit(gates, measuring, measured, columns)
+
+
+class _Piece(NamedTuple):
+    """What one of IBM's jobs returned for a pub."""
+
+    data: Any
+    start: int  # the first of the pub's rows that it holds
+    calibration: Device
 
 
 class Pub:
@@ -133,38 +142,48 @@ class QpuPlan:
         workload = [(self.pubs[index].batch.whole.circuit, stop - start) for index, start, stop in job]
         return self._tariff.cost(workload, 2**62).size
 
-    def outcome(self, data: Sequence[Any], max_executions: int = MAX_EXECUTIONS) -> Outcome:
-        """Build the outcome from the `PubResult.data` of each slice of `jobs(max_executions)`, in order."""
-        slices = [piece for job in self.jobs(max_executions) for piece in job]
-        if [stop - start for _, start, stop in slices] != [piece.shape[0] for piece in data]:
+    def outcome(
+        self, data: Sequence[Any], max_executions: int = MAX_EXECUTIONS, calibrations: Sequence[Device] = ()
+    ) -> Outcome:
+        """Build the outcome from the `PubResult.data` of each slice of `jobs(max_executions)`, in order.
+
+        `calibrations` are those under which the jobs ran, if readout mitigation is to use them.
+        """
+        jobs = self.jobs(max_executions)
+        ran_under = calibrations or [self._tariff.device] * len(jobs)
+        slices = [(*piece, device) for job, device in zip(jobs, ran_under, strict=True) for piece in job]
+        if [stop - start for _, start, stop, _ in slices] != [piece.shape[0] for piece in data]:
             raise QuanvoError("the provider's results do not have the shapes of the circuits that were sent")
+        pieces: list[list[_Piece]] = [[] for _ in self.pubs]
+        for (index, start, _, calibration), own in zip(slices, data, strict=True):
+            pieces[index].append(_Piece(own, start, calibration))
         read = self._from_bits if self._placement.options.resilience_level is None else self._from_values
-        measured = (
-            (
-                pub.batch,
-                read(pub.batch, [piece for at, piece in zip(slices, data, strict=True) if at[0] == index]),
-            )
-            for index, pub in enumerate(self.pubs)
+        measured = ((pub.batch, read(pub.batch, own)) for pub, own in zip(self.pubs, pieces, strict=True))
+        result = finish(self._placement, measured)
+        if calibrations:
+            dates = {"readout_calibrated_at": [device.calibrated_at for device in calibrations]}
+            result = result.replace(provenance=(result.provenance or {}) | dates)
+        return Outcome(
+            result=result, usage=self._tariff.cost(self._placement.workload(), max_executions).usage
         )
-        usage = self._tariff.cost(self._placement.workload(), max_executions).usage
-        return Outcome(result=finish(self._placement, measured), usage=usage)
 
-    def _from_bits(self, batch: Batch, data: list[Any]) -> dict[int, Estimate]:
-        wires, estimates = batch.whole.circuit.wires, {}
-        packed = np.concatenate([piece.meas.array for piece in data])[
-            ..., ::-1
-        ]  # least significant byte first
-        for index, share in self._placement.shares(batch):
-            own, places = packed[: len(share.bindings)], range(index * wires, (index + 1) * wires)
-            outcomes = from_bits([own[..., place // 8] >> place % 8 & 1 for place in places])
-            estimates[index] = estimate_from_samples(share, outcomes)
-            if share.keep_samples:  # twirling rounds the shots up
-                estimates[index] = replace(
-                    estimates[index], samples=outcomes[:, : self._placement.options.shots]
-                )
-        return estimates
+    def _from_bits(self, batch: Batch, pieces: list[_Piece]) -> dict[int, Estimate]:
+        wires, estimates = batch.whole.circuit.wires, defaultdict(list)
+        for data, start, calibration in pieces:
+            # (bytes, rows, shots), with the least significant byte first
+            packed = np.ascontiguousarray(np.moveaxis(data.meas.array, -1, 0)[::-1])
+            for index, share in self._placement.shares(batch, calibration):
+                if (rows := len(share.bindings) - start) > 0:
+                    places = range(index * wires, (index + 1) * wires)
+                    outcomes = from_bits([packed[place // 8, :rows] >> place % 8 & 1 for place in places])
+                    estimate = estimate_from_samples(share, outcomes)
+                    if share.keep_samples:  # twirling rounds the shots up
+                        estimate = replace(estimate, samples=outcomes[:, : self._placement.options.shots])
+                    estimates[index].append(estimate)
+        return {index: Estimate.joined(parts) for index, parts in estimates.items()}
 
-    def _from_values(self, batch: Batch, data: list[Any]) -> dict[int, Estimate]:
+    def _from_values(self, batch: Batch, pieces: list[_Piece]) -> dict[int, Estimate]:
+        data = [piece.data for piece in pieces]
         sizes = np.array([_size(terms) for terms in batch.whole.circuit.observables])
         shots = self._placement.options.shots or 1
         means, variances = (

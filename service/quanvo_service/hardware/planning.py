@@ -76,7 +76,7 @@ class Planned:
 
     def __init__(self, request: Request, device: Device, record: Record) -> None:
         self.options, self._plan, self._record = request.backend, QpuPlan(request, device), record
-        self.provenance = self._plan.provenance
+        self.device, self.provenance = device, self._plan.provenance
         calibrated_at = int(datetime.fromisoformat(device.calibrated_at).timestamp())
         self.tag = PlanTag(record.layout, record.max_executions, calibrated_at)
         if _layout(self._plan) != record.layout:  # its bits would be read as other patches'
@@ -90,8 +90,7 @@ class Planned:
             return [pub.for_sampler(start, stop) for pub, start, stop in pubs]
         return [pub.for_estimator(start, stop) for pub, start, stop in pubs]
 
-    def outcome(self, results: list[Any]) -> Outcome:
-        """Reduce the `PrimitiveResult` of each part."""
-        return self._plan.outcome(
-            [pub.data for result in results for pub in result], self._record.max_executions
-        )
+    def outcome(self, results: list[Any], calibrations: Sequence[Device]) -> Outcome:
+        """Reduce the `PrimitiveResult` of each part. Readout mitigation also needs each part's calibration."""
+        data = [pub.data for result in results for pub in result]
+        return self._plan.outcome(data, self._record.max_executions, calibrations)

@@ -146,6 +146,13 @@ class Provider:
             configuration = self._client.backend_configuration(name, refresh=True)
             return Device.from_ibm(configuration, self._client.backend_properties(name, at), name)
 
+    def during(self, job_id: str, planned: Device) -> Device:
+        """Return the device at the calibration under which a job ran, or as `planned` if IBM will not say."""
+        with suppress(Rejected), self._calling(f"read when IBM's job {job_id} ran"):
+            if began := (self._client.job_metadata(job_id).get("timestamps") or {}).get("running"):
+                return self.calibrated(planned.name, datetime.fromisoformat(began))
+        return planned
+
     def queue_length(self, name: str) -> int:
         with self._calling(f"read the queue of {name}"):
             return self._client.backend_status(name)["pending_jobs"]
@@ -218,7 +225,9 @@ class Provider:
         if options.rep_delay is not None:
             settings["execution"] = {"rep_delay": options.rep_delay}
         if options.dynamical_decoupling:
-            settings["dynamical_decoupling"] = {"enable": True, "sequence_type": options.dynamical_decoupling}
+            # Left to itself, IBM's client also pulses the qubits that are unused, spacers or broken.
+            sequence = {"sequence_type": options.dynamical_decoupling, "skip_reset_qubits": True}
+            settings["dynamical_decoupling"] = {"enable": True, **sequence}
         if options.twirling:
             settings["twirling"] = {"enable_gates": True, "enable_measure": True}
         if options.resilience_level is None:

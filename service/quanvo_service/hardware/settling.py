@@ -63,7 +63,10 @@ async def _outcome(work: HardwareJob, seconds: float) -> Outcome | None:
     results = [await _result(work, part) for part in work.parts]
     if "doubted" in work.stages:
         return None
-    outcome = await computed((await work.plan()).outcome, results)
+    plan = await work.plan()
+    parts = work.parts if plan.options.mitigation == "readout" else []
+    calibrations = [await asyncio.to_thread(work.ibm.during, str(p.provider_id), plan.device) for p in parts]
+    outcome = await computed(plan.outcome, results, calibrations)
     result = outcome.result.replace(provenance=work.provenance(outcome.result.provenance))
     return Outcome(result=result, usage=outcome.usage.replace(qpu_seconds=seconds))
 
