@@ -1,4 +1,4 @@
-"""qiskit-ibm-runtime's service object, made safe for paid work."""
+"""qiskit-ibm-runtime's service object, made safe for paid work. No other module uses its private names."""
 
 import logging
 import os
@@ -8,8 +8,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from qiskit_ibm_runtime import QiskitRuntimeService
+from qiskit_ibm_runtime import Batch, IBMBackend, QiskitRuntimeService
 from qiskit_ibm_runtime.accounts import Account
+from qiskit_ibm_runtime.api.client import RuntimeClient
 from qiskit_ibm_runtime.exceptions import IBMInputValueError
 from requests import ConnectionError, PreparedRequest, Response
 from requests.adapters import HTTPAdapter
@@ -88,8 +89,12 @@ class SafeRuntimeService(QiskitRuntimeService):
             raise Rejected(
                 f"The IBM account has no instance {named!r} (it has: {_names(account.list_instances())})."
             ) from None
-        if len(self._saved_instances) > 1:
+        if sum(instance["name"] == named for instance in self.instances()) > 1:
             raise Rejected(f"Several instances are named {named!r}. Give the CRN of one instead.")
+
+    def rest_client(self) -> RuntimeClient:
+        """Return the library's REST layer. Its job objects download a device's configuration each time."""
+        return self._get_api_client()
 
     def _check_instance_usage(self) -> None:
         """Skip the library's request, which only leads to a warning. `Provider.submit` refuses instead."""
@@ -100,6 +105,13 @@ class SafeRuntimeService(QiskitRuntimeService):
             for scheme in ("http://", "https://"):
                 value._session.mount(scheme, _Adapter(self._read_seconds))
         super().__setattr__(name, value)
+
+
+def joined_batch(backend: IBMBackend, batch_id: str) -> Batch:
+    """Return an open batch. `Batch.from_id` would download the device again for each job."""
+    batch = Batch(backend, create_new=False)
+    batch._session_id = batch_id
+    return batch
 
 
 def _free_instance(account: Account) -> str:

@@ -91,6 +91,6 @@ class Planned:
         return [pub.for_estimator(start, stop) for pub, start, stop in pubs]
 
     def outcome(self, results: list[Any], calibrations: Sequence[Device]) -> Outcome:
-        """Reduce the `PrimitiveResult` of each part. Readout mitigation also needs each part's calibration."""
+        """Reduce the `PrimitiveResult` of each part. Readout mitigation needs each part's calibration."""
         data = [pub.data for result in results for pub in result]
         return self._plan.outcome(data, self._record.max_executions, calibrations)

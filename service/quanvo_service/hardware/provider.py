@@ -19,7 +19,7 @@ from quanvo_circuits.contract.options import BackendOptions
 from quanvo_circuits.contract.quotes import Instance
 from quanvo_circuits.devices import Device
 from quanvo_service.hardware.account import QpuStatus
-from quanvo_service.hardware.connection import SafeRuntimeService, Submission, submission
+from quanvo_service.hardware.connection import SafeRuntimeService, Submission, joined_batch, submission
 from quanvo_service.hardware.failures import (
     REFUSALS,
     MaybeAccepted,
@@ -84,8 +84,7 @@ class Provider:
 
     @property
     def _client(self) -> RuntimeClient:
-        """The library's REST layer, since its job objects download a device's configuration each time."""
-        return self._service._get_api_client()
+        return self._service.rest_client()
 
     def _backend(self, name: str) -> IBMBackend:
         if name not in self._backends:
@@ -217,10 +216,7 @@ class Provider:
             raise Rejected(f"IBM's client refused the job: {self._cleaned(str(error))}") from None
 
     def _primitive(self, device: str, options: BackendOptions, batch_id: str | None) -> Sampler | Estimator:
-        mode = self._backend(device)
-        if batch_id:
-            mode = Batch(mode, create_new=False)
-            mode._session_id = batch_id
+        mode = joined_batch(self._backend(device), batch_id) if batch_id else self._backend(device)
         settings: dict[str, Any] = {"default_shots": options.shots}
         if options.rep_delay is not None:
             settings["execution"] = {"rep_delay": options.rep_delay}
