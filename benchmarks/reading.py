@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.timing import duration, figure, print_table, side_by_side
-from quanvo.data import load
+from quanvo.data import ReadOptions, load
 
 
 def tables():
@@ -36,6 +36,18 @@ def tables():
     yield "long form, 900,000 rows", pd.DataFrame(long), {}
 
 
+def recording(rows):
+    """Thirty users, who change their activity every 5,000 steps of 50 ms."""
+    step = np.arange(rows)
+    head = {
+        "user": step * 30 // rows,
+        "activity": np.array(["Walking", "Jogging", "Sitting", "Upstairs"])[step // 5000 % 4],
+        "timestamp": 49_105_962_326_000 + 50_000_000 * step,
+    }
+    x = np.random.default_rng(0).normal(size=(3, rows)).round(4)
+    return pd.DataFrame(head | dict(zip("xyz", x, strict=True)))
+
+
 def peak_megabytes(work):
     tracemalloc.start()
     work()
@@ -44,20 +56,22 @@ def peak_megabytes(work):
     return peak / 1e6
 
 
+def row(name, path, options, dialect):
+    works = partial(load, path, options), partial(pd.read_csv, path, **dialect)
+    ours, theirs = side_by_side(*works, rounds=3)
+    memory = " / ".join(figure(peak_megabytes(work)) for work in works)
+    size = figure(path.stat().st_size / 1e6)
+    return name, size, duration(ours), duration(theirs), figure(ours / theirs), memory
+
+
 def rows(path):
     for name, table, dialect in tables():
         table.to_csv(path, index=False, **dialect)
-        works = partial(load, path), partial(pd.read_csv, path, **dialect)
-        ours, theirs = side_by_side(*works, rounds=3)
-        memory = " / ".join(figure(peak_megabytes(work)) for work in works)
-        yield (
-            name,
-            figure(path.stat().st_size / 1e6),
-            duration(ours),
-            duration(theirs),
-            figure(ours / theirs),
-            memory,
-        )
+        yield row(name, path, None, dialect)
+    recording(3_000_000).to_csv(path, index=False)
+    for hop in (128, 8):
+        name = f"a recording of 3,000,000 rows, window 128, hop {hop}"
+        yield row(name, path, ReadOptions(window=128, hop=hop), {})
 
 
 if __name__ == "__main__":

@@ -244,3 +244,21 @@ def test_arrays_and_data_sets_in_memory_take_test_cases_from_anywhere(tmp_path):
             load(source, test=tmp_path / "absent.csv")
     assert load(([[1, 2], [3]], [0.5, 1.5])).train.lengths.tolist() == [2, 1]
     assert load((PIXELS, np.eye(4))).kind == "images"
+
+
+def test_declared_classes_never_merge(tmp_path):
+    np.savez(tmp_path / "a.npz", x=np.ones((4, 5)), y=range(4), classes=[*"AaBb"])
+    assert load(tmp_path / "a.npz").train.y.tolist() == [*"AaBb"]
+    assert read(tmp_path, "a.ts", "@classLabel true A a\n@data\n1,2:a\n3,4:A\n")[1] == ["a", "A"]
+    assert read(tmp_path, "a.arff", ARFF + "@attribute y {A, a}\n@data\n1,2,a\n3,4,A\n")[1] == ["a", "A"]
+    assert load(with_images(tmp_path / "letters", ["A/x", "a/y"])).classes == ("A", "a")
+    assert class_indices(["a", "A"], ["A", "a"]).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("records", "message"),
+    [("1,x:up", "Line 4 .* no number"), ("1,2:3:up", "line 4 differ in length"), ("", "no series")],
+)
+def test_a_fault_in_a_ts_file_is_named(tmp_path, records, message):
+    with pytest.raises(DataError, match=message):
+        read(tmp_path, "a.ts", TS + records)

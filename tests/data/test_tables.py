@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from quanvo.data import DataError, ReadOptions, load, load_series
+from quanvo.data import DataError, Expectation, ReadOptions, load, load_series
 
 X = np.random.default_rng(0).normal(size=(12, 6)).round(4)
 Y = ["Walk", "NA", "Café"] * 4
@@ -15,16 +15,6 @@ LONG = pd.DataFrame(
     [(f"s{c}", t, "xy"[k], X[c, 3 * k + t], Y[c]) for c in range(12) for k in range(2) for t in range(3)],
     columns=["id", "time", "channel", "value", "label"],
 )
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def save(table, name="table.csv", encoding="utf-8"):
-        text = table if isinstance(table, str) else table.to_csv(index=False)
-        (tmp_path / name).write_bytes(text.encode(encoding))
-        return tmp_path / name
-
-    return save
 
 
 def check(result, x=X[:, None], y=Y):
@@ -226,8 +216,11 @@ BROKEN = {
         WIDE.set_axis(["label", "time", "ch1", "ch2", "ch3", "ch4", "ch5"], axis=1),
         "--id-column",
     ),
-    "empty": ("", "no numbers"),
+    "empty": ("", "is empty"),
+    "blank": ("\n,,\n", "is empty"),
     "header only": ("label,0,1,2\n", "no series below"),
+    "header of words only": ("label,t0,t1\n", "no series below"),
+    "NUL": (CLEAN + BODY * 40 + "Walk,1\0,2\n", "Line 494 holds a NUL byte"),
 }
 
 
@@ -260,10 +253,10 @@ def test_a_file_to_predict_needs_no_labels(saved):
     path = saved(WIDE[STEPS].to_csv(index=False, header=False))
     with pytest.raises(DataError, match="--label"):
         load(path)
-    data = load(path, ReadOptions(length=6), labelled=False)
+    data = load(path, ReadOptions(like=Expectation(length=6)), labelled=False)
     assert (data.task, data.train.y, data.train.x.shape) == (None, None, (12, 1, 6))
     with pytest.raises(DataError, match="--label"):  # one column more than the model takes
-        load(path, ReadOptions(length=5), labelled=False)
+        load(path, ReadOptions(like=Expectation(length=5)), labelled=False)
 
 
 def test_a_test_files_channels_are_matched_by_name(saved):
@@ -291,7 +284,7 @@ def test_reordered_steps_with_another_name_among_them_are_refused(saved):
 
 def test_a_constant_channel_is_not_taken_for_the_missing_label(saved):
     table = SIDE_BY_SIDE.reset_index().drop(columns="label").assign(age=np.repeat(range(30, 42), 3))
-    data = load(saved(table), ReadOptions(channels=("x", "y", "age")), labelled=False)
+    data = load(saved(table), ReadOptions(like=Expectation(channels=("x", "y", "age"))), labelled=False)
     assert (data.train.y, data.train.x[:, 2, 0].tolist()) == (None, list(range(30, 42)))
 
 
@@ -331,3 +324,71 @@ def test_a_workbook_reads_like_its_csv_and_asks_which_sheet(tmp_path):
     with pytest.raises(DataError, match="--sheet"):
         load_series(path)
     check(load_series(path, sheet="gait"))
+
+
+def test_an_id_without_a_name_is_called_by_its_number(saved):
+    table = pd.DataFrame(X.reshape(24, 3), index=np.repeat(range(12), 2)).assign(label=np.repeat(Y, 2))
+    path = saved(table.to_csv(header=False))
+    with pytest.raises(DataError, match="The id in column number 1 repeats"):
+        load(path, ReadOptions(id_column=1))
+    check(load_series(path, id_column=1, layout="long"), X.reshape(12, 2, 3).swapaxes(1, 2))
+
+
+@pytest.mark.parametrize(("delimiter", "written"), [(":", ":"), ("tab", "\t"), ("space", "  ")])
+def test_the_delimiter_can_be_named(saved, delimiter, written):
+    check(load_series(saved(CLEAN.replace(",", written)), delimiter=delimiter))
+
+
+def test_an_unknown_delimiter_names_its_option(saved):
+    with pytest.raises(DataError, match="--delimiter"):
+        load(saved(CLEAN.replace(",", ":")))
+
+
+def test_names_with_times_are_split_into_channels_on_request(saved):
+    path = saved(WIDE.set_axis(["label", "C3_0", "C3_4", "C3_8", "C4_0", "C4_4", "C4_8"], axis=1))
+    assert "--split-channels" in load(path).notes[0]
+    check(load_series(path, split_channels=True), X.reshape(12, 2, 3))
+    with pytest.raises(DataError, match="equal steps"):
+        load(saved(MONTHS), ReadOptions(split_channels=True))
+
+
+def test_labels_that_differ_in_case_are_merged_aloud_or_kept_apart(saved):
+    path = saved(WIDE.assign(label=[*"AAaBBb"] * 2))
+    merged = load(path)
+    assert merged.classes == ("A", "B")
+    assert merged.notes == (
+        "The labels 'a', 'b' are counted as 'A', 'B'. Pass --keep-case to keep them apart.",
+    )
+    assert load(path, ReadOptions(keep_case=True)).classes == ("A", "a", "B", "b")
+
+
+def test_the_description_is_one_line(saved):
+    assert str(load(saved(SIDE_BY_SIDE.to_csv(sep=";", decimal=","))).description) == (
+        "delimiter ';', decimal ','; a row is one step; label 'label'; id 'id'; time 'time'; values 'x', 'y'"
+    )
+
+
+LONG_DAYS = "id,date,value,label\na,{0},1.5,u\na,{1},2.5,u\n"
+SETTLED_IN_TRAINING = {
+    "decimal mark": ("label;t0;t1\na;1,5;2\n", "label;t0;t1\na;1,500;2\n", [1.5, 2]),
+    "day first": (
+        LONG_DAYS.format("1/2/2024", "13/2/2024"),
+        LONG_DAYS.format("1/3/2024", "2/2/2024"),
+        [2.5, 1.5],
+    ),
+    "label among counts": ("0,1.5,2.5,3.2\n1,4.5,2.5,1.5\n", "1,7,2,9\n", [7, 2, 9]),
+}
+
+
+@pytest.mark.parametrize(("train", "later", "values"), SETTLED_IN_TRAINING.values(), ids=SETTLED_IN_TRAINING)
+def test_what_training_settled_is_not_asked_again(saved, train, later, values):
+    with pytest.raises(DataError):
+        load(saved(later, "later.csv"))
+    assert load(saved(train), test=saved(later, "later.csv")).test.x.tolist() == [[values]]
+
+
+def test_a_column_that_training_did_not_have_is_no_channel(saved):
+    table = SIDE_BY_SIDE.reset_index()
+    data = load(saved(table), test=saved(table.assign(battery=X.ravel()[:36]), "later.csv"))
+    np.testing.assert_array_equal(data.test.x, data.train.x)
+    assert "later.csv: Columns left out: 'battery'." in data.notes

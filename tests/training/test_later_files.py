@@ -1,5 +1,9 @@
 """A saved model reads another file as it read its training data."""
 
+import json
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -94,3 +98,32 @@ def test_pixels_on_another_scale_are_refused_in_any_type():
         with pytest.raises(DataError, match="Scale them"):
             model(usual).check_fits(Cases(pixels))
     model(0.3).check_fits(Cases(np.where(x == 255, 100, x / 255)))  # stars on a dark sky
+
+
+def test_a_run_of_the_first_release_reads_its_table_as_it_did(tmp_path):
+    """Its series overlap in time, so that release gave them interpolated steps. Options chose its columns."""
+    shutil.copytree(Path(__file__).parent / "format-1-table", tmp_path, dirs_exist_ok=True)
+    path, run = tmp_path / "days.csv", tmp_path / "run"
+    (run / "run.json").write_text((run / "run.json").read_text().replace("DATA", str(path)))
+    loss = json.loads((run / "metrics.json").read_text())["test_loss"]
+    assert quanvo.evaluate(run)["test_loss"] == pytest.approx(loss, rel=1e-4)
+    assert quanvo.evaluate(run, shutil.copy(path, tmp_path / "copy.csv"))["test_loss"] == pytest.approx(
+        loss, rel=1e-4
+    )
+    again = {"dim": 4, "depth": 1, "epochs": 2, "controls": False, "report": False, "progress": False}
+    assert (
+        quanvo.train(path, run, read=ReadOptions(label="relapse", ignore=["age"]), **again).metrics[
+            "test_loss"
+        ]
+        == loss
+    )
+
+
+def test_classes_that_differ_in_case_stay_apart_in_later_files(tmp_path, quick):
+    for name in "ab":
+        x = np.random.default_rng(ord(name)).normal(size=(20, 12))
+        pd.DataFrame(x, columns=STEPS).assign(label=[*"AAAa"] * 5).to_csv(
+            tmp_path / f"{name}.csv", index=False
+        )
+    run = quanvo.train(tmp_path / "a.csv", tmp_path / "run", read=ReadOptions(keep_case=True), **quick)
+    assert true_counts(quanvo.evaluate(run.folder, tmp_path / "b.csv")) == [15, 5]

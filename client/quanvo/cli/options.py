@@ -45,9 +45,10 @@ def _flags(value: type[BaseModel], *left_out: str) -> Group:
 
 
 SETTINGS = _flags(Settings)
-_READ_TYPES = {"ignore": list[str]} | dict.fromkeys(
-    ("label", "id_column", "time_column", "channel_column"), str
-)
+_READ_TYPES = dict.fromkeys(("label", "time_column", "channel_column"), str) | {
+    "id_column": list[str],
+    "ignore": list[str],
+}
 READ: Group = {
     field.name: (_READ_TYPES.get(field.name, field.type), field.metadata["help"])
     for field in dataclasses.fields(ReadOptions)
@@ -105,10 +106,6 @@ def listed(option: str, text: str | None, kind: Callable[[str], Any]) -> list[An
         return [kind(part.strip()) for part in text.split(",")] if text else []
     except ValueError:
         raise InvalidRequest(option, f"expected numbers with commas between them, got {text!r}") from None
-
-
-def read_options(given: dict[str, Any]) -> ReadOptions:
-    return dataclasses.replace(ReadOptions(**given), ignore=tuple(given.get("ignore", ())) or None)
 
 
 def without_commas(given: dict[str, Any]) -> dict[str, Any]:

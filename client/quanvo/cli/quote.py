@@ -14,10 +14,10 @@ from quanvo.cli.options import (
     READ,
     SETTINGS,
     backend_arguments,
-    read_options,
     with_options,
     without_commas,
 )
+from quanvo.data import ReadOptions
 from quanvo.training.records.settings import Settings
 from quanvo_circuits.contract.errors import InvalidRequest, QuanvoError
 
@@ -87,7 +87,7 @@ def quote(
     arguments = backend_arguments(given)
     if own := job.pop("backend", None):
         arguments = own | {name: arguments[name] for name in arguments if _flag(name) in backend_options}
-    backend, reading = Backend(**arguments), read_options(read)
+    backend, reading = Backend(**arguments), ReadOptions(**read)
     if job:
         work = Work(backend, lambda counter: counter.run(**job))
     elif Path(source, "model.safetensors").exists() or seed_folders(Path(source)):

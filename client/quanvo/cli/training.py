@@ -11,12 +11,12 @@ from quanvo.cli.options import (
     READ,
     SETTINGS,
     listed,
-    read_options,
     served,
     with_options,
     without_commas,
 )
 from quanvo.cli.quote import asking
+from quanvo.data import ReadOptions
 from quanvo.training.records.metrics import EvaluationResult, Metrics, Sweep, reference_scores, score_text
 
 DataArgument = Annotated[str, typer.Argument(help="A UCR/UEA or image set's name, a file, or a folder")]
@@ -76,7 +76,7 @@ def train(
             out,
             backend=quanvo.Backend(**arguments, seed=settings.get("seed", 0)),
             test=test,
-            read=read_options(read),
+            read=ReadOptions(**read),
             init=init,
             seeds=seeds,
             controls=controls,
@@ -124,7 +124,7 @@ def evaluate(
     from quanvo.training.records.files import write_json
 
     shots, strengths = listed("--sweep-shots", sweep_shots, int), listed("--sweep-noise", sweep_noise, float)
-    choice: dict[str, Any] = {"read": read_options(read), "cases": cases, "seed": seed, "model": model}
+    choice: dict[str, Any] = {"read": ReadOptions(**read), "cases": cases, "seed": seed, "model": model}
     if (sweep_channels or sweep_at) and not strengths:
         raise typer.BadParameter("they need --sweep-noise", param_hint="--sweep-channels and --sweep-at")
     if repeats and not (shots or strengths):
@@ -208,7 +208,7 @@ def predict(
             run,
             data,
             backend=backend,
-            read=read_options(read),
+            read=ReadOptions(**read),
             model=model,
             anew=anew,
             insist=insist,
@@ -216,6 +216,8 @@ def predict(
         )
     for column in ("id", "prediction"):  # a spreadsheet must show ids and labels, not run them
         table[column] = list(map(spreadsheet_text, table[column]))
+    for column in table.columns.intersection(["start", "end"]):  # times keep all their digits
+        table[column] = table[column].astype(str)
     text = table.to_csv(index=False, float_format="%.9g")
     if out:
         write_atomically(out, text.encode())

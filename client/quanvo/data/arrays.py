@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .cases import Cases, Reading, as_cases
+from .description import Description, Dialect
 from .errors import DataError, listed, missing_label
 from .options import ReadOptions
 
@@ -36,7 +37,7 @@ def array_cases(x: Any, y: Any, options: ReadOptions) -> Cases:
 
 
 def read_npz(path: Path, options: ReadOptions, labelled: bool) -> list[Reading]:
-    """One reading, or two if the file has training and test arrays."""
+    """Return one reading, or two if the file has training and test arrays."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
             readings = [_split(arrays, split, options, labelled) for split in ("", "train", "test")]
@@ -57,8 +58,9 @@ def _split(arrays: np.lib.npyio.NpzFile, split: str, options: ReadOptions, label
     x = _array(arrays, VALUES, split)
     if x is None:
         return None
-    earlier = options.earlier or {"width": None}
-    label = earlier.get("label") if options.label is None and not earlier["width"] else options.label
+    saved = options.like.table or Description()
+    chosen = [saved.dialect.name(column) for column in saved.having("label") if column in saved.chosen]
+    label = next(filter(None, chosen), None) if options.label is None else options.label
     y = _array(arrays, LABELS if label is None else (str(label).lower(),), split)
     if y is None and options.label is not None and not options.unlabelled:
         raise DataError(f"--label {options.label} is not among its arrays {listed(arrays.files)}.")
@@ -72,8 +74,12 @@ def _split(arrays: np.lib.npyio.NpzFile, split: str, options: ReadOptions, label
         if not np.isin(y, np.arange(classes.size)).all():
             raise DataError(f"y must count from 0 to {classes.size - 1}, one number for each of `classes`.")
         y = classes.reshape(-1)[y.astype(int)]
-    choices: dict[str, Any] | None = None if label is None else {"label": label, "ignore": [], "width": None}
-    return Reading(replace(cases, y=y), None if classes is None else "classification", choices=choices)
+    reading = Reading(replace(cases, y=y))
+    if label is not None:
+        reading.description = Description(Dialect(names=(str(label),)), roles={0: "label"}, chosen=(0,))
+    if classes is not None:
+        reading.task, reading.declared = "classification", classes.astype(str).reshape(-1).tolist()
+    return reading
 
 
 def _array(arrays: np.lib.npyio.NpzFile, words: tuple[str, ...], split: str) -> np.ndarray | None:
@@ -100,7 +106,7 @@ def _holds_images(x: np.ndarray, options: ReadOptions) -> bool:
 
 
 def _series(x: np.ndarray, options: ReadOptions) -> Cases:
-    if x.ndim == 3 and options.channels_last is None and x.shape[1] > x.shape[2] != options.length:
+    if x.ndim == 3 and options.channels_last is None and x.shape[1] > x.shape[2] != options.like.length:
         raise DataError(
             f"x of shape {x.shape} would be {x.shape[1]} channels of {x.shape[2]} steps. Pass "
             "--channels-last if it is (cases, time, channels), or else --no-channels-last."

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from .description import Description
 from .errors import DataError, listed
 from .options import Kind, Task
+from .windows import Windows
 
 MAX_PADDING = 2**28  # values; beyond it, padding may be at most 20 times the data
 _LARGE = 1e4  # below it, a change in the eighth digit is more likely rounding than a signal on an offset
@@ -19,27 +21,35 @@ class Cases:
 
     Attributes:
         x: float32 series `(cases, channels, time)`, zero past each length; or uint8 or float32 images
-            `(cases, channels, height, width)`. Only a channel with no value at all is NaN.
+            `(cases, channels, height, width)`. Only a channel with no value at all is NaN. A recording's
+            cases are `Windows`, which are indexed like such an array.
         y: class names, float64 targets, or `None`.
         lengths: each series' own length; `None` for images.
         ids: the file's own name for each case, if it has one.
         subjects: whom or what each case was recorded from, if the file says so and some have several.
         channels: the channels' names, if the file has them.
-        steps: the steps' names, if the file has them and they are not numbered.
         filled: how many missing values were filled in.
+        times: `(cases, 2)`, a window's first and last time as they are written, or else its rows' numbers.
     """
 
-    x: np.ndarray
+    x: np.ndarray | Windows
     y: np.ndarray | None = None
     lengths: np.ndarray | None = None
     ids: np.ndarray | None = None
     channels: tuple[str, ...] | None = None
-    steps: tuple[str, ...] | None = None
     filled: int = 0
     subjects: np.ndarray | None = None
+    times: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.x)
+
+    @property
+    def groups(self) -> np.ndarray | None:
+        """What makes cases depend on each other: their subject, or else a window's stretch of time."""
+        if self.subjects is None and isinstance(self.x, Windows):
+            return np.char.add("stretch ", (self.x.stretch_of_windows + 1).astype(str))
+        return self.subjects
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +63,7 @@ class Dataset:
     train: Cases
     test: Cases | None = None
     notes: tuple[str, ...] = ()
-    choices: dict[str, Any] | None = None  # the columns that options chose, for reading later files alike
+    description: Description | None = None  # of the training table, for reading later files alike
 
 
 @dataclass
@@ -64,7 +74,8 @@ class Reading:
     task: Task | None = None
     notes: list[str] = field(default_factory=list)
     lines: np.ndarray | None = None
-    choices: dict[str, Any] | None = None
+    description: Description | None = None
+    declared: Sequence[str] = ()  # the classes that the file lists
 
     def place(self, case: int) -> str:
         return f"case {case + 1}" if self.lines is None else f"line {self.lines[case]}"
@@ -118,7 +129,7 @@ def check_digits(
 
 
 def filled_cases(values: np.ndarray, y: Any = None) -> Cases:
-    """`as_cases` in place, for a float32 array in which NaN marks both gaps and padding."""
+    """Do `as_cases` in place, for a float32 array in which NaN marks both gaps and padding."""
     if values.ndim == 2:
         values = values[:, None, :]
     if values.ndim != 3 or not values.size:
@@ -138,14 +149,42 @@ def filled_cases(values: np.ndarray, y: Any = None) -> Cases:
     padding = (np.arange(values.shape[2]) >= lengths[:, None])[:, None, :]
     missing &= ~padding
     np.copyto(values, 0, where=padding)
-    filled = 0
-    for case, channel in np.argwhere(missing.any(axis=2)):
-        series, gaps = values[case, channel, : lengths[case]], missing[case, channel, : lengths[case]]
-        if len(known := np.flatnonzero(~gaps)):
-            series[gaps] = np.interp(np.flatnonzero(gaps), known, series[known])
-            filled += len(series) - len(known)
+    filled = sum(
+        _fill_gaps(values[case, :, : lengths[case]]) for case in np.flatnonzero(missing.any(axis=(1, 2)))
+    )
     x = np.ascontiguousarray(values[:, :, : lengths.max()])
     return Cases(x, None if y is None else np.asarray(y), lengths, filled=filled)
+
+
+def cut_windows(
+    signal: np.ndarray, stretches: np.ndarray, wanted: np.ndarray, window: int, hop: int, notes: list[str]
+) -> tuple[Windows, int]:
+    """Cut the `wanted` stretches of `signal` into windows. Also count the values filled in, in place."""
+    lengths = np.diff(stretches, append=signal.shape[1])
+    if not (used := wanted & (lengths >= window)).any():
+        raise DataError(
+            f"No window of {window} steps fits: the longest stretch without a change of label or id or a gap "
+            f"in the clock has {lengths[wanted].max()}. Pass a smaller --window, or --ignore an uneven time."
+        )
+    if not used.all():
+        notes.append(
+            f"Left out {lengths[~used].sum():,} of {lengths.sum():,} steps. They have no label, or lie "
+            "between changes of label or id, or gaps in the clock, that are less than a window apart."
+        )
+    spans = list(zip(stretches[used], (stretches + lengths)[used], strict=True))
+    starts = np.concatenate([np.arange(first, end - window + 1, hop) for first, end in spans])
+    filled = sum(_fill_gaps(signal[:, first:end]) for first, end in spans)
+    return Windows(signal, stretches, starts, window), filled
+
+
+def _fill_gaps(series: np.ndarray) -> int:
+    """Interpolate each channel of one series in place, and count the values that were filled in."""
+    missing = np.isnan(series)
+    channels = np.flatnonzero(missing.any(axis=1) & ~missing.all(axis=1))
+    for channel in channels:
+        gaps, known = np.flatnonzero(missing[channel]), np.flatnonzero(~missing[channel])
+        series[channel, gaps] = np.interp(gaps, known, series[channel, known])
+    return int(missing[channels].sum())
 
 
 def check_padding(padded: int, values: int) -> None:
@@ -157,7 +196,7 @@ def check_padding(padded: int, values: int) -> None:
 
 
 def blank_series(cases: int, channels: int, length: int, values: int) -> np.ndarray:
-    """An all-NaN array to be filled with this many `values`."""
+    """Make an all-NaN array to be filled with this many `values`."""
     check_padding(cases * channels * length, values)
     return np.full((cases, channels, length), np.nan, dtype=np.float32)
 

@@ -10,11 +10,11 @@ class DataError(QuanvoError, ValueError):
 
 
 def missing_label(name: str) -> DataError:
-    """No other column may stand in, or a model would be scored against what it never learnt."""
+    """Report that the chosen label is absent. Another would score the model on what it never learnt."""
     return DataError(f"Training took its labels from {listed([name])}, which is not here. Pass --label.")
 
 
 def listed(values: Iterable[object], limit: int = 8) -> str:
-    """Some of a user's names, short enough for a message."""
+    """Quote some of a user's names, briefly enough for a message."""
     names = [shown(str(value)) for value in values]
     return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")

@@ -1,8 +1,9 @@
 """Reading a source, and making its parts agree on channels, classes and task."""
 
+import functools
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from . import labels, sources
 from .arrays import array_cases
 from .cases import Cases, Dataset, Reading
 from .errors import DataError, listed
-from .options import Kind, ReadOptions, Task
+from .options import Expectation, Kind, ReadOptions, Task
+from .windows import Windows
 
 Source = str | Path | Dataset | tuple[Any, Any]
 
@@ -37,19 +39,25 @@ def load(
     if isinstance(source, Dataset) and test is None:
         return source
     options = options or ReadOptions()
+    like = options.like
+    keep_case = like.keep_case if options.keep_case is None else options.keep_case
+    options = replace(
+        options, kind=like.kind or options.kind, task=like.task or options.task, keep_case=keep_case
+    )
     labelled = labelled and not options.unlabelled
     name, parts, notes = _read_parts(source, test, options, labelled)
-    channels = options.channels or parts[0][1].cases.channels
+    channels = like.channels or parts[0][1].cases.channels
     for place, reading in parts:
         try:
             reading.cases = _in_channel_order(reading.cases, channels)
+            _check_windows(reading.cases, options)
             _check_shape(reading.cases, parts[0][1].cases)
             if labelled and reading.cases.y is None and reading is not parts[0][1]:
                 raise DataError("It has no labels, so it is no test. Pass the training part alone.")
             reading.cases = replace(reading.cases, y=_labels(reading, options, labelled))
         except DataError as error:
             raise DataError(f"{place}: {error}") from error
-    task, classes = _settle_labels(parts, options)
+    task, classes = _settle_labels(parts, options, notes)
     notes += [f"{Path(place).name}: {note}" for place, reading in parts for note in _notes(reading)]
     train, *rest = (reading.cases for _, reading in parts)
     if classes and train.y is not None:
@@ -62,7 +70,7 @@ def load(
             notes.append(f"Classes with no training case: {listed(unseen)}.")
     kind: Kind = "images" if train.lengths is None else "series"
     return Dataset(
-        name, kind, task, classes, train, rest[0] if rest else None, tuple(notes), parts[0][1].choices
+        name, kind, task, classes, train, rest[0] if rest else None, tuple(notes), parts[0][1].description
     )
 
 
@@ -76,7 +84,8 @@ def load_series(path: str | Path, split: str | None = None, **options: Any) -> t
 
     Returns:
         `x`, a float32 array, or a list of `(channels, time)` arrays if the lengths differ; and `y`, class
-        names or float64 targets, or `None` with `label="none"`.
+        names or float64 targets, or `None` with `label="none"`. Windows that overlap come as `Windows`,
+        which are indexed like the array but share the recording's memory.
     """
     data = load(path, ReadOptions(**{"kind": "series", **options}))
     parts = {name: cases for name, cases in (("train", data.train), ("test", data.test)) if cases}
@@ -90,7 +99,10 @@ def load_series(path: str | Path, split: str | None = None, **options: Any) -> t
     if np.ptp(lengths):
         padded = (case for cases in chosen for case in cases.x)
         return [case[:, :length] for case, length in zip(padded, lengths, strict=True)], y
-    return (chosen[0].x if len(chosen) == 1 else np.concatenate([cases.x for cases in chosen])), y
+    x, *rest = (cases.x for cases in chosen)
+    if isinstance(x, Windows) and (options.get("hop") or x.length) < x.length:
+        return functools.reduce(Windows.followed_by, cast(list[Windows], rest), x), y
+    return (np.concatenate([x, *rest]) if rest else np.asarray(x)), y
 
 
 def _read_parts(
@@ -100,7 +112,7 @@ def _read_parts(
     found: list[Source | Reading]
     if isinstance(source, Dataset):
         found = [
-            Reading(cases, source.task, choices=source.choices)
+            Reading(cases, source.task, description=source.description, declared=source.classes)
             for cases in (source.train, source.test)
             if cases
         ]
@@ -112,19 +124,38 @@ def _read_parts(
         found = [*located]
     parts: list[tuple[str, Reading]] = []
     for part in found if test is None else [*found, test]:
-        own_options = sources.like(parts[0][1], options) if parts else options
+        if parts:
+            like = _like(parts[0][1])
+            options = replace(options, kind=like.kind, like=like)
         if isinstance(part, str | Path):
-            readings = sources.read(Path(part).expanduser(), own_options, labelled)
+            readings = sources.read(Path(part).expanduser(), options, labelled)
             parts += [(str(part), reading) for reading in readings]
         elif isinstance(part, Dataset):
             parts.append((part.name, Reading(part.test or part.train, part.task)))
         elif isinstance(part, tuple):
-            parts.append(("test" if parts else name, Reading(array_cases(*part, own_options))))
+            parts.append(("test" if parts else name, Reading(array_cases(part[0], part[1], options))))
         else:
             parts.append((name, part))
     if len(parts) > 2:
         raise DataError(f"{name} and its test data come to {len(parts)} parts. Give the test cases once.")
     return name, parts, notes
+
+
+def _like(train: Reading) -> Expectation:
+    """Say what the training part is like, for reading its test part."""
+    cases = train.cases
+    if cases.lengths is None:
+        return Expectation("images", image_shape=cases.x.shape[1:], table=train.description)
+    length = cases.x.shape[2] if np.ptp(cases.lengths) == 0 else None
+    steps = train.description.step_names if train.description else None
+    return Expectation("series", length=length, channels=cases.channels, steps=steps, table=train.description)
+
+
+def _check_windows(cases: Cases, options: ReadOptions) -> None:
+    if (options.window or options.hop) and not isinstance(cases.x, Windows):
+        raise DataError(
+            "--window cuts a table or ARFF file that has a row for each step, and --hop needs --window."
+        )
 
 
 def _in_channel_order(cases: Cases, wanted: tuple[str, ...] | None) -> Cases:
@@ -134,7 +165,9 @@ def _in_channel_order(cases: Cases, wanted: tuple[str, ...] | None) -> Cases:
     if sorted(own) != sorted(map(labels.key, wanted)):
         raise DataError(f"Its channels are {listed(cases.channels)}, but training had {listed(wanted)}.")
     order = [own.index(labels.key(name)) for name in wanted]
-    return replace(cases, x=np.ascontiguousarray(cases.x[:, order]), channels=tuple(wanted))
+    x = cases.x
+    x = replace(x, signal=x.signal[order]) if isinstance(x, Windows) else np.ascontiguousarray(x[:, order])
+    return replace(cases, x=x, channels=tuple(wanted))
 
 
 def _check_shape(cases: Cases, train: Cases) -> None:
@@ -148,12 +181,12 @@ def _check_shape(cases: Cases, train: Cases) -> None:
 
 
 def _on_the_scale_of_bytes(images: Cases) -> bool:
-    """As 16-bit files are, beside those of 8 bits."""
-    return images.x.dtype == np.uint8 or bool(images.x.min() >= 0 and images.x.max() > 16)
+    """Tell whether pixels run from 0 to 255, as those of 16-bit files are made to."""
+    return images.x.dtype == np.uint8 or bool(np.min(images.x) >= 0 and np.max(images.x) > 16)
 
 
 def _labels(reading: Reading, options: ReadOptions, required: bool) -> np.ndarray | None:
-    """The labels as text, or `None` if they are not all there and not required."""
+    """Return the labels as text, or `None` if they are not all there and not required."""
     if reading.cases.y is None or options.unlabelled:
         if required:
             raise DataError(
@@ -172,7 +205,7 @@ def _labels(reading: Reading, options: ReadOptions, required: bool) -> np.ndarra
 
 
 def _settle_labels(
-    parts: list[tuple[str, Reading]], options: ReadOptions
+    parts: list[tuple[str, Reading]], options: ReadOptions, notes: list[str]
 ) -> tuple[Task | None, tuple[str, ...]]:
     """Turn every part's labels into targets, or into class names in one spelling."""
     known = [(place, reading, y) for place, reading in parts if (y := reading.cases.y) is not None]
@@ -180,7 +213,10 @@ def _settle_labels(
         return None, ()
     written = np.concatenate([y for *_, y in known])
     task = options.task or known[0][1].task or labels.infer_task(written)
-    classes = labels.class_names(written) if task == "classification" else ()
+    declared_apart = any(labels.differ_in_case(reading.declared) for _, reading in parts)
+    keep_case = declared_apart if options.keep_case is None else options.keep_case
+    classes, merged = labels.class_names(written, keep_case) if task == "classification" else ((), [])
+    notes += merged
     for place, reading, y in known:
         if classes:
             settled = np.array(classes)[labels.class_indices(y, classes)]

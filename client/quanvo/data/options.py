@@ -1,78 +1,112 @@
-"""What a user can say about a file that does not speak for itself."""
+"""What settles a file that does not speak for itself: a user's options, and the training data."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+# ruff: noqa: RUF009  (`_option` makes a field)
 
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, Self, get_args
+
+from .description import Description, Role
 from .errors import DataError, listed
 
 Kind = Literal["series", "images"]
 Task = Literal["classification", "regression"]
+Columns = str | int | tuple[str | int, ...]
+
+FLAGS: dict[Role, str] = {
+    "label": "--label",
+    "id": "--id-column",
+    "time": "--time-column",
+    "channel": "--channel-column",
+    "ignored": "--ignore",
+}
+_FORMAT = ("header", "delimiter", "decimal", "encoding", "sheet", "channels_last")
+_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
-def _help(text: str, choices: tuple[str, ...] = ()) -> dict[str, Any]:
-    return {"help": text, "choices": choices}
+def _option(text: str, choices: tuple[str, ...] = ()) -> Any:
+    return field(default=None, metadata={"help": text, "choices": choices})
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """What the training data were like. A test file, or a later file for a saved model, is read to match."""
+
+    kind: Kind | None = None
+    task: Task | None = None
+    keep_case: bool | None = None
+    length: int | None = None  # of the series, if all had one
+    channels: tuple[str, ...] | None = None
+    steps: tuple[str, ...] | None = None  # the names of a wide table's values, in order
+    image_shape: tuple[int, ...] | None = None
+    table: Description | None = None  # for arrays, it holds only the name that was chosen for the labels
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Each option settles one ambiguity, and is `None` to take the answer from the file.
+    """Answers to what a file leaves open. An option that is `None` takes its answer from the file.
 
-    A column is given by its name, by its number from 1, or as `first` or `last`.
+    A column is given by its name, by its number from 1, or as `first` or `last`. `id_column` and `ignore`
+    also take several.
+
+    >>> ReadOptions(id_column=["subject", "trial"], window=128).named("id")
+    ('subject', 'trial')
     """
 
-    label: str | int | None = field(
-        default=None, metadata=_help("The label column: a name, a number from 1, first, last or none.")
-    )
-    header: bool | None = field(default=None, metadata=_help("Whether the table has a row of column names."))
-    id_column: str | int | None = field(
-        default=None, metadata=_help("The column that says which series a row belongs to.")
-    )
-    time_column: str | int | None = field(
-        default=None, metadata=_help("The time column of a table in long form.")
-    )
-    channel_column: str | int | None = field(
-        default=None, metadata=_help("The column that says which channel a row belongs to.")
-    )
-    ignore: tuple[str | int, ...] | None = field(
-        default=None, metadata=_help("A column to leave out. Repeat it for several.")
-    )
-    decimal: str | None = field(default=None, metadata=_help("The decimal mark: . or ,", (".", ",")))
-    encoding: str | None = field(
-        default=None, metadata=_help("The text encoding, such as cp1252 or utf-16. The default is UTF-8.")
-    )
-    sheet: str | None = field(default=None, metadata=_help("The sheet of a workbook."))
-    task: Task | None = field(default=None, metadata=_help("classification or regression.", get_args(Task)))
-    kind: Kind | None = field(
-        default=None, metadata=_help("Whether a 3-D array holds series or images.", get_args(Kind))
-    )
-    channels_last: bool | None = field(
-        default=None,
-        metadata=_help("Whether an array's last axis, or a column name's last number, is the channel."),
-    )
-    image_size: int | None = field(
-        default=None, metadata=_help("Resize and crop image files to this many pixels square.")
-    )
-
-    # What a trained model expects, so that a new file is read as its training data was.
-    length: int | None = None
-    channels: tuple[str, ...] | None = None
-    steps: tuple[str, ...] | None = None
-    image_shape: tuple[int, ...] | None = None
-    earlier: dict[str, Any] | None = None  # its data's `Dataset.choices`
+    label: str | int | None = _option("The label column: a name, a number from 1, first, last or none.")
+    header: bool | None = _option("Whether the table has a row of column names.")
+    id_column: Columns | None = _option("A column that says which series a row belongs to; repeatable.")
+    time_column: str | int | None = _option("The time column of a table with a row for each step.")
+    channel_column: str | int | None = _option("The column that says which channel a row belongs to.")
+    ignore: Columns | None = _option("A column to leave out; repeatable.")
+    decimal: str | None = _option("The decimal mark: . or ,", (".", ","))
+    encoding: str | None = _option("The text encoding, such as cp1252 or utf-16. The default is UTF-8.")
+    sheet: str | None = _option("The sheet of a workbook.")
+    task: Task | None = _option("classification or regression.", get_args(Task))
+    kind: Kind | None = _option("Whether a 3-D array holds series or images.", get_args(Kind))
+    channels_last: bool | None = _option("Whether the last axis, or a name's last number, is the channel.")
+    image_size: int | None = _option("Resize and crop image files to this many pixels square.")
+    window: int | None = _option("Cut a long recording into cases of this many steps.")
+    hop: int | None = _option("The steps from one window's start to the next. The default is --window.")
+    delimiter: str | None = _option("The character between cells, or tab or space.")
+    layout: Literal["wide", "long"] | None = _option("Whether a row is a series or a step.", ("wide", "long"))
+    split_channels: bool | None = _option("Read column names such as C3_0, C3_4, C4_0, C4_4 as channels.")
+    keep_case: bool | None = _option("Whether labels that differ only in case are different classes.")
+    like: Expectation = field(default_factory=Expectation)  # set for a saved model, and not by users
 
     def __post_init__(self) -> None:
-        for name, option in self.__dataclass_fields__.items():
-            choices, value = option.metadata.get("choices"), getattr(self, name)
-            if choices and value not in (None, *choices):
-                raise DataError(f"--{name} must be one of {listed(choices)}, not {value!r}.")
-        if self.image_size is not None and self.image_size < 1:
-            raise DataError(f"--image-size must be at least 1, not {self.image_size}.")
+        for option in fields(self):
+            flag, value = f"--{option.name.replace('_', '-')}", getattr(self, option.name)
+            if (choices := option.metadata.get("choices")) and value not in (None, *choices):
+                raise DataError(f"{flag} must be one of {listed(choices)}, not {value!r}.")
+            is_size = option.name in ("image_size", "window", "hop") and value is not None
+            if is_size and not (hasattr(value, "__index__") and value >= 1):
+                raise DataError(f"{flag} must be at least 1, and a whole number, not {value!r}.")
+            if is_size:
+                object.__setattr__(self, option.name, int(value))
+            elif option.name in ("id_column", "ignore") and value is not None:
+                columns = tuple(value) if isinstance(value, list | tuple) else (value,)
+                object.__setattr__(self, option.name, columns or None)
+        if self.delimiter is not None:
+            delimiter = _DELIMITERS.get(self.delimiter, self.delimiter)
+            if len(delimiter.encode()) != 1 or delimiter.isalnum() or delimiter in '"\r\n.':
+                raise DataError(f"--delimiter must be one sign such as ; or tab or space, not {delimiter!r}.")
+            object.__setattr__(self, "delimiter", delimiter)
+        if self.window and (self.layout == "wide" or self.split_channels):
+            raise DataError("--window needs a row for each step, unlike --layout wide and --split-channels.")
         try:
             "".encode(self.text_encoding)
         except LookupError as error:
             raise DataError(f"--encoding {self.encoding} is unknown. Try cp1252 or utf-16.") from error
-        if isinstance(self.ignore, str | int):
-            object.__setattr__(self, "ignore", (self.ignore,))
+
+    def named(self, role: Role) -> tuple[str | int, ...]:
+        """Return the columns to which these options give a role."""
+        columns = getattr(self, FLAGS[role].removeprefix("--").replace("-", "_"))
+        return () if columns is None else columns if isinstance(columns, tuple) else (columns,)
+
+    def with_format_of(self, earlier: "ReadOptions") -> Self:
+        """Add the options that said how the same file is written, when it was read before."""
+        unset = [name for name in _FORMAT if getattr(self, name) is None]
+        return replace(self, **{name: getattr(earlier, name) for name in unset})
 
     @property
     def text_encoding(self) -> str:

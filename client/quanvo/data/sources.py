@@ -1,10 +1,7 @@
 """From a name, a file or a folder to its readings."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from . import arrays
 from .cases import Reading
@@ -18,7 +15,7 @@ SPLIT = re.compile(r"(?<![a-z])(train|test|val)(?:ing|id|idation)?(?:set|data)?(
 
 
 def locate(source: str | Path, has_test: bool) -> tuple[str, list[Path] | list[Reading], list[str]]:
-    """The data set's name, its training part and any test part, and notes on their choice."""
+    """Find the data set's name, its training part and any test part, with notes on their choice."""
     path = Path(source).expanduser()
     if not path.exists():
         plain = re.sub(r"[-_]", "", str(source).lower())
@@ -42,17 +39,19 @@ def locate(source: str | Path, has_test: bool) -> tuple[str, list[Path] | list[R
 
 
 def read(path: Path, options: ReadOptions, labelled: bool) -> list[Reading]:
-    """One part's reading; an .npz file may hold both parts."""
+    """Read one part. An .npz file may hold both parts."""
     suffix = path.suffix.lower()
     try:
         if path.is_dir() or suffix in images.SUFFIXES:
             return [images.read_images(path, options)]
         if suffix == ".npz":
             return arrays.read_npz(path, options, labelled)
-        if suffix in (".ts", ".arff"):
-            return [(archive.read_ts if suffix == ".ts" else archive.read_arff)(path, options)]
+        if suffix == ".ts":
+            return [archive.read_ts(path, options)]
+        if suffix == ".arff":
+            return [archive.read_arff(path, options, labelled)]
         if suffix in SUFFIXES:
-            from .tables.layouts import read_table
+            from .tables import read_table  # pandas is slow to import
 
             return [read_table(path, options, labelled)]
         raise DataError(f"Quanvo reads {', '.join(SUFFIXES)} and image files. Save it as one of those.")
@@ -65,43 +64,22 @@ def read(path: Path, options: ReadOptions, labelled: bool) -> list[Reading]:
         raise DataError(f"{path}: {error}") from error
 
 
-def like(first: Reading, options: ReadOptions) -> ReadOptions:
-    """Options that read a test file as its training file was read."""
-    cases = first.cases
-    if cases.lengths is None:
-        return replace(options, kind="images", image_shape=cases.x.shape[1:])
-    length = cases.x.shape[2] if np.ptp(cases.lengths) == 0 else None
-    return replace(options, kind="series", length=length, steps=cases.steps, channels=cases.channels)
-
-
 def _parts(folder: Path) -> dict[str, Path]:
-    """The "train", "test" and "val" files or subfolders, or else the folder itself."""
-    sets: dict[tuple[str, str], dict[str, Path]] = {}
-    for entry in sorted(folder.iterdir()):
-        suffix = "" if entry.is_dir() else entry.suffix.lower()
-        split = SPLIT.findall(entry.stem)
-        if split and not entry.name.startswith((".", "~")) and (entry.is_dir() or suffix in SUFFIXES):
-            name = SPLIT.sub("", entry.stem).strip("_-. ").lower()
-            sets.setdefault((name, suffix), {})[split[-1].lower()] = entry
-    trained = [key for key in sets if "train" in sets[key]]
-    pairs = [key for key in trained if len(sets[key]) > 1] or trained
-    entries = [entry for found in sets.values() for entry in found.values()]
-    match images.visible(folder):
-        case [only] if not pairs and only.is_dir() and (inner := _parts(only))["train"] != only:
-            return inner
-    if not pairs and any(
-        len(found) > 1 and any(map(_holds_folders, found.values())) for found in sets.values()
-    ):
-        names = listed(entry.name for entry in entries)
-        raise DataError(f"{folder} holds {names}, but no training part. Pass one of its entries.")
-    if not pairs or (len(entries) == len(pairs) and all(map(_is_a_class, entries))):
+    """Find the "train", "test" and "val" files or subfolders. Without them, the folder itself is the data."""
+    sets = _named_parts(folder)
+    trained = {key: parts for key, parts in sets.items() if "train" in parts}
+    if not trained:
+        return _without_training_part(folder, list(sets.values()))
+    entries = [entry for parts in sets.values() for entry in parts.values()]
+    if len(entries) == len(trained) and all(map(_is_a_class, entries)):
         return {"train": folder}
-    # Variants such as Name_eq and NameDimension1 stand beside the set itself.
-    best = min(pairs, key=lambda key: (len(key[0]), (*SUFFIXES, "").index(key[1])))
-    if any(not name.startswith(best[0]) for name, _ in pairs):
-        names = listed(sets[key]["train"].name for key in pairs)
+    candidates = [key for key in trained if len(trained[key]) > 1] or list(trained)
+    # Variants such as Name_eq and NameDimension1 stand beside the set itself, whose name is the shortest.
+    best = min(candidates, key=lambda key: (len(key[0]), (*SUFFIXES, "").index(key[1])))
+    if any(not name.startswith(best[0]) for name, _ in candidates):
+        names = listed(sets[key]["train"].name for key in candidates)
         raise DataError(f"{folder} holds several data sets: {names}. Pass one file, and --test for its pair.")
-    tests = [entry for key in sets for split, entry in sets[key].items() if split != "train"]
+    tests = [entry for parts in sets.values() for split, entry in parts.items() if split != "train"]
     if len(sets[best]) == 1 and tests:
         raise DataError(
             f"{sets[best]['train']} and {tests[0].name} differ in name or format. Pass the first, and --test "
@@ -110,10 +88,33 @@ def _parts(folder: Path) -> dict[str, Path]:
     return sets[best]
 
 
+def _named_parts(folder: Path) -> dict[tuple[str, str], dict[str, Path]]:
+    """Group the entries that are named as parts by the rest of their name and by their suffix."""
+    sets: dict[tuple[str, str], dict[str, Path]] = {}
+    for entry in sorted(folder.iterdir()):
+        suffix = "" if entry.is_dir() else entry.suffix.lower()
+        split = SPLIT.findall(entry.stem)
+        if split and not entry.name.startswith((".", "~")) and (entry.is_dir() or suffix in SUFFIXES):
+            name = SPLIT.sub("", entry.stem).strip("_-. ").lower()
+            sets.setdefault((name, suffix), {})[split[-1].lower()] = entry
+    return sets
+
+
+def _without_training_part(folder: Path, sets: list[dict[str, Path]]) -> dict[str, Path]:
+    """Look inside an only subfolder, and refuse to take "test" and "val" for classes."""
+    match images.visible(folder):
+        case [only] if only.is_dir() and (inner := _parts(only))["train"] != only:
+            return inner
+    if any(len(parts) > 1 and any(map(_holds_folders, parts.values())) for parts in sets):
+        names = listed(entry.name for parts in sets for entry in parts.values())
+        raise DataError(f"{folder} holds {names}, but no training part. Pass one of its entries.")
+    return {"train": folder}
+
+
 def _holds_folders(entry: Path) -> bool:
     return any(map(Path.is_dir, entry.glob("*")))
 
 
 def _is_a_class(entry: Path) -> bool:
-    """A folder of images beside other folders, like CIFAR-100's train."""
+    """Tell whether this is a folder of images beside other folders, like CIFAR-100's class "train"."""
     return entry.is_dir() and not _holds_folders(entry) and sum(map(Path.is_dir, entry.parent.glob("*"))) > 1

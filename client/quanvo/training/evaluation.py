@@ -110,7 +110,8 @@ def predict(
     The arguments are those of `evaluate`. What a QPU predicts is saved in the run's folder too.
 
     Returns:
-        A row for each case: `id`, `prediction`, and `p(name)` for each class.
+        A row for each case: `id`, `prediction`, and `p(name)` for each class. A window of a recording also
+        has its `start` and `end`.
     """
     import pandas as pd
 
@@ -125,6 +126,8 @@ def predict(
     judged_on = (lambda: None) if insist else partial(_any_labelled, run, trained, cases)
     outputs = _score(run, trained, unlabelled, as_backend(backend), judged_on, anew, approve).outputs
     columns = {"id": range(1, len(cases) + 1) if cases.ids is None else cases.ids}
+    if cases.times is not None:
+        columns["start"], columns["end"] = cases.times.T
     columns["prediction"] = trained.decode(outputs)
     probabilities = outputs.double().softmax(1).T.numpy()
     return pd.DataFrame(

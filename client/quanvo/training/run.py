@@ -16,6 +16,7 @@ from quanvo.training.evaluation import backends_of_seeds
 from quanvo.training.fitting.loop import Trainer
 from quanvo.training.fitting.model import TrainedModel
 from quanvo.training.fitting.progress import shown_steps, stderr_console
+from quanvo.training.preparing.sources import reading_as_before
 from quanvo.training.preparing.study import Study, asked_for, prepare_run
 from quanvo.training.records.evaluations import evaluation_path, is_exact
 from quanvo.training.records.files import RunError, read_json, write_json
@@ -102,18 +103,19 @@ def train(
     for number, own_backend in enumerate(backends):
         seed = asked.seed + number
         start = start_of(Path(init) if init else None, seed)
+        folder_of = partial(_folder_of, out, seed if seeds else None, start)
         study = prepare_run(
             data,
             asked | Settings.given(seed=seed),
             own_backend,
             test=test,
-            read=read,
+            read=read if overwrite or init else reading_as_before(data, read, folder_of),
             init=start,
             build=build or getattr(init, "build", None),
         )
         if not number and study.backend.options.input_gradient != backend.options.input_gradient:
             console.print(_FORWARD_ONLY)
-        folder = _folder_of(Path(out or Path("runs", study.record.data.name)), seed if seeds else None, start)
+        folder = folder_of(study.record.data.name)
         if seeds:
             console.print(f"Seed {seed}, run {number + 1} of {seeds}.")
         wanted = study.record.preparation.kind == "series" and not init if controls is None else controls
@@ -128,8 +130,9 @@ def train(
     return Runs(runs) if seeds else runs[0]
 
 
-def _folder_of(out: Path, seed: int | None, start: Path | None) -> Path:
+def _folder_of(out: str | Path | None, seed: int | None, start: Path | None, name: str) -> Path:
     """Choose a run's folder. `out` holds either a single run or several seeds, so that none is hidden."""
+    out = Path(out or Path("runs", name))
     if seed is None and seed_folders(out):
         raise RunError(f"{out} holds a run for each of several seeds. Give --seeds, or choose another --out.")
     if seed is not None and (out / "run.json").exists():

@@ -121,7 +121,7 @@ def describe(
         digests=digests,
         predictions=predictions.tolist(),
         ids=_names(cases.ids),
-        subjects=_names(cases.subjects),
+        subjects=_names(cases.groups),
     )
 
 
@@ -151,7 +151,7 @@ def _reuse(path: Path, model: TrainedModel, cases: Cases, data: str | None) -> S
     evaluation = Evaluation.read(path)
     outputs = torch.tensor(evaluation.outputs)
     if (truth := model.truth(cases)) not in (None, evaluation.truth):
-        labelled = {"truth": truth, "data": data, "subjects": _names(cases.subjects)}
+        labelled = {"truth": truth, "data": data, "subjects": _names(cases.groups)}
         evaluation = evaluation.replace(scores=model.score(cases, outputs), **labelled)
         save(evaluation, path)
     return Scored(evaluation, outputs, path, reused=True)

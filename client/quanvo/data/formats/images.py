@@ -18,7 +18,7 @@ MAX_BYTES = 2**33
 
 
 def read_images(path: Path, options: ReadOptions) -> Reading:
-    """One image, a folder of unlabelled images, or a folder with a subfolder for each class."""
+    """Read one image, a folder of unlabelled images, or a folder with a subfolder for each class."""
     root = _unwrapped(path) if path.is_dir() else path.parent
     files = _visible_files(root) if path.is_dir() else [path]
     names = [file.relative_to(root) for file in files if file.suffix.lower() in SUFFIXES]
@@ -31,9 +31,11 @@ def read_images(path: Path, options: ReadOptions) -> Reading:
     if nested := [name for name in names if len(name.parts) > 2]:
         _refuse_parts_as_classes(sorted({name.parts[0] for name in nested}))
         notes.append(f"The top folders are the classes, so {nested[0]} is in {listed(nested[0].parts[:1])}.")
-    x = _pixels([root / name for name in names], options)
+    files = [root / name for name in names]
+    x = _pixels(files, options.like.image_shape or _common_shape(files, options.image_size))
     y = None if loose else np.array([name.parts[0] for name in names])
-    return Reading(Cases(x, y, ids=np.array([name.as_posix() for name in names])), "classification", notes)
+    cases = Cases(x, y, ids=np.array([name.as_posix() for name in names]))
+    return Reading(cases, "classification", notes, declared=() if y is None else np.unique(y).tolist())
 
 
 def _refuse_parts_as_classes(folders: list[str]) -> None:
@@ -47,7 +49,7 @@ def _refuse_parts_as_classes(folders: list[str]) -> None:
 
 
 def _unwrapped(folder: Path) -> Path:
-    """Unzipping often puts a folder inside another of the same name."""
+    """Step into a folder of the same name, which unzipping often adds."""
     inner = folder / folder.name
     return inner if visible(folder) == [inner] and inner.is_dir() else folder
 
@@ -62,8 +64,7 @@ def _visible_files(folder: Path) -> list[Path]:
     ]
 
 
-def _pixels(files: list[Path], options: ReadOptions) -> np.ndarray:
-    shape = options.image_shape or _common_shape(files, options.image_size)
+def _pixels(files: list[Path], shape: tuple[int, ...]) -> np.ndarray:
     _check_room((len(files), *shape), 1)
     x = np.empty((len(files), *shape), dtype=np.uint8)
     for index, file in enumerate(files):

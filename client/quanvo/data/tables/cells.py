@@ -1,70 +1,133 @@
-"""Numbers in table cells, as people and spreadsheets write them."""
+"""A table's cells: numbers as people and spreadsheets write them, and the columns that hold them."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
-from itertools import islice
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
 
+import numpy as np
+import pandas as pd
+
+from ..description import Dialect
 from ..errors import DataError, listed
-from ..labels import NUMBER
+from ..labels import NO_LABEL, NUMBER, key, tidy
+from .names import role_of, stem
 
-_MISSING = {"", "?", "-", "--", "—", ".", "nan", "na", "n/a", "#n/a", "null", "none"}
+MISSING = {"", "?", "-", "--", "—", ".", "nan", "na", "n/a", "#n/a", "null", "none"}
+OTHER_MARK = {".": ",", ",": "."}
+EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # a fraction, or a number in the thousands
 _ANY_NUMBER = re.compile(r"[+-]?(([.,]\d+|\d+([.,' ]\d{3})*([.,]\d*)?)([eE][+-]?\d+)?|[iI]nf(inity)?)", re.A)
-_PLAIN = str.maketrans(
-    {"−": "-", "–": "-", "\xa0": " ", "\u202f": " ", "’": "'", "\u200b": None, "\ufeff": None}
-)
-_OTHER_MARK = {".": ",", ",": "."}
-_GROUPS = {mark: rf"[+-]?[1-9]\d{{0,2}}([{other}' ]\d{{3}})+" for mark, other in _OTHER_MARK.items()}
-_GROUPED = {mark: re.compile(rf"{groups}([{mark}]\d*)?") for mark, groups in _GROUPS.items()}
-_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = {a: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{b}' ]\d{{3}})+([{a}]\d*)?") for a, b in OTHER_MARK.items()}
+_PLAIN = str.maketrans("−–\xa0\u202f’", "--  '", "\u200b")
 
 is_number = _ANY_NUMBER.fullmatch  # whether a plain cell looks like one, under either decimal mark
 
 
 def plain(cell: str) -> str:
-    """A cell without typographic signs and the space around it."""
+    """Return a cell without typographic signs and the space around it."""
     return cell.strip() if cell.isascii() else cell.translate(_PLAIN).strip()
 
 
-def is_missing(cell: str) -> bool:
-    return cell.casefold() in _MISSING
+def number(cell: object, dialect: Dialect) -> float | None:
+    """Return a cell's value: NaN if it is missing, and None if it is no number."""
+    if type(cell) in (int, float):
+        return cell  # type: ignore[return-value]
+    text, other = plain(str(cell)), OTHER_MARK[dialect.decimal]
+    if text.casefold() in MISSING:
+        return np.nan
+    if _GROUPED[dialect.decimal].fullmatch(text) and (dialect.thousands or not EITHER.fullmatch(text)):
+        text = re.sub(f"[{other}' ]", "", text)
+    text = text.replace(",", ".") if other not in text else ""
+    return float(text) if NUMBER.fullmatch(text) else None
 
 
-@dataclass(frozen=True)
-class Notation:
-    """A decimal mark. Only a `certain` one lets 1.234 or 1,234 be read as thousands."""
+class Column:
+    """One column of `frame`, whose index is the line in the file. Costly facts are computed once."""
 
-    decimal: str
-    certain: bool = False
+    def __init__(self, frame: pd.DataFrame, dialect: Dialect, position: int) -> None:
+        self.frame, self.dialect, self.position = frame, dialect, position
+        self.name, self.number = dialect.name(position), str(position + 1)
+        self.suggests, self.rank = role_of(self.name)
+        self.stem, self.is_text = stem(self.name), position in dialect.text
 
-    @classmethod
-    def of(cls, numbers: Iterable[str], delimiter: str) -> "Notation":
-        """The notation that a table's first numbers show."""
-        votes, doubtful, grouped = {".": 0, ",": 0}, [], False
-        for cell in islice(numbers, 20_000):
-            if _EITHER.fullmatch(cell):
-                doubtful.append(cell)
-            elif marks := [character for character in cell if character in ".,"]:
-                repeated = marks.count(marks[-1]) > 1
-                votes[_OTHER_MARK[marks[-1]] if repeated else marks[-1]] += 1
-                grouped |= len(marks) > 1
-        if any(votes.values()):
-            return cls(max(votes, key=lambda mark: votes[mark]), grouped)
-        if doubtful := [cell for cell in doubtful if "," in cell or delimiter == ";"]:
-            raise DataError(
-                f"{listed(doubtful[:1])} could be a fraction or a number in the thousands. "
-                "Pass --decimal . or --decimal , to say which is the decimal mark."
-            )
-        return cls("," if delimiter == ";" else ".")
+    def __str__(self) -> str:
+        return listed([self.name]) if self.name else f"number {self.number}"
 
-    def number(self, cell: object) -> float | None:
-        """A cell's value: NaN if it is missing, and None if it is no number."""
-        if not isinstance(cell, str):
-            return None if isinstance(cell, bool) else float(cell)  # type: ignore[arg-type]
-        text, other = plain(cell), _OTHER_MARK[self.decimal]
-        if is_missing(text):
-            return float("nan")
-        if _GROUPED[self.decimal].fullmatch(text) and (self.certain or not _EITHER.fullmatch(text)):
-            text = re.sub(f"[{other}' ]", "", text)
-        text = text.replace(",", ".") if other not in text else ""
-        return float(text) if NUMBER.fullmatch(text) else None
+    def fault(self, row: int | np.integer, problem: str) -> DataError:
+        cell = listed(self.cells.iloc[[row]].dropna()) or "an empty cell"
+        return DataError(f"Line {self.frame.index[row]}, column {self}: {cell} {problem}")
+
+    @property
+    def cells(self) -> pd.Series:
+        return self.frame[self.position]
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """The values, with NaN for a cell that is missing or no number."""
+        if self.cells.dtype.kind in "iuf":
+            return self.cells.to_numpy()
+        codes, distinct = pd.factorize(self.cells)
+        return np.array([*(number(cell, self.dialect) for cell in distinct), None], dtype=float)[codes]
+
+    def checked_numbers(self) -> np.ndarray:
+        """Return `numbers`, and refuse a cell that is no number."""
+        for row in np.flatnonzero(np.isnan(self.numbers) & self.cells.notna()):
+            if number(self.cells.iloc[row], self.dialect) is None:
+                remedy = f"Correct it, --ignore its column, or see --decimal, now {self.dialect.decimal!r}."
+                raise self.fault(row, f"is no number. {remedy}")
+        return self.numbers
+
+    @property
+    def is_whole(self) -> bool:
+        return self.is_text or not (np.floor(self.numbers) < self.numbers).any()
+
+    @property
+    def is_unique(self) -> bool:
+        return self.cells.head(1000).is_unique and self.cells.is_unique
+
+    def counts_rows(self, in_order: bool) -> bool:
+        """Tell whether it numbers the rows: from 0 or 1 on, or else in any order and with some missing."""
+        if in_order:
+            return len(self.frame) > 4 and self.numbers[0] in (0, 1) and (np.diff(self.numbers) == 1).all()
+        distinct = len(self.frame) > 7 and self.is_unique and self.is_whole
+        return distinct and (np.diff(np.sort(self.numbers)) == 1).mean() > 0.5
+
+    @cached_property
+    def words(self) -> pd.Categorical:
+        """The entries as text, in which an empty cell is ""."""
+        codes, distinct = pd.factorize(self.cells)
+        written = [cell.strip() if isinstance(cell, str) else tidy(cell) for cell in distinct]
+        return pd.Categorical([*written, ""])[codes]
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """The categories of `words`, with numbers in Python's notation."""
+        words, dialect = self.words.categories, Dialect() if self.cells.dtype.kind in "iuf" else self.dialect
+        values = (number(word, dialect) if is_number(plain(word)) else None for word in words)
+        return np.array(
+            [word if value is None else str(value) for word, value in zip(words, values, strict=True)]
+        )
+
+    def classes(self, keep_case: bool) -> np.ndarray:
+        """Return each row's class as a number, or -1 if it has no label."""
+        keys = [None if key(label) in NO_LABEL else key(label, keep_case) for label in self.labels]
+        return pd.Categorical(keys).codes[self.words.codes]
+
+
+def shown(columns: Sequence[Column]) -> str:
+    return ", ".join(map(str, columns[:6]))
+
+
+def series_stems(columns: Sequence[Column]) -> set[str]:
+    """Return the stems of the numbered names, if those are at least half of the names."""
+    counts = Counter(column.stem for column in columns)
+    stems = {name for name, count in counts.items() if "#" in name and count > 1}
+    return stems if 2 * sum(counts[name] for name in stems) >= len(columns) else set()
+
+
+def groups(columns: Sequence[Column], rows: int = 1) -> np.ndarray:
+    """Number the rows by their entries in these columns, in the order of first appearance."""
+    group = np.zeros(rows, dtype=np.intp)
+    for column in columns:
+        group = pd.factorize(group * len(column.words.categories) + column.words.codes)[0]
+    return group

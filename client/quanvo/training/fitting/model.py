@@ -135,7 +135,7 @@ class TrainedModel:
         if kind == "images" and cases.x.shape[2:] != preparation.size:
             raise DataError(f"the model takes images of size {preparation.size}, got {cases.x.shape[2:]}")
         if kind == "images":
-            _check_pixel_scale(cases.x, preparation)
+            _check_pixel_scale(np.asarray(cases.x), preparation)
         if (
             isinstance(self.network, FQN)
             and preparation.size

@@ -11,7 +11,7 @@ from quanvo.training.fitting.model import TrainedModel
 from quanvo.training.preparing.sources import LoadedData, reading_like
 from quanvo.training.records.files import RunError
 from quanvo.training.records.folder import RunRecord
-from quanvo.training.records.splits import case_digests, take
+from quanvo.training.records.splits import origin_digests, take
 
 
 class HeldOut(NamedTuple):
@@ -45,7 +45,7 @@ def warn_of_notes(dataset: Dataset, stacklevel: int) -> None:
 
 def _not_learnt(dataset: Dataset, learnt: set[str]) -> HeldOut:
     cases, name = dataset.test or dataset.train, dataset.name or "other data"
-    new = np.flatnonzero([digest not in learnt for digest in case_digests(cases)])
+    new = np.flatnonzero([digest not in learnt for digest in origin_digests(cases)])
     if not len(new):
         warnings.warn("The run trained or validated on all these cases, so this is no test.", stacklevel=4)
         return HeldOut(cases, f"{name} (learnt, so no test)")

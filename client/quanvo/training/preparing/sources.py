@@ -2,18 +2,18 @@
 
 import dataclasses
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
-from quanvo.data import Cases, DataError, Dataset, ReadOptions, Source, load
+from quanvo.data import Cases, DataError, Dataset, Expectation, ReadOptions, Source, load
+from quanvo.data.sources import locate
 from quanvo.training.fitting.model import TrainedModel
 from quanvo.training.records.folder import DataRecord, RunRecord
 from quanvo.training.records.splits import (
     fingerprint,
     pooled,
 )
-
-_FILE_FORMAT = ("header", "decimal", "encoding", "sheet", "channels_last")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,16 +33,15 @@ class LoadedData:
             fingerprint=fingerprint(pool),
             source=_findable(source) if test is None or _findable(test) else None,
             test=_findable(test),
-            read={name: value for name, value in vars(read or ReadOptions()).items() if value is not None},
+            read=dataclasses.replace(read or ReadOptions(), like=Expectation()),
             notes=dataset.notes,
-            choices=dataset.choices,
         )
         return cls(dataset, pool, record)
 
     @classmethod
     def of_run(cls, run: RunRecord) -> Self:
         """Read a run's own files again, as it read them."""
-        return cls.of(str(run.data.source), ReadOptions(**run.data.read), run.data.test)
+        return cls.of(str(run.data.source), run.reading, run.data.test)
 
 
 def _findable(source: Source | None) -> str | None:
@@ -55,11 +54,23 @@ def _findable(source: Source | None) -> str | None:
 def reading_like(
     run: str | Path, model: TrainedModel, source: Source, read: ReadOptions | None
 ) -> ReadOptions:
-    """`read`, with the columns chosen for `run`, and for the run's own files with their format."""
-    read = read or ReadOptions()
-    if record := RunRecord.read(Path(run)):
-        if (place := _findable(source)) and place in (record.data.source, record.data.test):
-            unset = {name: record.data.read.get(name) for name in _FILE_FORMAT if getattr(read, name) is None}
-            read = dataclasses.replace(read, **unset)
-        read = dataclasses.replace(read, earlier=record.data.choices)
-    return model.preparation.reading(read)
+    """Add to `read` what the model's training data were like, and for the run's own files their format."""
+    read, record = read or ReadOptions(), RunRecord.read(Path(run))
+    if record and (place := _findable(source)) and place in (record.data.source, record.data.test):
+        read = read.with_format_of(record.data.read)
+    return dataclasses.replace(read, like=(record or model).preparation.expectation)
+
+
+def reading_as_before(
+    source: Source, read: ReadOptions | None, folder_of: Callable[[str], Path]
+) -> ReadOptions | None:
+    """Return `read`, or the saved reading if the run's folder was started on this file with these options.
+
+    `folder_of` gives that folder from the data set's name.
+    """
+    place = _findable(source)
+    if place is None or not Path(place).exists():
+        return read
+    record = RunRecord.read(folder_of(locate(place, has_test=False)[0]))
+    same = record and (record.data.source, record.data.read) == (place, read or ReadOptions())
+    return record.reading if record and same else read

@@ -20,8 +20,8 @@ from quanvo.training.records.preparation import Preparation
 from quanvo.training.records.settings import OWN_MODEL, Settings
 from quanvo.training.records.splits import (
     Split,
-    case_digests,
     choose_split,
+    learnt_and_new,
     shares_subjects,
     subset,
     take,
@@ -177,9 +177,8 @@ class _HeldOut(NamedTuple):
 
 def _new_split(data: LoadedData, settings: Settings, earlier: RunRecord | None) -> _HeldOut:
     """A split that tests on nothing that this run or an `earlier` one learns."""
-    split, digests = choose_split(data.dataset, data.pool, settings), case_digests(data.pool)
-    learnt = {digests[row] for row in split.train + split.validation}.union(earlier.learnt if earlier else ())
-    new = tuple(row for row in split.test if digests[row] not in learnt)
+    split = choose_split(data.dataset, data.pool, settings)
+    learnt, new = learnt_and_new(data.pool, split, earlier.learnt if earlier else ())
     scored, y = split.test if settings.test_on_copies else new, np.asarray(data.pool.y)
     lost = np.setdiff1d(y, y[list(scored)]).tolist() if data.dataset.classes and split.test else ()
     return _HeldOut(
@@ -195,7 +194,9 @@ def _preparation(
     if start:
         start.check_fits(data.pool)
         start.targets(data.pool)  # which refuses a label that the model does not know
-        return start.preparation.weighted(weighed)
+        return start.preparation.weighted(weighed).replace(
+            table=dataset.description or start.preparation.table
+        )
     if dataset.classes and len(labels := set(np.asarray(train.y).tolist())) < 2:
         raise DataError(f"every training case has the label {labels.pop()!r}; two classes or more are needed")
     before_splitting = data.pool if settings.resplit else dataset.train

@@ -1,17 +1,20 @@
 """A run's folder: what it was started with, and the guard against losing it."""
 
 import contextlib
+import dataclasses
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self, cast
 
 import filelock
+from pydantic import field_serializer
 
+from quanvo.data import ReadOptions
 from quanvo.data.errors import listed
 from quanvo.training.records.files import RunError, read_json, read_tensors, write_json
 from quanvo.training.records.metrics import Sweep
-from quanvo.training.records.preparation import Preparation
+from quanvo.training.records.preparation import Preparation, first_release_description
 from quanvo.training.records.settings import Settings
 from quanvo.training.records.splits import Split
 from quanvo_circuits.contract.errors import QuanvoError
@@ -35,9 +38,12 @@ class DataRecord(Value):
     fingerprint: str
     source: str | None  # None for data given in memory
     test: str | None
-    read: dict[str, Any]
+    read: ReadOptions
     notes: tuple[str, ...]
-    choices: dict[str, Any] | None = None
+
+    @field_serializer("read")
+    def _given(self, read: ReadOptions) -> dict[str, Any]:
+        return {name: value for name, value in vars(read).items() if value is not None and name != "like"}
 
 
 class RunRecord(Value):
@@ -56,7 +62,17 @@ class RunRecord(Value):
     @classmethod
     def read(cls, folder: Path) -> Self | None:
         path = folder / "run.json"
-        return cls.parse(read_json(path)) if path.is_file() else None
+        if not path.is_file():
+            return None
+        stored = read_json(path)
+        with contextlib.suppress(KeyError, TypeError):  # parsing names what is wrong with it
+            _upgrade(stored)
+        return cls.parse(stored)
+
+    @property
+    def reading(self) -> ReadOptions:
+        """The options that read the run's own files again."""
+        return dataclasses.replace(self.data.read, like=self.preparation.expectation)
 
     def write(self, folder: Path) -> None:
         write_json(folder / "run.json", self.model_dump(mode="json"), indent=None, digest=True)
@@ -66,7 +82,11 @@ class RunRecord(Value):
         settings, split, classes = self.settings, self.split, self.preparation.classes
         task = f"{len(classes)} classes" if classes else "Regression"
         sizes = [f"{len(rows):,} {part}" for part, rows in split if rows]
-        lines = [f"{task}. Cases: {', '.join(sizes)}.", *self.data.notes]
+        table = self.preparation.table
+        lines = [f"Read as: {table}."] if table and table.values else []
+        lines += [f"{task}. Cases: {', '.join(sizes)}.", *self.data.notes]
+        if table and table.window and split.test and not self.data.test and self.shares_subjects is not False:
+            lines.append("Stretches of time are held out, so no test window shares a step with training.")
         if self.copies:
             fate = (
                 "They are scored all the same"
@@ -89,6 +109,14 @@ class RunRecord(Value):
             if not settings.preset:
                 lines.append("The paper has no settings for this data set, so sizes follow the data.")
         return lines
+
+
+def _upgrade(stored: dict[str, Any]) -> None:
+    """Move what release 0.1 stored about reading the data to where it stands now."""
+    if "table" not in stored["preparation"]:
+        stored["preparation"]["table"] = first_release_description(stored["data"].pop("choices", None))
+        for name in ("length", "channels", "steps", "image_shape", "earlier"):  # the preparation has them too
+            stored["data"]["read"].pop(name, None)
 
 
 def seed_folders(folder: Path) -> list[Path]:

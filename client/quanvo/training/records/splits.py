@@ -2,11 +2,12 @@
 
 import dataclasses
 import hashlib
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-from quanvo.data import Cases, Dataset
+from quanvo.data import Cases, Dataset, Windows
 from quanvo.training.records.settings import Settings
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import InvalidRequest
@@ -14,7 +15,7 @@ from quanvo_circuits.contract.values import Value
 from quanvo_circuits.gates.seeds import derive_seed
 
 _TRAIN, _VALIDATION, _TEST = range(3)
-_FEWEST_SUBJECTS = 5  # so that one of them is about the usual test share
+_FEWEST_GROUPS = 5  # subjects or stretches, so that one of them is about the usual test share
 
 
 class Split(Value):
@@ -26,7 +27,10 @@ class Split(Value):
 
 
 def take(cases: Cases, rows: Array | tuple[int, ...]) -> Cases:
+    """Choose some cases. Windows go on sharing their recording."""
     index = np.asarray(rows, dtype=np.intp)
+    if isinstance(cases.x, Windows):
+        cases = dataclasses.replace(cases, x=dataclasses.replace(cases.x, starts=cases.x.starts[index]))
     columns: dict[str, Any] = {
         name: column for name, column in vars(cases).items() if isinstance(column, np.ndarray)
     }
@@ -50,20 +54,25 @@ def pooled(dataset: Dataset) -> Cases:
     train, test = dataset.train, dataset.test
     if test is None:
         return train
-    shape = len(train) + len(test), *np.maximum(train.x.shape[1:], test.x.shape[1:])
-    x = np.zeros(shape, np.result_type(train.x, test.x))
-    x[: len(train), ..., : train.x.shape[-1]] = train.x
-    x[len(train) :, ..., : test.x.shape[-1]] = test.x
-    pairs = {name: (getattr(train, name), getattr(test, name)) for name in ("y", "lengths", "subjects")}
+    columns = ("y", "lengths", "subjects", "ids", "times")
+    pairs = {name: (getattr(train, name), getattr(test, name)) for name in columns}
     joined: dict[str, Any] = {
         name: None if a is None or b is None else np.concatenate([a, b]) for name, (a, b) in pairs.items()
     }
-    return dataclasses.replace(train, x=x, ids=None, **joined)
+    if isinstance(train.x, Windows) and isinstance(test.x, Windows):
+        return dataclasses.replace(train, x=train.x.followed_by(test.x), **joined)
+    shape = len(train) + len(test), *np.maximum(train.x.shape[1:], test.x.shape[1:])
+    x = np.zeros(shape, np.result_type(train.x.dtype, test.x.dtype))
+    x[: len(train), ..., : train.x.shape[-1]] = train.x
+    x[len(train) :, ..., : test.x.shape[-1]] = test.x
+    return dataclasses.replace(train, x=x, **joined)
 
 
 def fingerprint(cases: Cases) -> str:
-    digest = hashlib.sha256(np.ascontiguousarray(cases.x).data)
-    digest.update(repr([cases.x.shape, np.asarray(cases.y).tolist()]).encode())
+    x, digest = cases.x, hashlib.sha256()
+    for values in (x.signal, x.starts) if isinstance(x, Windows) else (x,):
+        digest.update(np.ascontiguousarray(values).data)
+    digest.update(repr([x.shape, np.asarray(cases.y).tolist()]).encode())
     return digest.hexdigest()
 
 
@@ -72,6 +81,26 @@ def case_digests(cases: Cases) -> list[str]:
     ends = [None] * len(cases) if cases.lengths is None else cases.lengths
     values = (case[..., :end].tobytes() for case, end in zip(cases.x, ends, strict=True))
     return [hashlib.sha256(case).hexdigest()[:12] for case in values]
+
+
+def origin_digests(cases: Cases) -> list[str]:
+    """Return `case_digests`, but for a window that of its whole stretch, which any --hop cuts alike."""
+    if not isinstance(x := cases.x, Windows):
+        return case_digests(cases)
+    stretches, own = np.split(x.signal, x.stretches[1:], axis=1), x.stretch_of_windows.tolist()
+    digests = {number: hashlib.sha256(stretches[number].tobytes()).hexdigest()[:12] for number in set(own)}
+    return [digests[number] for number in own]
+
+
+def learnt_and_new(pool: Cases, split: Split, earlier: Collection[str]) -> tuple[set[str], tuple[int, ...]]:
+    """Return the digests of what a model learns, now or `earlier`, and the test rows that are new."""
+    digests, rows = origin_digests(pool), split.train + split.validation
+    learnt = {digests[row] for row in rows}.union(earlier)
+    if isinstance(pool.x, Windows):  # the split may have cut a stretch in two, and its ends share no sample
+        stretch = pool.x.stretch_of_windows
+        rows = tuple(np.compress(~np.isin(stretch[list(rows)], stretch[list(split.test)]), rows))
+    seen = {digests[row] for row in rows}.union(earlier)
+    return learnt, tuple(row for row in split.test if digests[row] not in seen)
 
 
 def _interleaved(cases: Cases, seed: int) -> Array:
@@ -94,12 +123,14 @@ def _parts(cases: Cases, validation: float, test: float, seed: int) -> list[Arra
     return np.split(order, np.maximum(0, [len(order) - sum(held_out), len(order) - held_out[1]]))
 
 
-def _parts_by_subject(cases: Cases, validation: float, test: float, seed: int) -> list[Array] | None:
-    """Series of one subject are alike, so a test on them flatters. None if no subject can be spared."""
-    if cases.subjects is None:
+def _parts_by_group(
+    cases: Cases, groups: Array | None, validation: float, test: float, seed: int
+) -> list[Array] | None:
+    """Hold out whole subjects or stretches, whose cases are alike. Return None if none can be spared."""
+    if groups is None:
         return None
-    _, first_rows, subject = np.unique(cases.subjects, return_index=True, return_inverse=True)
-    if len(first_rows) < _FEWEST_SUBJECTS:
+    _, first_rows, subject = np.unique(groups, return_index=True, return_inverse=True)
+    if len(first_rows) < _FEWEST_GROUPS:
         return None
     y, part_of = np.asarray(cases.y), np.full(len(first_rows), _TRAIN)
     spare = np.flatnonzero(np.bincount(subject) <= len(cases) / 3)  # training cannot do without a larger one
@@ -115,11 +146,32 @@ def _parts_by_subject(cases: Cases, validation: float, test: float, seed: int) -
     return parts if len(parts[_TRAIN]) > 1 and np.isin(classes, y[parts[_TRAIN]]).all() else None
 
 
+def _parts_of_a_recording(cases: Cases, x: Windows, validation: float, test: float, seed: int) -> list[Array]:
+    """Hold out whole stretches, or where those are too few, the end of each class's time."""
+    y, parts = np.asarray(cases.y), _parts_by_group(cases, x.stretch_of_windows, validation, test, seed)
+    classes = np.zeros(len(y)) if y.dtype.kind == "f" else y
+    if parts and (not test or np.isin(classes, classes[parts[_TEST]]).all()):
+        return parts
+    part_of = np.full(len(y), _TRAIN)
+    for label in np.unique(classes):
+        rows = np.flatnonzero(classes == label)
+        for part, share in ((_TEST, test), (_VALIDATION, validation)):
+            first = len(rows) - max(1, round(share * np.count_nonzero(classes == label)))
+            apart = x.starts[rows] + x.length <= x.starts[rows[max(first, 0)]]
+            if share and apart.any():  # windows that overlap the held-out ones go to no part
+                part_of[rows[~apart]], part_of[rows[first:]] = -1, part
+                rows = rows[apart]
+    return [np.flatnonzero(part_of == part) for part in (_TRAIN, _VALIDATION, _TEST)]
+
+
 def choose_split(dataset: Dataset, pool: Cases, settings: Settings) -> Split:
     keeps_test = dataset.test is not None and not settings.resplit
     cases = dataset.train if keeps_test else pool
     shares = settings.validation, 0 if keeps_test else settings.test_share
-    parts = _parts_by_subject(cases, *shares, settings.seed) or _parts(cases, *shares, settings.seed)
+    parts = _parts_by_group(cases, cases.subjects, *shares, settings.seed)
+    if not parts and isinstance(cases.x, Windows):
+        parts = _parts_of_a_recording(cases, cases.x, *shares, settings.seed)
+    parts = parts or _parts(cases, *shares, settings.seed)
     train, validation, test = (sorted(part.tolist()) for part in parts)
     if len(train) < 2:
         problem = f"{len(cases)} cases leave {len(train)} to train on, and at least 2 are needed"
