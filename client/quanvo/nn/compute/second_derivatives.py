@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
+from torch.autograd.functional import jvp
 from torch.nn import functional
 
 from quanvo.nn.compute.tensor_forms import precise
@@ -21,7 +22,13 @@ from quanvo_circuits.programs.custom.decomposing import can_stay, decompose
 
 Run: TypeAlias = Callable[[CustomSpec, Tensor, Tensor], Tensor]  # a job: circuit, patches, weights → outputs
 
-_OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "**": pow}
+_OPERATORS: dict[str, Callable[..., Tensor]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "**": pow,
+}
 
 
 class Gradient(torch.autograd.Function):
@@ -49,9 +56,8 @@ class Gradient(torch.autograd.Function):
             d_outputs, patches, weights = causes = [cause.view_as(cause) for cause in ctx.saved_tensors]
             dtype = precise(patches.dtype)
             point = {"x": patches.to(dtype), "w": weights.to(patches.device, dtype)}
-            total = (
-                d_outputs * _slope(ctx.run, ctx.circuit, point, ctx.vector, direction.to(point["x"]))
-            ).sum()
+            slope = _slope(ctx.run, ctx.circuit, point, ctx.vector, direction.to(point["x"]))
+            total = (d_outputs * slope).sum()
         wanted = [cause for cause, need in zip(causes, needed, strict=True) if need]
         if not total.requires_grad:
             return (None,) * 7
@@ -61,49 +67,50 @@ class Gradient(torch.autograd.Function):
 
 def _slope(run: Run, circuit: CustomSpec, point: dict[str, Tensor], vector: str, direction: Tensor) -> Tensor:
     """Differentiate the outputs (patches, outputs) along a `direction` of one vector, in one job."""
-    patches, weights = point["x"], point["w"]
-    (count, length), encodes = patches.shape, circuit.encoding != "angle"
-    encoded = list(circuit.amplitudes or range(length)) if encodes else []
-    shifted = _shifted(circuit, length, len(encoded), vector)
+    patches, (count, length) = point["x"], point["x"].shape
+
+    def rate_of(function: Callable[[dict[str, Tensor]], Tensor]) -> Tensor:
+        return jvp(lambda own: function(point | {vector: own}), point[vector], direction, create_graph=True)[
+            1
+        ]
+
+    state = _state(circuit, patches)
+    shifted = _shifted(circuit, length, state.shape[1], vector)
     angles = len(shifted.angles)
-
-    def along(function: Callable[[dict[str, Tensor]], Tensor]) -> tuple[Tensor, Tensor]:
-        return torch.autograd.functional.jvp(
-            lambda own: function(point | {vector: own}), point[vector], direction, True
-        )
-
-    def state_of(point: dict[str, Tensor]) -> Tensor:
-        rows = point["x"][:, encoded]
-        if circuit.encoding == "amplitude":
-            return ((rows / circuit.temperature).log_softmax(1) / 2).exp()
-        largest = rows.detach().abs().amax(1, keepdim=True).clamp(min=torch.finfo(rows.dtype).tiny)
-        return functional.normalize(rows / largest)
-
-    # Each pair of rows is a patch with one shift up and down: (patches, pairs, 2, columns).
-    signs = patches.new_tensor([[1], [-1]])
-    start = torch.cat(
-        [patches, patches.new_zeros(count, angles), state_of(point) if encodes else patches[:, :0]], 1
-    )
-    moves = torch.eye(start.shape[1], dtype=start.dtype, device=start.device)[length : length + angles]
-    rows, factors = [start[:, None, None] + math.pi / 2 * signs * moves[:, None]], [patches[:, :0]]
+    moves, factors = [], []  # of shapes (patches, pairs, columns of a shifted patch) and (patches, pairs)
     if angles:
-        _, rates = along(
-            lambda at: torch.stack([_value(each, at).expand(count) for each in shifted.angles], 1)
+        quarter_turns = torch.eye(angles).to(patches) * (math.pi / 2)
+        moves.append(functional.pad(quarter_turns, (length, state.shape[1])).expand(count, -1, -1))
+        factors.append(
+            rate_of(lambda at: torch.stack([_value(a, at).expand(count) for a in shifted.angles], 1)) / 2
         )
-        factors.append(rates / 2)
-    if encodes and vector == "x":
+    if state.shape[1] and vector == "x":
         # ‖y‖²·outputs(y) is quadratic in y, so a central difference of any size is its exact slope.
-        _, turn = along(state_of)
-        size = turn.detach().norm(dim=1, keepdim=True)
-        size = size.where(size > 0, 1)
-        rows.append(
-            (start[:, None] + signs * functional.pad(turn / size, (length + angles, 0))[:, None])[:, None]
-        )
-        factors.append(size * (1 + (turn / size).square().sum(1, keepdim=True)) / 2)
-    if not (pairs := torch.cat(rows, 1)).shape[1]:
+        rate = rate_of(lambda at: _state(circuit, at["x"]))
+        size = rate.detach().norm(dim=1, keepdim=True)
+        step = rate / (size := size.where(size > 0, 1))
+        moves.append(functional.pad(step, (length + angles, 0))[:, None])
+        factors.append(size * (1 + step.square().sum(1, keepdim=True)) / 2)
+    if not moves:
         return patches.new_zeros(count, circuit.outputs)
-    up, down = run(shifted.circuit, pairs.flatten(0, 2), weights).view(*pairs.shape[:3], -1).unbind(2)
+    start, move = (
+        torch.cat([patches, patches.new_zeros(count, angles), state], 1)[:, None],
+        torch.cat(moves, 1),
+    )
+    pairs = torch.stack([start + move, start - move], 2)
+    up, down = run(shifted.circuit, pairs.flatten(0, 2), point["w"]).view(*pairs.shape[:3], -1).unbind(2)
     return (torch.cat(factors, 1)[..., None] * (up - down)).sum(1)
+
+
+def _state(circuit: CustomSpec, patches: Tensor) -> Tensor:
+    """Compute the amplitudes that the circuit starts from. Without an encoding there are none."""
+    if circuit.encoding == "angle":
+        return patches[:, :0]
+    rows = patches if circuit.amplitudes is None else patches[:, list(circuit.amplitudes)]
+    if circuit.encoding == "amplitude":
+        return ((rows / circuit.temperature).log_softmax(1) / 2).exp()
+    largest = rows.detach().abs().amax(1, keepdim=True).clamp(min=torch.finfo(rows.dtype).tiny)
+    return functional.normalize(rows / largest)
 
 
 class _Shifted(NamedTuple):
@@ -112,7 +119,7 @@ class _Shifted(NamedTuple):
 
 
 def _build_shifted(circuit: CustomSpec, length: int, amplitudes: int, vector: str) -> _Shifted:
-    """Give each basic gate's angle that depends on `vector` an input of its own that shifts it."""
+    """Give each angle that depends on `vector` an input of its own that shifts it."""
     angles: list[Expression] = []
 
     def text(angle: Expression) -> float | str:
