@@ -40,7 +40,12 @@ services:
       - "${REDIS_MAXMEMORY:-4gb}"
       - --maxmemory-policy
       - noeviction
+      - --auto-aof-rewrite-min-size
+      - 1gb # the API rewrites it sooner, with an eye on the disk
+      - --rdbcompression
+      - "no"
     environment:
+      JE_MALLOC_CONF: oversize_threshold:0,muzzy_decay_ms:-1 # reuses large buffers
       REDISCLI_AUTH: "${REDIS_PASSWORD:?put it in .env}"
     volumes: ["redis:/data"]
     healthcheck:
@@ -58,10 +63,20 @@ services:
       QUANVO_WORKERS: "0"
       QUANVO_HARDWARE_WORKER: "false"
       QUANVO_MANAGE_FSYNC: "true"
-    ports: ["127.0.0.1:${QUANVO_PORT:-8000}:8000"]
+      QUANVO_REDIS_DIR: /var/lib/redis # only to see how full its disk is
+    volumes: ["redis:/var/lib/redis:ro"]
+    ports: ["${QUANVO_BIND:-127.0.0.1}:${QUANVO_PORT:-8000}:8000"]
     healthcheck:
       <<: *check
-      test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/healthz')"]
+      test:
+        - CMD
+        - python
+        - -c
+        - |
+          import os, urllib3
+          scheme = "https" if os.environ.get("QUANVO_TLS_CERT") else "http"
+          reply = urllib3.PoolManager(cert_reqs="NONE").request("GET", f"{scheme}://127.0.0.1:8000/healthz")
+          raise SystemExit(reply.status != 200)
 
   worker:
     <<: *quanvo

@@ -22,3 +22,12 @@ def endless_job():
 
 def expected(body):
     return execution.execute(Request.parse(body)).result.expectations
+
+
+def wide_job(megabytes):
+    """A small body whose result has about this many megabytes in the binary format."""
+    theta, phi, lam = np.random.default_rng(0).uniform(-1, 1, (3, 256, 1, 1)).tolist()
+    return {
+        "circuit": {"kind": "quanv1d", "theta": theta, "phi": phi, "lam": lam, "out_channels": 256},
+        "patches": np.random.default_rng(1).uniform(-1, 1, (round(244 * megabytes), 2)).tolist(),
+    }

@@ -15,7 +15,7 @@ _TETHER = ["/bin/sh", "-c", 'trap "" HUP TERM; read _; kill -9 0', "quanvo-tethe
 _LEAN = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON")}
 _LEAN |= {"MALLOC_ARENA_MAX": "1", "MIMALLOC_ARENA_RESERVE": "64MiB"}  # Qiskit would else map 1 GiB
 # Arrays of a few megabytes reuse freed memory. As fresh pages they would cost more than copying them does.
-_LEAN |= {"MALLOC_MMAP_THRESHOLD_": str(16 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20)}
+_LEAN |= {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20)}
 
 
 class Child:

@@ -66,6 +66,7 @@ class ServiceSettings(FromEnvironment):
     max_upload_bytes: PositiveInt = 256 * MIB
     max_download_bytes: PositiveInt = 128 * MIB
     kept_patches_bytes: NonNegativeInt = 128 * MIB
+    cache_bytes: NonNegativeInt = 512 * MIB  # quanvo_circuits reads this variable in each child process
     max_queued_jobs: PositiveInt = 1000
     max_queued_bytes: PositiveInt = 1024 * MIB
 

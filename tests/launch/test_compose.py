@@ -59,6 +59,7 @@ def test_compose_accepts_the_file_only_with_its_secrets():
 def test_the_files_own_commands_pass_their_health_checks_and_run_a_job(tmp_path):
     redis_port, api_port = free_port(), free_port()
     text = COMPOSE.replace("@redis:6379", f"@127.0.0.1:{redis_port}").replace("0.0.0.0", "127.0.0.1")
+    text = text.replace("/var/lib/redis", str(tmp_path))
     entrypoint = json.loads(re.search("^ENTRYPOINT (.*)", DOCKERFILE, re.M)[1])
     inherited = {
         name: value for name, value in os.environ.items() if not name.startswith(("QUANVO", "QISKIT"))

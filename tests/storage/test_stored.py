@@ -28,6 +28,14 @@ def test_a_stored_paid_job_is_found_again_under_a_higher_cap_and_never_released(
     assert (budget["qpu_seconds"], budget["qpu_spent"]) == (100, reply.json()["usage"]["qpu_seconds"])
 
 
+def test_stored_jobs_show_as_a_run_with_its_cost_and_cap(restored):
+    (run,) = restored.call("GET", "/v1/runs", key=restored.key).json()["runs"]
+    assert (run["id"], run["backend"], run["jobs"], run["active_jobs"]) == ("sample", "ibm:ibm_manila", 1, 0)
+    assert (round(run["qpu_spent"], 2), run["max_qpu_seconds"]) == (2.26, 1000)
+    (paid,) = restored.call("GET", "/v1/jobs?run=sample", key=restored.key).json()["jobs"]
+    assert paid["created"] == run["created"]
+
+
 def test_a_stored_queued_job_runs(restored):
     done = restored.call("GET", "/v1/jobs/d69e86ac02bf93d02b91c2c5?wait=90", key=restored.key).json()
     np.testing.assert_allclose(done["result"]["expectations"], expected(job()))

@@ -124,6 +124,15 @@ def test_sigterm_answers_waiting_calls_and_finishes_the_part_in_hand(fragile):
     assert lines[-1]["status"] == "done"
 
 
+def test_a_stopped_computing_process_is_not_ready_and_is_replaced(start_service):
+    service = start_service(stall_seconds=6)
+    path, compute = stuck_job(service)
+    assert eventually(lambda: service.call("GET", "/readyz").status == 503)
+    np.testing.assert_array_equal(ended(service, path)["result"]["expectations"], expected(job()))
+    assert not alive([compute])
+    assert eventually(lambda: service.call("GET", "/readyz").status == 200)
+
+
 def test_a_time_limit_ends_the_computation_and_unfetched_jobs_expire(start_service):
     service = start_service(time_limit_seconds=0.5, result_ttl_seconds=2)
     (compute,) = eventually(lambda: service.processes("compute"))

@@ -71,6 +71,44 @@ def jobs(
             typer.echo(f"{job.id}: {job.error.detail}")
 
 
+def runs(
+    run_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Only this run.")] = None,
+    cancel: Annotated[bool, typer.Option("--cancel", help="Cancel the run ID with all its jobs.")] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Let the cancelled run ID take jobs again.")
+    ] = False,
+    owner: Annotated[str | None, typer.Option(help="Whose run to cancel or resume, for an admin.")] = None,
+    limit: int = 20,
+    url: Url = _DEFAULT_URL,
+    as_json: AsJson = False,
+) -> None:
+    """List your runs with their progress and cost, or cancel one."""
+    if cancel and resume:
+        raise typer.BadParameter("give --cancel or --resume, not both")
+    if run_id is None and (cancel or resume):
+        raise typer.BadParameter("--cancel and --resume need a run's ID")
+    service = _service(url)
+    if run_id and (cancel or resume):
+        found = [(service.cancel_run if cancel else service.resume_run)(run_id, owner)]
+    else:
+        found = service.runs(limit, search=run_id)
+    rows = (
+        (
+            run.id,
+            run.name and "".join(filter(str.isprintable, run.name)),  # another user's text, on a terminal
+            run.owner,
+            run.status,
+            f"{run.step}/{run.steps}" if run.steps else None,
+            run.backend,
+            run.jobs,
+            None if run.max_qpu_seconds is None else f"{run.qpu_spent:.1f} of {run.max_qpu_seconds:g}",
+        )
+        for run in found
+    )
+    headings = "id", "name", "owner", "status", "steps", "backend", "jobs", "QPU s"
+    _print_json(found) if as_json else _print_table(headings, rows)
+
+
 def _service(url: str) -> "Service":
     from quanvo.remote import Service
 
@@ -99,5 +137,6 @@ COMMANDS: list[tuple[Any, dict[str, Any]]] = [
     _handing_over("keys", "Manage API keys and their QPU budgets.", "quanvo_service", "keys"),
     _handing_over("stand-in", "Try QPU work without an IBM account.", "quanvo_service.stand_in"),
     (backends, {}),
+    (runs, {}),
     (jobs, {}),
 ]

@@ -12,6 +12,7 @@ import structlog
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 _CHECKS_PER_STALL = 4
+_STALL_SECONDS_AT_SHUTDOWN = 2
 
 log = structlog.get_logger()
 
@@ -48,9 +49,20 @@ class ImpatientProtocol(HttpToolsProtocol):
         self._expects_bytes = False
         super().on_message_complete()
 
+    def shutdown(self) -> None:
+        """Wait only briefly now. An idle TLS client does not answer the closing of its connection."""
+        self._stall_seconds = min(self._stall_seconds, _STALL_SECONDS_AT_SHUTDOWN)
+        self._next_check.cancel()
+        self._watch()
+        super().shutdown()
+
     def _watch(self) -> None:
         before, self._unsent = self._unsent, self.transport.get_write_buffer_size()
-        waits_for_peer = self._unsent or (self._expects_bytes and self.transport.is_reading())
+        waits_for_peer = (
+            self._unsent
+            or self.transport.is_closing()
+            or (self._expects_bytes and self.transport.is_reading())
+        )
         if not waits_for_peer or self._unsent != before:
             self._last_progress = time.monotonic()
         self._next_check = self.loop.call_later(self._stall_seconds / _CHECKS_PER_STALL, self._watch)

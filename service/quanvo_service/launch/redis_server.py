@@ -26,6 +26,9 @@ _NO_REDIS = (
     "redis` or `conda install -c conda-forge redis-server`), give --redis-url, or use --in-memory, which "
     "forgets its jobs and refuses QPU work."
 )
+# jemalloc would unmap each large buffer at once, and fault it in again for the next job. With this it offers
+# unused pages back to the system after ten seconds. Builds of Redis differ in the variable's name.
+_ALLOCATOR = dict.fromkeys(("MALLOC_CONF", "JE_MALLOC_CONF"), "oversize_threshold:0,muzzy_decay_ms:-1")
 # How Redis's log says that it could not read its append-only file, and that it dropped the file's end.
 _DAMAGED = re.compile(
     r"check-aof|Error reading the RDB base|AOF manifest|Unexpected end of file reading the append"
@@ -55,7 +58,7 @@ class PrivateRedis:
         log_path.touch()
         with log_path.open(errors="replace") as news:
             news.seek(0, os.SEEK_END)
-            child = Child(self.command)
+            child = Child(self.command, os.environ | _ALLOCATOR)
             while child.process.poll() is None and not _answers(self.socket_path):
                 time.sleep(0.005)
             said = news.read()
@@ -70,6 +73,9 @@ class PrivateRedis:
                 file=cut[1],
                 bytes_kept=int(cut[2]),
             )
+            # Half a transaction can be left, which new writes would complete. A second start drops it.
+            child.stop()
+            return self.start()
         return child
 
     def _failure(self, said: str) -> str:

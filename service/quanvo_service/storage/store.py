@@ -53,8 +53,8 @@ class Store:
         if not self.in_memory and sum(map(len, data.values())) > SMALL_BYTES:
             with suppress(OutOfMemoryError):  # then only the script can write
                 async with self.redis.pipeline() as transaction:
-                    for field, value in data.items():
-                        transaction.hsetnx(f"quanvo:data:{job_id}", field, value)
+                    for field, value in data.items():  # redis-py copies bytes, and not views
+                        transaction.hsetnx(f"quanvo:data:{job_id}", field, memoryview(value))
                     transaction.eval(self._source, 0, *self._arguments(operation, given))
                     return (await transaction.execute())[-1]
         return await self.run(operation, **given, **{f"data.{field}": value for field, value in data.items()})
@@ -107,9 +107,9 @@ class Store:
         """Return once all earlier writes are on disk."""
         if self.in_memory:
             raise AccessDenied("an in-memory service could lose paid work. Run `quanvo serve` with Redis.")
+        await self.redis.set(_HOLD_KEY, 1, ex=2)  # first, so that `relax_fsync` cannot come in between
         if await self.redis.exists(_MANAGED_KEY):
-            async with self.redis.pipeline() as transaction:
-                await transaction.set(_HOLD_KEY, 1, ex=2).config_set("appendfsync", "always").execute()
+            await self.redis.config_set("appendfsync", "always")
         config: dict[str, str] = {}
         with suppress(ResponseError):  # CONFIG may be disabled, and then nothing is known
             config = await self.redis.config_get("append*")

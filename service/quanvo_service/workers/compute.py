@@ -5,6 +5,7 @@ import socket
 import struct
 import sys
 import traceback
+from collections.abc import Mapping
 from contextlib import suppress
 
 import psutil
@@ -32,7 +33,8 @@ class ComputeProcess:
     _child: Child
     _streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None
 
-    def __init__(self) -> None:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._environment = environment
         self._start()
 
     async def run(self, part: Part) -> bytes:
@@ -74,7 +76,7 @@ class ComputeProcess:
         self._streams, self._cpu_seconds, self.stalled_seconds = None, 0.0, 0.0
         with theirs:
             command = python_module(__name__, theirs.fileno())
-            self._child = Child(command, pass_fds=[theirs.fileno()])
+            self._child = Child(command, self._environment, pass_fds=[theirs.fileno()])
 
     def _restart(self) -> int:
         code = self.close()

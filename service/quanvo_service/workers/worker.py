@@ -76,7 +76,8 @@ async def work_on_simulators(context: Context) -> None:
         return sum(process.stalled_seconds > context.settings.stall_seconds / 6 for process in processes)
 
     with ExitStack() as stack:
-        processes = [stack.enter_context(closing(ComputeProcess())) for _ in range(context.settings.workers)]
+        environment, count = context.settings.environment(), context.settings.workers
+        processes = [stack.enter_context(closing(ComputeProcess(environment))) for _ in range(count)]
         for process in processes:
             idle.put_nowait(process)
         await context.queues.serve_tickets(run_ticket, len(processes), stalled)

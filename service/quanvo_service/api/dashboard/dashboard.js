@@ -1,143 +1,152 @@
-// Everything from the service enters the page through append() or textContent, so it stays text.
+// Polls the service, and carries out what the page's forms and buttons ask for.
+
+import { byId, element, fillTable, showChip } from "./elements.js";
+import { isPaid, jobRow, runName, runRow, showOverview } from "./rows.js";
 
 const REFRESH_MS = 1000;
-const byId = (id) => document.getElementById(id);
-const count = (value) => value.toLocaleString("en");
-const seconds = (value) => `${value.toLocaleString("en", { maximumFractionDigits: 1 })} s`;
+const PATIENCE_MS = 5000; // longer than the service takes to say that Redis is away
+const AIMING_MS = 2000;
+const main = document.querySelector("main");
 
-function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
-
-function shape(tag, attributes, ...children) {
-  const made = document.createElementNS(byId("map").namespaceURI, tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.append(...children);
-  return made;
-}
-
-// Changes only the cells that differ, so that a refresh takes away no focus, selection or click.
-function fillTable(id, rows) {
-  const body = byId(id);
-  const old = new Map([...body.rows].map((row) => [row.dataset.key, row]));
-  const keys = new Set(rows.map(([key]) => key));
-  old.forEach((row, key) => keys.has(key) || row.remove());
-  rows.forEach(([key, ...contents], position) => {
-    const cells = contents.map((content) => element("td", {}, ...[content].flat()));
-    const row = old.get(key) ?? element("tr", {}, ...cells);
-    row.dataset.key = key;
-    cells.forEach((cell, at) => cell.isEqualNode(row.cells[at]) || row.cells[at].replaceWith(cell));
-    if (body.rows[position] !== row) body.insertBefore(row, body.rows[position] ?? null);
-  });
-}
+let latestRefresh = 0; // a reply to any earlier one is out of date, or another user's
+let aimingUntil = 0; // rows hold still while the pointer moves on their buttons
 
 async function call(path, method = "GET") {
   const key = sessionStorage.getItem("key");
-  const reply = await fetch(`v1/${path}`, { method, headers: key ? { Authorization: `Bearer ${key}` } : {} });
+  const headers = key ? { Authorization: `Bearer ${key}` } : {};
+  const reply = await fetch(`v1/${path}`, { method, headers, signal: AbortSignal.timeout(PATIENCE_MS) });
   const answer = await reply.json();
   if (!reply.ok) throw Object.assign(new Error(answer.detail), { status: reply.status });
   return answer;
 }
 
-function report(error) {
-  byId("problem").hidden = !error;
-  byId("problem").textContent = error?.status ? error.message : "The service does not answer. Trying again.";
+const inWords = (error) => (error.status ? error.message : "The service does not answer.");
+
+// A section with a filter form, a table and two buttons for paging. `actions` are those of its rows' buttons.
+class List {
+  constructor(name, pageSize, row, actions, order = () => 0) {
+    Object.assign(this, { name, pageSize, row, order, offset: 0, items: new Map() });
+    const section = byId(name);
+    this.form = section.querySelector("form");
+    [this.newer, this.older] = section.querySelectorAll("nav button");
+    this.form.oninput = () => this.turnTo(0);
+    this.form.onsubmit = (event) => event.preventDefault();
+    this.newer.onclick = () => this.turnTo(Math.max(0, this.offset - pageSize));
+    this.older.onclick = () => this.turnTo(this.offset + pageSize);
+    const body = section.querySelector("tbody");
+    body.onpointermove = ({ target }) => (aimingUntil = target.closest("td:last-child") ? Date.now() + AIMING_MS : 0);
+    body.onpointerleave = () => (aimingUntil = 0);
+    body.onclick = async ({ target, detail: clicks }) => {
+      if (!target.matches("button") || clicks > 1) return;
+      await actions[target.name](this.items.get(target.closest("tr").dataset.key)).catch((error) => alert(inWords(error)));
+      refresh();
+    };
+  }
+
+  get filters() {
+    return [...new FormData(this.form)].filter(([, value]) => value);
+  }
+
+  get showsEverything() {
+    return !this.offset && !this.filters.length;
+  }
+
+  turnTo(offset) {
+    this.offset = offset;
+    refresh();
+  }
+
+  async fetch() {
+    const query = new URLSearchParams([...this.filters, ["limit", this.pageSize + 1], ["offset", this.offset]]);
+    return (await call(`${this.name}?${query}`))[this.name];
+  }
+
+  show(found) {
+    this.items = new Map(found.slice(0, this.pageSize).sort(this.order).map((item) => [`${item.owner}:${item.id}`, item]));
+    fillTable(this.name, [...this.items].map(([key, item]) => [key, ...this.row(item)]));
+    this.newer.disabled = !this.offset;
+    this.older.disabled = found.length <= this.pageSize;
+  }
 }
 
-function action(label, work) {
-  return element("button", { onclick: () => work().catch((error) => alert(error.message)) }, label);
-}
-
-function showOverview(overview) {
-  byId("caller").textContent = overview.caller;
-  fillTable("queues", Object.entries(overview.queues).map(([name, queue]) => [
-    name, name, ...[queue.active, queue.done, queue.failed, queue.cancelled].map(count),
-  ]));
-  const memory = overview.redis_bytes === null ? "in memory" : `Redis ${(overview.redis_bytes / 2 ** 20).toFixed(1)} MiB`;
-  byId("load").textContent = `Parts running: ${overview.parts_running} · calls waiting: ${overview.waiting_calls} · ${memory}`;
-  fillTable("workers", overview.workers.map(({ name, queue, slots }) => [queue + name, name, queue, slots]));
-  fillTable("budgets", overview.budgets.map((key) => [
-    key.name,
-    key.revoked ? `${key.name} (revoked)` : key.name,
-    ...[key.qpu_spent, key.qpu_reserved, key.qpu_seconds].map(seconds),
-    element("meter", { value: (key.qpu_spent + key.qpu_reserved) / (key.qpu_seconds || 1), high: 0.8, optimum: 0 }),
-  ]));
-}
-
-function jobRow(job) {
-  const onHardware = job.backend.startsWith("ibm:");
-  const active = job.ended === null;
-  const place = job.queue_position === null ? "" : `Position ${job.queue_position} in IBM's queue.`;
-  const note = job.status === "failed" ? job.error.detail : `${place} ${job.detail ?? ""}`;
-  const buttons = [];
-  if (onHardware && job.provenance) buttons.push(action("Chip", () => showChip(job.id)));
-  if (active && !job.cancel_requested) buttons.push(action("Cancel", () => call(`jobs/${job.id}/cancel`, "POST").then(refresh)));
-  return [
-    job.id,
-    element("code", {}, job.id),
-    job.owner,
-    job.backend,
-    `${count(job.patches)} ${job.kind}`,
-    element("span", { className: job.status }, active && job.cancel_requested ? "cancelling" : job.status),
-    [element("progress", { max: job.parts, value: job.parts_done }), ` ${job.parts_done}/${job.parts}`],
-    new Date(job.created).toLocaleString([], { dateStyle: "short", timeStyle: "medium" }),
-    onHardware ? `${active ? "≈ " : ""}${seconds(job.usage.qpu_seconds)}` : "",
-    element("span", { className: `note ${job.status === "failed" ? "failed" : ""}` }, note),
-    buttons,
-  ];
-}
-
-async function showChip(jobId) {
-  const { device, coordinates, edges, regions } = await call(`jobs/${jobId}/chip`);
-  const regionOf = new Map(regions.flatMap((qubits, region) => qubits.map((qubit) => [qubit, region])));
-  const coloured = (made, region) => {
-    if (region !== undefined) {
-      made.classList.add("used");
-      made.style.setProperty("--hue", region * 137.5); // the golden angle keeps neighbours' colours apart
+const runActions = {
+  async open(run) {
+    filterJobsBy(run);
+    byId("jobs").scrollIntoView({ behavior: "smooth" });
+  },
+  async cancel(run) {
+    const paid = isPaid(run) ? " QPU time that it has used stays paid for." : "";
+    if (confirm(`Cancel ${runName(run)} of ${run.owner}, with all its jobs?${paid}`)) {
+      await call(`runs/${run.id}/cancel?${new URLSearchParams({ owner: run.owner })}`, "POST");
     }
-    return made;
-  };
-  const couplers = edges.map(([a, b]) => {
-    const [[x1, y1], [x2, y2]] = [coordinates[a], coordinates[b]];
-    return coloured(shape("line", { x1, y1, x2, y2 }), regionOf.get(a) === regionOf.get(b) ? regionOf.get(a) : undefined);
-  });
-  const qubits = coordinates.map(([x, y], qubit) => coloured(
-    shape("g", { transform: `translate(${x} ${y})` }, shape("circle", { r: 0.36 }), shape("text", {}, qubit)),
-    regionOf.get(qubit),
-  ));
-  byId("chip-title").textContent = `${device}, job ${jobId} · regions: ${regions.length} · qubits: ${regionOf.size} of ${coordinates.length}`;
-  byId("chip").hidden = false;
-  byId("map").replaceChildren(...couplers, ...qubits);
-  const { x, y, width, height } = byId("map").getBBox();
-  byId("map").setAttribute("viewBox", `${x - 0.2} ${y - 0.2} ${width + 0.4} ${height + 0.4}`);
-  byId("chip").scrollIntoView({ block: "nearest" });
+  },
+};
+const jobActions = {
+  chip: async (job) => showChip(await call(`jobs/${job.id}/chip`)),
+  async cancel(job) {
+    if (!isPaid(job) || confirm(`Cancel job ${job.id} on ${job.backend}? QPU time that it has used stays paid for.`)) {
+      await call(`jobs/${job.id}/cancel`, "POST");
+    }
+  },
+};
+// The service orders runs by their last change, by which two live ones would keep swapping places.
+const liveThenNewest = (a, b) => (b.status === "running") - (a.status === "running") || new Date(b.created) - new Date(a.created);
+const runs = new List("runs", 8, runRow, runActions, liveThenNewest);
+const jobs = new List("jobs", 10, jobRow, jobActions);
+
+function filterJobsBy(run) {
+  jobs.form.reset();
+  jobs.form.elements.run.value = run?.id ?? "";
+  jobs.form.elements.owner.value = run?.owner ?? "";
+  jobs.offset = 0;
+  byId("opened").textContent = run ? `of ${runName(run)}` : "";
+  byId("all-jobs").hidden = !run;
 }
 
-async function refresh() {
-  let failure;
-  try {
-    const overview = await call("overview");
-    // A job that waits for hours stays in view, however many came after it.
-    const lists = await Promise.all(["status=running", "status=queued", "limit=40"].map((query) => call(`jobs?${query}`)));
-    showOverview(overview);
-    fillTable("jobs", [...new Map(lists.flatMap((list) => list.jobs).map((job) => [job.id, job])).values()].map(jobRow));
-    document.querySelector("main").hidden = false;
-  } catch (error) {
-    failure = error;
-  }
-  const needsKey = failure?.status === 401;
+function warn(warnings) {
+  const box = byId("warnings");
+  if (box.textContent !== warnings.join("")) box.replaceChildren(...warnings.map((text) => element("div", {}, text)));
+}
+
+function askForKey() {
+  sessionStorage.removeItem("key");
+  latestRefresh++;
+  filterJobsBy(null);
+  runs.form.reset();
+  runs.offset = 0;
+  byId("chip").close();
+  for (const data of document.querySelectorAll("tbody, #caller, #left, #load, #map")) data.replaceChildren();
+  main.hidden = byId("sign-out").hidden = true;
+  byId("sign-in").hidden = false;
+}
+
+async function refresh({ unasked = false } = {}) {
+  const number = ++latestRefresh;
   const hasKey = sessionStorage.getItem("key") !== null;
-  if (needsKey) {
-    document.querySelector("main").hidden = byId("chip").hidden = true;
-    byId("caller").textContent = "";
+  try {
+    const overview = await call("overview"); // first, since only this call notices a paused Redis
+    const [foundRuns, foundJobs] = await Promise.all([runs.fetch(), jobs.fetch()]);
+    if (number !== latestRefresh || (unasked && Date.now() < aimingUntil)) return;
+    warn(overview.warnings);
+    showOverview(overview);
+    runs.show(foundRuns);
+    jobs.show(foundJobs);
+    const isEmpty = !foundRuns.length && !foundJobs.length && runs.showsEverything && jobs.showsEverything;
+    byId("first-job").hidden = !isEmpty;
+    byId("runs").hidden = byId("jobs").hidden = isEmpty;
+    byId("sign-in").hidden = true;
+    byId("sign-out").hidden = !hasKey;
+    main.hidden = false;
+    main.classList.remove("stale");
+  } catch (error) {
+    if (number !== latestRefresh) return;
+    if (error.status === 401) askForKey();
+    main.classList.add("stale");
+    warn(error.status === 401 && !hasKey ? [] : [inWords(error)]);
   }
-  byId("sign-in").hidden = !needsKey;
-  byId("sign-out").hidden = needsKey || !hasKey;
-  report(needsKey && !hasKey ? null : failure);
 }
 
+byId("plain").hidden = byId("plain").control.disabled = isSecureContext;
 byId("sign-in").onsubmit = (event) => {
   event.preventDefault();
   sessionStorage.setItem("key", byId("key").value.trim());
@@ -145,12 +154,16 @@ byId("sign-in").onsubmit = (event) => {
   refresh();
 };
 byId("sign-out").onclick = () => {
-  sessionStorage.removeItem("key");
+  askForKey();
+  warn([]);
+};
+byId("all-jobs").onclick = () => {
+  filterJobsBy(null);
   refresh();
 };
-byId("close-chip").onclick = () => (byId("chip").hidden = true);
 
 for (;;) {
-  if (!document.hidden) await refresh();
+  const waitsForKey = !byId("sign-in").hidden && sessionStorage.getItem("key") === null;
+  if (!document.hidden && !waitsForKey) await refresh({ unasked: true });
   await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
 }
