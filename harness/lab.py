@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import redis
@@ -52,7 +53,8 @@ class Lab(RunningService):
             async with connect(self.redis_url) as store:
                 return await getattr(Keys(store), method)(*args)
 
-        return asyncio.run(call())
+        with ThreadPoolExecutor(1) as thread:  # Playwright runs an event loop in this one
+            return thread.submit(asyncio.run, call()).result()
 
     def use_new_key(self, qpu_seconds):
         self.owner = next(self._names)

@@ -225,9 +225,9 @@ def test_long_names_push_nothing_out_of_sight(page, lab, width):
     page.set_viewport_size({"width": width, "height": 800})
     sign_in(page, lab, key)
     expect(button(page, "Cancel")).to_have_count(2)
-    for shown in page.locator("main td:visible, button:visible, .running, #left").all():
-        box = shown.bounding_box()
-        assert 0 <= box["x"] <= box["x"] + box["width"] <= width, shown.inner_text()
+    shown = page.locator("main td:visible, button:visible, .running, #left")
+    boxes = shown.evaluate_all("all => all.map((one) => one.getBoundingClientRect().toJSON())")
+    assert 0 <= min(box["left"] for box in boxes) < max(box["right"] for box in boxes) <= width
     assert page.locator("html").evaluate("html => html.scrollWidth") <= width
     client.cancel_run("R" * 64)
 

@@ -69,6 +69,9 @@ def complete(app: FastAPI) -> None:
         components = schema.setdefault("components", {})
         components["schemas"] |= models_json_schema(models, ref_template=_REFERENCE)[1]["$defs"]
         components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        for operation in schema["paths"]["/v1/jobs"]["post"], schema["paths"]["/v1/jobs/{job_id}"]["get"]:
+            wait = next(parameter for parameter in operation["parameters"] if parameter["name"] == "wait")
+            wait["example"] = 60  # /docs fills this in, so that its examples return their result
         return schema | {"security": [{"key": []}, {}]}
 
     app.openapi = document  # type: ignore[method-assign]

@@ -29,14 +29,7 @@ from quanvo_service.context import Context
 from quanvo_service.storage.jobs import Fetched, JobFilter, new_job_id
 from quanvo_service.storage.keys import Key
 
-_WAIT_EXAMPLES: Any = {
-    "for the result": {"value": 60},
-    "not at all": {"value": 0},
-}  # /docs fills in the first
-Wait = Annotated[
-    float,
-    Query(ge=0, le=300, description="Seconds to wait for the job to end", openapi_examples=_WAIT_EXAMPLES),
-]
+Wait = Annotated[float, Query(ge=0, le=300, description="Seconds to wait for the job to end")]
 KeepPatches = Annotated[bool, Query(description="Keep the patches for a while, for one later `patches_of`")]
 PatchesOf = Annotated[
     str | None, Query(description="Take the patches that this job kept; 404 if they are gone")
@@ -78,7 +71,9 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
             patches = None if patches_of is None else kept.take(caller.name, patches_of)
             small = len(body) <= SMALL_BYTES and patches is None
             request = await work(caller, parse_request, body, media_type, settings, patches, quick=small)
-            is_simple = request.backend.is_plain_fast and request.circuit.kind != "custom"
+            is_simple = (
+                request.backend.is_plain_fast and request.circuit.kind != "custom" and not request.transpiled
+            )
             yield Received(request, len(body), small and is_simple)
 
     async def work(caller: Key, function: Callable[..., T], *args: Any, quick: bool) -> T:
