@@ -4,12 +4,18 @@ import argparse
 import contextlib
 import io
 import math
+import os
 import random
+import subprocess
+import sys
 import tempfile
+from pathlib import Path
+
+import numpy as np
 
 from benchmarks.timing import print_table
-from harness.hardware_chaos import KILLS, run_long_uploads, run_repeats, run_waves, rush
-from harness.lab import Lab, job_body
+from harness.hardware_chaos import KILLS, run_long_uploads, run_repeats, run_waves, rush, sent_twice
+from harness.lab import SMALL, Lab, job_body
 from quanvo_service.stand_in import FREE_INSTANCE, StandIn
 
 JOBS_AT_ONCE = 5
@@ -21,7 +27,7 @@ MUST_BE_ZERO = (
     "QPU seconds unaccounted for",
     "QPU seconds overdrawn",
 )
-PARTS = ("kills", "uploads", "repeats", "rush")
+PARTS = ("kills", "uploads", "repeats", "commands", "rush")
 
 
 def overdraft(lab, ibm):
@@ -41,6 +47,35 @@ def overdraft(lab, ibm):
     return {f"requests at once on a budget of {BUDGET}": 50}, outcome
 
 
+def commands(lab, ibm, folder):
+    """Resume a training run with other CPU kernels, and predict into a file that cannot be written."""
+    qpu = ["--backend=ibm:ibm_manila", "--shots=100", "--max-qpu-seconds=200", "--yes", "--url", lab.url]
+
+    def succeeds(*arguments, **variables):
+        command = [sys.executable, "-m", "quanvo", *arguments, *qpu]
+        environment = os.environ | {"QUANVO_API_KEY": lab.key} | variables
+        return not subprocess.run(command, env=environment, capture_output=True, check=False).returncode
+
+    run, data = folder / "run", folder / "series.npz"
+    np.savez(data, x=np.random.default_rng(0).normal(size=(40, 1, 24)), y=np.arange(40) % 2)
+    train = ["train", data, "--out", run, "--recipe=robust", "--max-steps=2", "--no-report", "--no-controls"]
+    train += [f"--{name.replace('_', '-')}={value}" for name, value in SMALL.items()]
+    predict = ["predict", run, data, "--insist", "--out"]
+    ibm.failures = [None] * 4 + ["chip fault"]
+    ends = [succeeds(*train)]
+    ibm.jobs = {name: job for name, job in ibm.jobs.items() if not job.failure}  # it is rightly sent again
+    ends += [succeeds(*train, ATEN_CPU_CAPABILITY="default")]
+    ends += [succeeds(*predict, data / "under-a-file.csv"), succeeds(*predict, folder / "predictions.csv")]
+    if ends != [False, True, False, True]:
+        raise SystemExit(f"each first command should fail, and each second succeed: {ends}")
+    injected = {"training resumed with other CPU kernels": 1, "predict cannot write": 1}
+    return injected, {
+        "accepted by IBM": len(ibm.jobs),
+        "found again with other rounding": lab.log.read_text().count("found a repeated step"),
+        "submitted twice": sent_twice(ibm),
+    }
+
+
 def run(part, seed):
     """Each part has a service of its own. That of the kills soon gives up on a job that IBM does not list."""
     settings = {"QUANVO_IBM_USAGE_SECONDS": "60"}
@@ -56,6 +91,8 @@ def run(part, seed):
         ibm.instances[FREE_INSTANCE].limit_seconds = None
         if part == "kills":
             return run_waves(lab, ibm, random.Random(seed).sample(KILLS, len(KILLS)), JOBS_AT_ONCE, seed)
+        if part == "commands":
+            return commands(lab, ibm, Path(folder))
         if part == "repeats":
             return run_repeats(lab, ibm, JOBS_AT_ONCE)
         return (run_long_uploads if part == "uploads" else overdraft)(lab, ibm)

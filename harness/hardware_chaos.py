@@ -142,14 +142,22 @@ def run_long_uploads(lab, ibm):
     return counts, _audit(lab, ibm, requests, outcomes)
 
 
+def sent_twice(ibm):
+    """IBM's jobs are told apart by their angles, to four digits, and not by Quanvo's own tags."""
+    angles = [job.program.items[0].circuit_arguments for job in ibm.jobs.values()]
+    return sum(
+        any(one.shape == other.shape and np.allclose(one, other, atol=1e-4) for other in angles[:index])
+        for index, one in enumerate(angles)
+    )
+
+
 def _audit(lab, ibm, requests, outcomes):
-    """IBM's jobs are told apart by their angles, not by Quanvo's own tags."""
-    by_angles = Counter(job.program.items[0].circuit_arguments.tobytes() for job in ibm.jobs.values())
     done = [(request, outcome) for request, outcome in zip(requests, outcomes, strict=True) if outcome]
     delivered = {job_id for _, outcome in done for job_id in outcome.result.provenance["provider_jobs"]}
     exact = (execution.execute(request.replace(backend=BackendOptions())).result for request, _ in done)
+    # Each half of a job's patches is judged by its root mean square, since the large jobs have few shots.
     errors = [
-        np.sqrt(np.mean((one.expectations - got.result.expectations) ** 2))
+        max(np.sqrt(np.mean(half**2)) for half in np.split(one.expectations - got.result.expectations, 2))
         for one, (_, got) in zip(exact, done, strict=True)
     ]
     doubted = [job for job in Service(lab.url, lab.key).jobs(limit=1000) if job.status == "failed"]
@@ -160,7 +168,7 @@ def _audit(lab, ibm, requests, outcomes):
         "accepted by IBM": len(ibm.jobs),
         "results delivered": len(done),
         "reported as in doubt": len(requests) - len(done),
-        "submitted twice": sum(count - 1 for count in by_angles.values()),
+        "submitted twice": sent_twice(ibm),
         "finished results lost": len(ibm.jobs.keys() - delivered),
         "wrong results": int(np.sum(np.array(errors) > 0.25)),
         "QPU seconds unaccounted for": round(abs(lab.budget()[1] - expected), 3),

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import math
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,12 +11,15 @@ import quanvo
 from harness.hardware_chaos import run_waves
 from harness.lab import SMALL, job_body
 from harness.services import eventually
+from quanvo_circuits import wire
 from quanvo_circuits.contract.errors import JobFailed, JobInDoubt
+from quanvo_circuits.request import Request
 from quanvo_service import hardware
 from quanvo_service.context import open_context
 from quanvo_service.hardware.record import Record
 from quanvo_service.settings import ServiceSettings
 from quanvo_service.stand_in import TOKEN, Fault
+from quanvo_service.storage.parts import head_of, joined_request, rows_of
 
 
 @pytest.mark.parametrize(
@@ -157,3 +161,12 @@ def test_a_stored_record_of_format_1_still_opens():
     record = Record.model_validate_json(Path(__file__).with_name("record-1.json").read_bytes())
     assert [part.stage for part in record.parts] == ["done", "sending", "planned"]
     assert (record.caps(75), record.charge(75)) == ([28, 28, 17], 22.5 + 28)
+
+
+def test_a_stored_job_in_session_mode_still_opens_and_keeps_its_charge():
+    request = Request.parse(job_body(mode="batch"))
+    head = wire.from_binary(head_of(request))
+    head["backend"]["mode"] = "session"
+    assert joined_request(wire.to_binary(head), rows_of(request)).backend == request.backend
+    stored = json.loads(Path(__file__).with_name("record-1.json").read_bytes())
+    assert Record.model_validate(stored | {"bills_session": True, "session_used": 61}).charge(75) == 61

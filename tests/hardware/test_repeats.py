@@ -1,5 +1,6 @@
 """Paid work is found again, or the call stops and says why."""
 
+import contextlib
 import copy
 import uuid
 
@@ -35,6 +36,15 @@ def test_such_a_run_also_keeps_the_finished_parts_of_a_failed_job(lab, ibm):
         lab.resume(body)
     lab.resume(changed(body, 1e-6))
     assert [job.status for job in ibm.jobs.values()].count("Completed") == 3
+
+
+def test_a_resumed_run_reports_what_its_failed_jobs_cost_too(lab, ibm):
+    body, ibm.failures = job_body(10, shots=40_000), [None, "The control electronics failed"]
+    for _ in range(2):
+        backend = quanvo.Backend(**body["backend"], url=lab.url, api_key=lab.key, run_id="resumed")
+        with contextlib.suppress(JobFailed):
+            backend.run(body["circuit"], np.array(body["patches"]))
+    assert backend.usage.qpu_seconds == ibm.charged_seconds
 
 
 def test_a_caller_can_still_repeat_a_measurement_within_a_run(lab, ibm):

@@ -8,6 +8,8 @@ from qiskit import QuantumCircuit
 import quanvo
 from harness.lab import job_body
 from harness.services import eventually
+from quanvo.remote._service import _progress
+from quanvo_circuits.contract.replies import Job
 from quanvo_service.stand_in import FREE_INSTANCE
 
 
@@ -122,6 +124,7 @@ def test_waiting_jobs_show_the_queue_and_hold_no_worker(lab, ibm):
     waiting = lab.submit(job_body())
     assert eventually(lambda: lab.job(waiting)["queue_position"]) == 17
     assert lab.job(waiting)["status"] == "queued"
+    assert "queue holds 17 jobs" in _progress(Job.read(lab.job(waiting)))
     ibm.queue_seconds = 0
     assert lab.run(job_body())["status"] == "done"
     ibm.release()

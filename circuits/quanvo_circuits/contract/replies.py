@@ -73,7 +73,7 @@ class Job(Reply):
     started: datetime | None = None
     ended: datetime | None = None
     cancel_requested: bool = False
-    queue_position: int | None = Field(None, description="In the provider's queue")
+    queue_position: int | None = Field(None, description="The length of the device's queue at IBM")
     detail: str | None = Field(None, description="What a hardware job is waiting for")
     provenance: dict[str, Any] | None = None
     usage: Usage = Field(description="The quote, until the job is done")

@@ -145,7 +145,7 @@ class Service:
         # The same step of the same run has the same key, so a resumed run finds the jobs it paid for.
         fingerprint = wire.fingerprint(request) if request.run else None
         name = f"{request.run}.{request.stream}.{fingerprint}" if fingerprint else uuid.uuid4().hex
-        on_hardware, take = request.backend.on_qpu, 0
+        on_hardware, take, charged_before = request.backend.on_qpu, 0, Usage()
         while True:
             answer = self._submit(request, f"{name}.{take}", fingerprint)
             try:
@@ -155,7 +155,7 @@ class Service:
                     raise
                 continue  # a simulator job that was forgotten, or released, is simply run again
             if job.result is not None:
-                return Outcome(result=job.result, usage=job.usage)
+                return Outcome(result=job.result, usage=job.usage + charged_before)
             if job.error is not None:
                 error = job.error.exception()
                 # Only a job that had failed before this call, in an interrupted run, is replaced.
@@ -163,6 +163,7 @@ class Service:
                 if isinstance(error, JobInDoubt) or not ended_before:
                     raise error
                 take += 1
+                charged_before += Usage(qpu_seconds=job.usage.qpu_seconds)
 
     def _submit(self, request: Request, idempotency_key: str, fingerprint: str | None) -> Answer:
         """Post a job. A large backward job refers to its forward job's patches, if they are still kept."""

@@ -2,6 +2,8 @@
 
 import asyncio
 
+import structlog
+
 from quanvo_circuits import wire
 from quanvo_circuits.contract.errors import AccessDenied, InvalidRequest
 from quanvo_circuits.contract.result import Usage
@@ -13,6 +15,8 @@ from quanvo_service.hardware.record import Record
 from quanvo_service.hardware.settings import ibm_settings
 from quanvo_service.storage.keys import LOCAL, Key
 from quanvo_service.storage.new_job import NewJob, Reservation
+
+log = structlog.get_logger()
 
 
 async def enqueue(
@@ -44,6 +48,7 @@ async def enqueue(
     if resume and (step := await repeats.earlier_step(context, owner, request)):
         job, theirs = step
         if not repeats.may_run_again(job):
+            log.info("found a repeated step", job=job.id, run=request.run, step=request.step)
             return job.id, job.status
         # Its finished parts are kept for exactly its numbers.
         request = theirs.replace(backend=request.backend)

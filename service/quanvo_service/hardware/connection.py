@@ -60,15 +60,15 @@ class _Adapter(HTTPAdapter):
     def send(self, request: PreparedRequest, *args: Any, **kwargs: Any) -> Response:
         watched = submission.get()
         if watched is None or request.method != "POST":
-            return super().send(
-                request, *args, **kwargs | {"timeout": (_CONNECT_SECONDS, self._read_seconds)}
-            )
+            kwargs["timeout"] = _CONNECT_SECONDS, self._read_seconds
+            return super().send(request, *args, **kwargs)
         if watched.sent:
             raise ConnectionError("IBM redirected a submission, and it is not sent twice")
         body, upload = request.body, request.copy()
         upload.body = watched.upload(body.encode() if isinstance(body, str) else body)  # type: ignore
         # urllib3 applies the timeout for connecting to each piece of an upload as well.
-        response = super().send(upload, *args, **kwargs | {"timeout": self._read_seconds})
+        kwargs["timeout"] = self._read_seconds
+        response = super().send(upload, *args, **kwargs)
         watched.status = response.status_code
         return response
 

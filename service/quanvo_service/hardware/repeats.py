@@ -72,7 +72,6 @@ def same_but_for_rounding(one: Any, other: Any) -> bool:
     if isinstance(one, tuple | list) and isinstance(other, tuple | list):
         return len(one) == len(other) and all(map(same_but_for_rounding, one, other))
     if isinstance(one, np.ndarray | float) and isinstance(other, np.ndarray | float):
-        sizes = np.abs(np.atleast_1d(one))
-        usual = min(1, np.median(sizes[sizes > 0])) if sizes.any() else 0
+        usual = min(1, np.linalg.norm(one) / max(1, np.size(one)) ** 0.5)
         return np.shape(one) == np.shape(other) and np.allclose(one, other, _OWN_SHARE, _USUAL_SHARE * usual)
     return type(one) is type(other) and one == other

@@ -34,7 +34,8 @@ async def end(work: HardwareJob) -> None:
     job, record, jobs, ledger = work.job, work.record, work.context.jobs, work.context.ledger
     record.settled = True
     await work.entry.save()
-    seconds, error = record.charge(work.entry.granted), None
+    seconds = record.charge(work.entry.granted)
+    error: QuanvoError | None = None
     try:
         outcome = await _outcome(work, seconds)
     except JobFailed as failure:
