@@ -7,7 +7,7 @@ import pytest
 
 import quanvo
 from harness.lab import SMALL
-from quanvo.training import Evaluation
+from quanvo.training import AtChance, Evaluation
 
 QUIET = {"recipe": "robust", "controls": False, "progress": False, "test_share": 0.3, **SMALL}
 Y = np.array(["low", "high"] * 10)
@@ -41,3 +41,15 @@ def test_a_paid_evaluation_is_kept_with_its_provenance_and_bought_once(qpu, ibm,
     assert (len(ibm.jobs), again["reused"]) == (2 * len(paid), False)
     assert Evaluation.read(Path(first["saved"])) == saved
     assert [row.kind for row in quanvo.compare(run).rows] == ["exact", "QPU", "control"]
+
+
+def test_a_model_at_chance_is_paid_for_only_if_the_user_insists(qpu, ibm, tmp_path):
+    run = quanvo.train((X, Y), tmp_path, max_steps=0, refit_cases=0, report=False, **QUIET)
+    for call in (quanvo.evaluate, lambda run, **more: quanvo.predict(run, X[:2], **more)):
+        with pytest.raises(AtChance, match="--insist"):
+            call(run, backend=qpu(shots=1))
+    assert not ibm.jobs
+    bought = quanvo.predict(run, X[:2], backend=qpu(shots=1), insist=True)
+    jobs = len(ibm.jobs)
+    assert quanvo.predict(run, X[:2], backend=qpu(shots=1)).equals(bought)
+    assert len(ibm.jobs) == jobs > 0

@@ -13,12 +13,13 @@ from rich.console import Console
 
 from quanvo._backend import Backend, as_backend, warn_if_unused
 from quanvo.data import Cases, DataError, Dataset, ReadOptions, Source, load
+from quanvo.training.chance import check_on_simulator
 from quanvo.training.fitting.model import TrainedModel
 from quanvo.training.fitting.progress import stderr_console
 from quanvo.training.preparing.held_out import HeldOut, held_out, warn_of_notes
 from quanvo.training.preparing.sources import reading_like
 from quanvo.training.records.files import RunError
-from quanvo.training.records.metrics import EvaluationResult
+from quanvo.training.records.metrics import EvaluationResult, score_text
 from quanvo.training.records.splits import subset
 from quanvo.training.reporting.report import renew_report
 from quanvo.training.results import Run, RunLike, Runs
@@ -190,6 +191,9 @@ def _score(
     warn_if_unused(backend, model.predicts_with_circuits, NO_CIRCUIT)
 
     def check_then_approve(backend: Backend, work: Work) -> None:
+        if backend.options.on_qpu and work.quote.total.provider_jobs and (labelled := judged_on()):
+            scores = check_on_simulator(backend, model, labelled, work.quote.device)
+            console.print(f"On the simulated device: {score_text(scores)} on {scores['test_cases']} cases.")
         if approve:
             approve(backend, work)
 

@@ -59,7 +59,7 @@ def curves_figure(histories: dict[str, list[Epoch]], metric: str, kept_epoch: in
     if kept_epoch < len(next(iter(histories.values()))):
         panel.axvline(kept_epoch, color="gray", linestyle=":", label="Kept epoch")
     panel.set_xlabel("Epoch")
-    panel.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     panel.legend(frameon=False, fontsize=9)
     return figure
 
