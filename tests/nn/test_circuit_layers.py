@@ -115,15 +115,17 @@ def test_wrong_shapes_and_weights_are_named():
 
 
 @pytest.mark.parametrize("seed", range(6))
-@pytest.mark.parametrize("options", [{}, {"input_gradient": "ideal"}])
-def test_the_direct_path_gives_and_counts_what_a_job_does(seed, options):
-    rng = np.random.default_rng(seed)
+@pytest.mark.parametrize("encoding", ["angle", "amplitude", "state"])
+def test_the_direct_path_gives_and_counts_what_a_job_does(seed, encoding):
+    rng, options = np.random.default_rng(seed), {"input_gradient": "ideal"} if seed > 3 else {}
     circuit, inputs, weights = random_circuit(rng, ["crx", "cz", "cu", "rzz"])
     outputs = (
         {"probabilities": [2, 0]} if seed % 3 else {"observables": [random_observable(rng, 4, 3), "IIII"]}
     )
-    layer, found = CircuitLayer(circuit, inputs, weights, **outputs).double(), []
-    x = torch.randn(11, 3, dtype=torch.float64, requires_grad=seed % 2 == 0)
+    layer, found = CircuitLayer(circuit, inputs, weights, **outputs, encoding=encoding).double(), []
+    x = torch.tensor([[0, 0, -1], *rng.normal(size=(10, 3)).tolist()], dtype=torch.float64).requires_grad_(
+        seed % 2 == 0
+    )
     for plan in "shared", "literal":  # the same for these circuits, but the second always sends jobs
         y = quanvo.set_backend(layer, backend := quanvo.Backend(plan=plan, **options))(x)
         gradients = torch.autograd.grad(y.sin().sum(), [layer.weight, x][: 1 + x.requires_grad])

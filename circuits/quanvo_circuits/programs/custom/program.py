@@ -1,7 +1,5 @@
 """A user's own circuit."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from quanvo_circuits.contract.arrays import Array
@@ -10,7 +8,6 @@ from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.noise import model_among
 from quanvo_circuits.contract.options import BASIC_GATES, BackendOptions
 from quanvo_circuits.contract.result import Result
-from quanvo_circuits.contract.specs import wires_for
 from quanvo_circuits.devices import Device
 from quanvo_circuits.gates.circuit import Circuit
 from quanvo_circuits.gates.outcomes import to_bits, to_samples
@@ -18,9 +15,8 @@ from quanvo_circuits.gates.readout import end_noise
 from quanvo_circuits.programs.base import Program
 from quanvo_circuits.programs.custom.angles import require_defined
 from quanvo_circuits.programs.custom.decomposing import can_stay
+from quanvo_circuits.programs.custom.encoded import EncodedInputs
 from quanvo_circuits.programs.custom.lowering import lower
-from quanvo_circuits.programs.custom.states import LEAST_NORM, LEAST_NORM_FOR_GRADIENTS, States
-from quanvo_circuits.programs.quanv.encoding import encoding_for
 from quanvo_circuits.request import Request, Target
 
 MAX_READOUT_TERMS = 2**18
@@ -34,24 +30,20 @@ class Custom(Program):
         if spec.probabilities:
             _check_probabilities(request)
         self._spec, self._first_patch = spec, request.first_patch
-        self._encoding, is_state = None, spec.encoding == "state"
-        self._encoded = slice(None) if spec.amplitudes is None else list(spec.amplitudes)
-        length = request.patches[:1, self._encoded].size
+        self._for_gradients, self._encoded = "inputs" in request.gradients, None
         if spec.encoding != "angle":
-            self._encoding = encoding_for(wires_for(length), device, options.qubits)
-        self._first = self._encoding.slots if self._encoding else 0  # the first slot of the user's gates
-        self._least_norm = LEAST_NORM_FOR_GRADIENTS if "inputs" in request.gradients else LEAST_NORM
+            self._encoded = EncodedInputs(spec, request.patches.shape[1], device, options.qubits)
+        encoding, is_state = self._encoded.encoding if self._encoded else None, spec.encoding == "state"
+        self._first = encoding.slots if encoding else 0  # the first slot of the user's gates
         # A named region has a physical qubit for each of the user's, idle or not.
         keep_idle = options.qubits is not None
         noisy_gates = _noisy_gates(spec.structure, options)
-        self._lowered = lower(
-            spec.structure, self._encoding, is_state, request.samples, keep_idle, noisy_gates
-        )
+        self._lowered = lower(spec.structure, encoding, is_state, request.samples, keep_idle, noisy_gates)
         uneven = options.device or model_among(options.noise) or end_noise(options.noise).offset
         if uneven and (options.shots is None or options.mitigation == "readout"):
             _check_readout_terms(spec.structure)
         self.circuits = self._lowered.circuits
-        inputs = *range(length - 1 if is_state else self._first), *self._lowered.input_slots
+        inputs = *(self._encoded.shifted_slots if self._encoded else ()), *self._lowered.input_slots
         self.slots = {"inputs": inputs, "weights": self._lowered.weight_slots}
         if is_state and not options.has_ideal_gates:  # noise makes even the angles of empty amplitudes count
             self.always_shifted = ("inputs",)
@@ -63,32 +55,14 @@ class Custom(Program):
     def angles(self, patches: Array) -> Array:
         angles = self._lowered.angles.values(patches, self._spec.weights)
         require_defined(angles, "value", self._first_patch)
-        if not self._encoding:
+        if not self._encoded:
             return angles
-        if states := self._states(patches):
-            encoded = states.angles()
-        else:
-            encoded = self._encoding.angles(patches[:, self._encoded], self._spec.temperature)
+        encoded = self._encoded.angles(patches, self._for_gradients, self._first_patch)
         return np.concatenate([encoded[:, None], angles], -1)
 
-    def _states(self, patches: Array) -> States | None:
-        if not self._encoding or self._spec.encoding != "state":
-            return None
-        rows = patches[:, self._encoded]
-        if not (filled := rows.any(axis=1)).all():
-            problem = (
-                f"the amplitudes of patch {self._first_patch + filled.argmin()} are all 0, which is no state"
-            )
-            raise InvalidRequest(
-                "patches", problem, "Leave it out, or give every patch a constant value more."
-            )
-        return States(self._encoding, rows, self._least_norm)
-
     def shifted(self, patches: Array, angles: Array, moved: Array) -> Array:
-        if states := self._states(patches):
-            moves = moved[..., : self._first] - angles[..., : self._first]
-            if (turned := moves.any(axis=(0, 2))).any():
-                moved[:, turned, : self._first] = states.shifted(moves[:, turned])
+        if self._encoded:
+            self._encoded.shift(patches, angles, moved)
         return moved
 
     def result(self, means: Array, variances: Array) -> Result:
@@ -108,26 +82,17 @@ class Custom(Program):
     def to_means(self, cotangents: Array) -> Array:
         return cotangents.take(self._lowered.outputs, axis=-1)[:, :, None]
 
-    def chain(self, patches: Array, d_angles: Array, target: Target) -> dict[str, Array]:
-        return self._chain(patches, d_angles[:, :, 0], target, States.pullback)
-
     def chain_shifts(self, patches: Array, slopes: Array, target: Target) -> dict[str, Array]:
-        return self._chain(patches, slopes[:, :, 0], target, States.pullback_shifts)
+        return self.chain(patches, slopes, target, by_shifts=True)
 
-    def _chain(
-        self, patches: Array, d_angles: Array, target: Target, to_state: Callable[[States, Array], Array]
+    def chain(
+        self, patches: Array, d_angles: Array, target: Target, by_shifts: bool = False
     ) -> dict[str, Array]:
-        spec, d_encoding, d_gates = self._spec, d_angles[..., : self._first], d_angles[..., self._first :]
-        gradient = self._lowered.angles.pullback(
-            patches, spec.weights, d_gates, "x" if target == "inputs" else "w"
-        )
-        if self._encoding and target == "inputs":
-            states, rows = self._states(patches), patches[:, self._encoded]
-            gradient[..., self._encoded] += (
-                to_state(states, d_encoding)
-                if states
-                else self._encoding.pullback(rows, spec.temperature, d_encoding)
-            )
+        d_encoding, d_gates = np.split(d_angles[:, :, 0], [self._first], axis=-1)
+        vector = "x" if target == "inputs" else "w"
+        gradient = self._lowered.angles.pullback(patches, self._spec.weights, d_gates, vector)
+        if self._encoded and target == "inputs":
+            self._encoded.pullback(patches, d_encoding, gradient, by_shifts)
         return {target: require_defined(gradient, "derivative", self._first_patch)}
 
 

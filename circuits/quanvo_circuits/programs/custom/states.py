@@ -13,15 +13,16 @@ from quanvo_circuits.programs.quanv.encoding import Encoding
 
 # An exact gradient does pass through the tree, so each pair of amplitudes keeps a least norm. This one
 # balances the error that it adds against rounding. Values need only one that is not zero.
-LEAST_NORM_FOR_GRADIENTS = 1e-8
-LEAST_NORM = 1e-100
+_LEAST_NORM_FOR_GRADIENTS = 1e-8
+_LEAST_NORM = 1e-100
 
 
 class States:
     """The unit vectors of rows (patches, length), none of which is all zeros."""
 
-    def __init__(self, encoding: Encoding, rows: Array, least_norm: float) -> None:
-        self._encoding, self._least_norm = encoding, least_norm
+    def __init__(self, encoding: Encoding, rows: Array, for_gradients: bool = False) -> None:
+        self._encoding = encoding
+        self._least_norm = _LEAST_NORM_FOR_GRADIENTS if for_gradients else _LEAST_NORM
         largest = abs(rows).max(axis=1, keepdims=True).astype(np.float64)  # squares could overflow
         scaled = rows / largest
         norms = np.linalg.norm(scaled, axis=1, keepdims=True)

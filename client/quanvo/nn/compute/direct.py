@@ -8,6 +8,7 @@ from torch import Tensor
 
 from quanvo._backend import Backend
 from quanvo.nn.compute import jobs, kernels
+from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.custom_spec import CustomSpec
 from quanvo_circuits.gates.readout import PERFECT
 
@@ -16,12 +17,13 @@ def run_directly(
     backend: Backend | None, circuit: CustomSpec, patches: Tensor, weights: Tensor
 ) -> Tensor | None:
     """Give the outputs that a job would. None if it takes one, which also explains whatever is wrong."""
-    if circuit.encoding != "angle" or not (backend is None or backend.direct_readout == PERFECT):
-        return None
-    (count, length), shape = patches.shape, circuit.weights.shape
-    if not count or length != (circuit.inputs or 0) or weights.shape != shape:
-        return None
-    if (direct := kernels.direct_circuit(circuit.structure, length, *shape)) is None:
+    count, length = patches.shape
+    suits = (
+        count
+        and weights.shape == circuit.weights.shape
+        and (not backend or backend.direct_readout == PERFECT)
+    )
+    if not suits or (direct := kernels.direct_circuit(circuit, length)) is None:
         return None
     try:
         return _Direct.apply(direct, backend, circuit, patches, weights)
@@ -29,13 +31,13 @@ def run_directly(
         return None
 
 
-def _doubles(tensor: Tensor) -> Any:
+def _doubles(tensor: Tensor) -> Array:
     if tensor.dtype == torch.bfloat16:  # NumPy has none
         tensor = tensor.float()
     return np.array(tensor.numpy(force=True), np.float64, order="C")
 
 
-def _like(array: Any, tensor: Tensor) -> Tensor:
+def _like(array: Array, tensor: Tensor) -> Tensor:
     return torch.from_numpy(array).to(tensor)
 
 

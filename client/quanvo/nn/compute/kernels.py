@@ -10,7 +10,7 @@ from torch import Tensor
 
 from quanvo.nn import torch_internals
 from quanvo.nn.windows import Windows
-from quanvo_circuits.contract.custom_spec import Structure
+from quanvo_circuits.contract.custom_spec import CustomSpec
 from quanvo_circuits.simulators.fast.closed_forms.grid import Axis, Grid
 from quanvo_circuits.simulators.fast.simd import threads
 
@@ -73,9 +73,9 @@ def _on_tensors(name: str, load: Callable[[], ArrayKernel]) -> Callable[..., Non
     return kernel
 
 
-def direct_circuit(structure: Structure, inputs: int, weights: int) -> "DirectCircuit | None":
+def direct_circuit(circuit: CustomSpec, inputs: int) -> "DirectCircuit | None":
     """Get a user's circuit as the state vector's kernels run it. None if a job would do better."""
-    return _direct().direct_circuit(structure, inputs, weights)
+    return _direct().direct_circuit(circuit, inputs)
 
 
 @cache
