@@ -38,7 +38,12 @@ class Request(Value):
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         if not len(self.patches):
-            raise InvalidRequest("patches", "expected at least one patch", "Add a row.", 0)
+            raise InvalidRequest(
+                "patches",
+                "expected at least one patch",
+                "Give at least one row, or [[]] for a circuit without inputs.",
+                0,
+            )
         self.circuit.check_patch_length(self.patches.shape[1])
         if not self.expectations and not self.gradients:
             raise InvalidRequest("expectations", "the job asks for nothing", "Ask for gradients.")

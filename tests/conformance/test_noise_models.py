@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose
 from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import ParameterVector
@@ -113,6 +114,28 @@ def test_random_models_give_the_density_matrix_and_its_gradients(seed, backend):
     slopes = np.hstack([exact.gradients["inputs"][0], exact.gradients["weights"][0]])
     assert_allclose(slopes, theory.jacobian(lambda point: distribution(point) @ values, POINT), atol=1e-6)
     assert (abs(sampled.expectations - exact.expectations) < 4.5 * sampled.std_errors).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_probabilities_and_second_derivatives_follow_a_random_model(seed, backend):
+    rng, basis = np.random.default_rng([seed, 1]), BASES[seed % len(BASES)]
+    circuit, (model, *known) = random_circuit(rng, basis), random_model(rng, basis)
+    layer = quanvo.set_backend(
+        quanvo.nn.CircuitLayer(circuit, X, W, probabilities=[0, 2, 3]), backend(noise=model)
+    )
+    distribution, point = chances(circuit, basis, *known), torch.tensor(POINT)
+
+    def found(point):
+        return torch.func.functional_call(layer, {"weight": point[2:]}, point[:2])
+
+    def expected(point):
+        return distribution(point).reshape(4, 2, 2).sum(axis=1).ravel()  # without qubit 1
+
+    assert_allclose(found(point), expected(POINT), atol=1e-6)
+    _, curvature = torch.autograd.functional.vhp(lambda at: found(at)[5], point, torch.ones_like(point))
+    step = 1e-3 * np.ones(4)
+    second = (expected(POINT + step) - 2 * expected(POINT) + expected(POINT - step))[5] / 1e-6
+    assert curvature.sum().item() == pytest.approx(second, abs=1e-5)
 
 
 def test_readout_mitigation_undoes_a_models_readout_errors(backend):

@@ -129,7 +129,9 @@ class BackendOptions(Value):
                 raise InvalidRequest("packing", "there is nothing to pack", needs)
             self._refuse(["spacing"], "without packing there is only one region", needs)
         if self.qubits and len(set(self.qubits)) < len(self.qubits):
-            raise InvalidRequest("qubits", f"a qubit is named twice in {shown(list(self.qubits))}")
+            raise InvalidRequest(
+                "qubits", f"a qubit is named twice in {shown(list(self.qubits))}", "Name each once."
+            )
         if self.mitigation != "response":
             self._refuse(["probes"], 'only "response" mitigation runs probes', "Set it, or remove them.")
         if "spsa" not in (self.input_gradient, self.weight_gradient):

@@ -98,12 +98,17 @@ class Tariff:
     def __init__(self, placement: Placement) -> None:
         options, device = placement.options, placement.device
         if device is None or options.shots is None:
-            raise InvalidRequest("backend", "only a device with shots has a QPU cost", value=options.name)
+            raise InvalidRequest(
+                "backend",
+                "only a device with shots has a QPU cost",
+                "Name a device, and set shots.",
+                options.name,
+            )
         self.device, self.regions = device, tuple(filter(None, placement.regions))
         self._shots, level = options.shots, options.resilience_level or 0
         if device.max_shots and self._shots > device.max_shots:
             problem = f"{device.name} takes at most {device.max_shots} shots, got {self._shots}"
-            raise InvalidRequest("backend.shots", problem, value=self._shots)
+            raise InvalidRequest("backend.shots", problem, f"Give at most {device.max_shots}.", self._shots)
         self._delay = _rep_delay(device, options.rep_delay)
         if options.twirling or level:  # IBM gives every random twirl the same number of shots
             each = max(64, math.ceil(self._shots / 32))

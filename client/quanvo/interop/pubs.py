@@ -24,10 +24,12 @@ def started(
 ) -> PrimitiveJob:
     """Start a job that calls `answer(template, shots, positions, stream)` once for all pubs of equal key."""
     # Streams are drawn here and not in the job's thread, so that a seeded run repeats.
-    groups = [(*key, positions, backend.next_stream()) for key, positions in positions_by_key(keys).items()]
+    groups = [(key, positions, backend.next_stream()) for key, positions in positions_by_key(keys).items()]
 
     def work() -> PrimitiveResult:
-        results = dict(pair for group in groups for pair in zip(group[2], answer(*group), strict=True))
+        results: dict[int, PubResult] = {}
+        for key, positions, stream in groups:
+            results.update(zip(positions, answer(*key, positions, stream), strict=True))
         return PrimitiveResult([results[position] for position in range(len(results))], {"version": 2})
 
     return started_job(work)
