@@ -14,14 +14,13 @@ from harness.soak import ROLES, soak
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.service_soak", description=__doc__)
     parser.add_argument("circuits", type=int, nargs="?", default=5000)
-    parser.add_argument("--gates", type=int, default=40)
+    parser.add_argument("--gates", type=int, default=60)
     parser.add_argument("--kills", type=int, default=8, help="of each process in turn, early in the run")
-    parser.add_argument("--cache-bytes", type=int, help="the service's setting, if not its default")
+    parser.add_argument("--cache-bytes", type=int, default=2**27, help="low, so that cheap circuits fill it")
     given = parser.parse_args()
-    settings = {"cache_bytes": given.cache_bytes} if given.cache_bytes else {}
     with (
         tempfile.TemporaryDirectory() as folder,
-        RunningService(folder, log_level="warning", **settings) as service,
+        RunningService(folder, log_level="warning", cache_bytes=given.cache_bytes) as service,
     ):
         report = soak(service, given.circuits, given.gates, given.kills)
 

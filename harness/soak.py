@@ -20,7 +20,7 @@ from harness.services import eventually
 ROLES = ("api", "worker", "compute", "redis")
 # Kills of Python processes come early. Later ones would hide any growth of their memory.
 _EARLY_KILLS = ("compute", "api", "redis", "worker")
-_EARLY_SHARE = 0.3
+_EARLY_SHARE = 0.2
 
 
 def distinct_job(number, gates):

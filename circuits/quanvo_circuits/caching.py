@@ -56,6 +56,11 @@ if hasattr(os, "register_at_fork"):  # or a child could inherit the lock from a 
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
+def set_capacity(capacity: int) -> None:
+    """Bound this process's cache by so many bytes, from its next entry on."""
+    _cache.capacity = capacity
+
+
 def cached(function: Function, key: Callable[..., Hashable] | None = None) -> Function:
     """Cache a function's results by its positional arguments, or by the `key` of them.
 

@@ -66,7 +66,8 @@ class ServiceSettings(FromEnvironment):
     max_upload_bytes: PositiveInt = 256 * MIB
     max_download_bytes: PositiveInt = 128 * MIB
     kept_patches_bytes: NonNegativeInt = 128 * MIB
-    cache_bytes: NonNegativeInt = 512 * MIB  # quanvo_circuits reads this variable in each child process
+    cache_bytes: NonNegativeInt = 512 * MIB  # quanvo_circuits reads this variable in each computing process
+    api_cache_bytes: NonNegativeInt = 128 * MIB  # less, since a larger heap takes longer to collect
     max_queued_jobs: PositiveInt = 1000
     max_queued_bytes: PositiveInt = 1024 * MIB
 

@@ -1,6 +1,7 @@
 """The API's process."""
 
 import asyncio
+import gc
 import socket
 import sys
 from collections.abc import Coroutine
@@ -13,6 +14,7 @@ import uvicorn
 import uvloop
 from redis.exceptions import RedisError
 
+from quanvo_circuits import caching
 from quanvo_service.api.app import create_app
 from quanvo_service.api.stalls import ImpatientProtocol
 from quanvo_service.api.waiting import Waiting
@@ -41,7 +43,23 @@ class _Server(uvicorn.Server):
 
 def run_api(settings: ServiceSettings, listener: int) -> None:
     sys.setswitchinterval(0.0005)  # a planning thread would else delay each step of each call by 5 ms
+    caching.set_capacity(settings.api_cache_bytes)
+    _keep_collections_short()
     uvloop.run(_serve(settings, socket.socket(fileno=listener)))
+
+
+def _keep_collections_short() -> None:
+    """Hide imported modules from the garbage collector, which stops all calls while it walks the heap."""
+    modules = 0
+
+    def freeze_after_imports(phase: str, collection: dict[str, int]) -> None:
+        nonlocal modules
+        # Imports come to an end, so what else is frozen with them cannot add up.
+        if phase == "stop" and collection["generation"] == 2 and len(sys.modules) > modules:
+            modules = len(sys.modules)
+            gc.freeze()
+
+    gc.callbacks.append(freeze_after_imports)
 
 
 async def _serve(settings: ServiceSettings, listener: socket.socket) -> None:
