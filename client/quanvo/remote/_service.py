@@ -3,9 +3,9 @@
 import math
 import time
 import uuid
-from collections.abc import Callable, Hashable
-from contextlib import suppress
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Literal, TypeVar
 from urllib.parse import quote, urlencode
 
 from quanvo.remote._http import Answer, Connection, notify
@@ -32,6 +32,7 @@ _LIMITS_THAT_SPLITTING_MEETS = ("max_body_bytes", "max_patches", "max_result_byt
 _KEPT_FROM_BYTES = 64 * 2**10
 _REMEMBERED_FORWARD_JOBS = 1024
 _REPORT_SECONDS = 1
+_NAME_LENGTH = 200
 
 T = TypeVar("T")
 
@@ -58,6 +59,8 @@ class Service:
     ) -> None:
         self._connection = Connection(url, api_key, patience_seconds, allow_plain_http, ca_file)
         self._forward_jobs: dict[Hashable, str] = {}  # those whose patches the service keeps, oldest first
+        self._open_runs: set[str] = set()  # those inside a `reporting` block
+        self._finished_run = ""
         self._last_report: tuple[Hashable, float] = None, 0
 
     def __repr__(self) -> str:
@@ -107,6 +110,32 @@ class Service:
     def resume_run(self, run_id: str, owner: str | None = None) -> Run:
         """Let a cancelled run take jobs again."""
         return Run.read(self._connection.call("POST", _run_path(run_id, "resume", owner=owner)).document)
+
+    @contextmanager
+    def reporting(self, run_id: str, name: str) -> Iterator[None]:
+        """Name a run, and report how the block ends. A block inside another one does nothing.
+
+        Starting a run's work again is meant, so it lifts a cancellation. Going on to its next block does not.
+        """
+        if run_id in self._open_runs:
+            yield
+            return
+        self.report(run_id, Progress(name=name[-_NAME_LENGTH:]))
+        if run_id != self._finished_run:
+            with suppress(QuanvoError):  # the first job will say what is wrong
+                self.resume_run(run_id)
+        self._open_runs.add(run_id)
+        status: Literal["done", "failed", "stopped"] = "stopped"
+        try:
+            yield
+            status = "done"
+        except Exception:
+            status = "failed"
+            raise
+        finally:
+            self._open_runs.discard(run_id)
+            self._finished_run = run_id if status == "done" else ""
+            self.report(run_id, Progress(status=status))
 
     def report(self, run_id: str, progress: Progress) -> None:
         """Show a run's progress on the dashboard. Steps go out once a second, and a failure is ignored."""

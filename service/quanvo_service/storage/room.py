@@ -44,7 +44,8 @@ class Room:
         in_memory = _FULL_AT * (info.get("maxmemory") or math.inf) - info["used_memory"]
         on_disk = math.inf
         if self._folder and info["aof_enabled"]:
-            on_disk = await self._on_disk(self._folder, info, wanted)
+            with suppress(FileNotFoundError):  # Redis goes on in a folder that was moved
+                on_disk = await self._on_disk(self._folder, info, wanted)
         self._free_bytes, self._scarce = min((in_memory, "Redis"), (on_disk, "Redis's disk"))
 
     async def _on_disk(self, folder: Path, info: dict[str, Any], wanted: int) -> float:

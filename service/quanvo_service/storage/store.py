@@ -14,7 +14,7 @@ from redis.exceptions import OutOfMemoryError, RedisError, ResponseError, WatchE
 from quanvo_circuits.contract.errors import AccessDenied, ServiceUnavailable, VersionMismatch
 
 FORMAT = 1
-# More than this goes by plain commands. Lua copies and hashes each value, which takes ten times as long.
+# More than this goes by plain commands. Lua copies and hashes each value, which is several times slower.
 SMALL_BYTES = 64 * 1024
 
 _FORMAT_KEY = "quanvo:format"

@@ -32,6 +32,8 @@ class ComputeProcess:
 
     _child: Child
     _streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None
+    _cpu_seconds: float
+    stalled_seconds: float
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._environment = environment

@@ -71,10 +71,8 @@ def job_routes(context: Context, waiting: Waiting) -> APIRouter:
             patches = None if patches_of is None else kept.take(caller.name, patches_of)
             small = len(body) <= SMALL_BYTES and patches is None
             request = await work(caller, parse_request, body, media_type, settings, patches, quick=small)
-            is_simple = (
-                request.backend.is_plain_fast and request.circuit.kind != "custom" and not request.transpiled
-            )
-            yield Received(request, len(body), small and is_simple)
+            is_simple = request.backend.is_plain_fast and request.circuit.kind != "custom"
+            yield Received(request, len(body), small and is_simple and not request.transpiled)
 
     async def work(caller: Key, function: Callable[..., T], *args: Any, quick: bool) -> T:
         if quick:

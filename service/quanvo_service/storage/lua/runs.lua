@@ -41,7 +41,7 @@ local function join_run(job)
   call('HDEL', key, 'status')
   if job.queue == 'hardware' then
     local cap = string.match(call('HGET', data(job.id), 'head'), '"max_qpu_seconds":([%d.e+-]+)')
-    call('HSET', key, 'backend', job.backend, 'max_qpu_seconds', cap)
+    call('HSET', key, 'backend', job.backend, 'max_qpu_seconds', cap or 0)
   elseif call('HEXISTS', key, 'max_qpu_seconds') == 0 then  -- a paid run keeps its QPU's name
     call('HSET', key, 'backend', job.backend)
   end
