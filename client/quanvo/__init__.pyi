@@ -27,3 +27,4 @@ from .training import predict as predict
 from .training import quote as quote
 from .training import sweep as sweep
 from .training import train as train
+from .transpiling import transpile as transpile

@@ -116,6 +116,11 @@ class Backend:
 
     def __repr__(self) -> str:
         shown = self.options.model_dump(mode="json", exclude={"name"}, exclude_defaults=True)
+        if self.options.target:  # these hold thousands of numbers
+            shown["target"] = self.options.target
+        for at, noise in enumerate(self.options.noise):
+            if noise.channel == "model":
+                shown["noise"][at] = noise
         shown |= {"url": self.url} if self.url else {}
         return f"Backend({', '.join([repr(self.options.name), *(f'{k}={v!r}' for k, v in shown.items())])})"
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from quanvo.nn import QuantumLayer, set_backend
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.quotes import IDEAL_GRADIENTS, Cost, Instance, Quote
 from quanvo_circuits.contract.result import Outcome, Result
+from quanvo_circuits.gates.outcomes import to_samples
 from quanvo_circuits.request import Request
 
 _HEADINGS = "circuits", "shots", "IBM jobs", "QPU seconds", "dollars"
@@ -57,13 +58,20 @@ class RunQuote:
         return html_table(("", *_HEADINGS), *self._lines())
 
     def __str__(self) -> str:
-        table = Table("", *(Column(name, justify="right") for name in _HEADINGS), box=None, pad_edge=False)
-        for line in self._lines():
-            table.add_row(*map(Text, line))
-        console = Console(width=1000, color_system=None, force_jupyter=False)
-        with console.capture() as printed:
-            console.print(table)
-        return printed.get().rstrip("\n")
+        return text_table(("", *_HEADINGS), *self._lines())
+
+
+def text_table(headings: Sequence[str], *rows: Iterable[str]) -> str:
+    """Write a table of plain text, with names in its first column and figures in the others."""
+    table = Table(
+        headings[0], *(Column(name, justify="right") for name in headings[1:]), box=None, pad_edge=False
+    )
+    for row in rows:
+        table.add_row(*map(Text, row))
+    console = Console(width=1000, color_system=None, force_jupyter=False)
+    with console.capture() as printed:
+        console.print(table)
+    return printed.get().rstrip("\n")
 
 
 def quote(
@@ -82,15 +90,20 @@ def quote(
     """
     if repeats < 1:
         raise InvalidRequest("repeats", f"expected 1 or more, got {repeats}")
+    return quote_work(one_pass(model, [batch], training), backend, repeats, dry_run=dry_run)
 
-    def one_pass(counter: Backend) -> None:
+
+def one_pass(model: nn.Module, inputs: Sequence[Tensor], training: bool) -> Callable[[Backend], None]:
+    """Make the work of one forward pass, or of one training step, on a copy of the model."""
+
+    def work(counter: Backend) -> None:
         twin = set_backend(copy.deepcopy(model), counter).train(training)
         with torch.set_grad_enabled(training):
-            outputs = twin(batch.detach())
+            outputs = twin(*(tensor.detach() for tensor in inputs))
             if outputs.requires_grad:
                 outputs.sum().backward()
 
-    return quote_work(one_pass, backend, repeats, dry_run=dry_run)
+    return work
 
 
 def quote_work(
@@ -98,10 +111,18 @@ def quote_work(
 ) -> RunQuote:
     """Count the cost on `backend` of the jobs that `work` sends to its argument, which answers with zeros."""
     backend = as_backend(backend)
-    tally = _Tally(backend, dry_run)
+    return _counted(work, _Tally(backend, dry_run), backend).summary(repeats)
+
+
+def transpiled_quotes(work: Callable[[Backend], object], backend: Backend) -> list[tuple[str, Quote]]:
+    """Quote each kind of job that `work` sends with its transpiled circuits, and name its layer."""
+    return _counted(work, _Tally(backend, dry_run=False, transpiled=True), backend).by_layer()
+
+
+def _counted(work: Callable[[Backend], object], tally: "_Tally", backend: Backend) -> "_Tally":
     with nn.modules.module.register_module_forward_pre_hook(tally.enter), torch.random.fork_rng(devices=[]):
         work(backend.diverted(tally))
-    return tally.summary(repeats)
+    return tally
 
 
 class _Kind(NamedTuple):
@@ -115,8 +136,8 @@ class _Kind(NamedTuple):
 class _Tally:
     """A transport that quotes each kind of job once, and counts them."""
 
-    def __init__(self, backend: Backend, dry_run: bool) -> None:
-        self.price, self._dry_run = backend.price, dry_run
+    def __init__(self, backend: Backend, dry_run: bool, transpiled: bool = False) -> None:
+        self.price, self._dry_run, self._transpiled = backend.price, dry_run, transpiled
         self._paid: Counter[_Kind] = Counter()
         self._counts: Counter[_Kind] = Counter()
         self._quotes: dict[_Kind, Quote] = {}
@@ -143,10 +164,16 @@ class _Tally:
         work = gates, shapes, request.gradients, request.samples, request.backend
         kind = _Kind(layer, not request.expectations, work)
         if kind not in self._quotes:
+            if self._transpiled:  # a circuit that would drown is worth seeing too
+                options = request.backend.replace(allow_low_fidelity=request.backend.device is not None)
+                request = request.replace(backend=options, transpiled=True)
             self._quotes[kind] = self.price(request, self._dry_run)
         self._counts[kind] += 1
         self._paid[kind] += request.step in self._quotes[kind].run_paid_steps
         return Outcome(result=_zeros(request), usage=self._quotes[kind].usage)
+
+    def by_layer(self) -> list[tuple[str, Quote]]:
+        return [(kind.layer, quote) for kind, quote in self._quotes.items()]
 
     def summary(self, repeats: int) -> RunQuote:
         quotes, layers = self._quotes, list(dict.fromkeys(kind.layer for kind in self._quotes))
@@ -188,11 +215,15 @@ def _zeros(request: Request) -> Result:
     circuit, patches = request.circuit, len(request.patches)
     zeros = partial(np.zeros, dtype=request.patches.dtype)
     shapes = {"inputs": request.patches.shape, **circuit.weight_shapes}
+    samples = None
+    if request.samples and circuit.kind == "custom":
+        bit = np.zeros((patches, request.backend.shots or 0), np.uint8)
+        samples = to_samples([bit] * len(circuit.structure.measure))
     has_moments = circuit.kind == "quanv1d" and request.backend.plan == "shared"
     return Result(
         expectations=zeros((patches, circuit.outputs)),
         std_errors=zeros((patches, circuit.outputs)),
-        samples=np.zeros((patches, request.backend.shots or 0), np.int64) if request.samples else None,
+        samples=samples,
         moments=zeros((patches, 2, circuit.wires)) if has_moments else None,
         gradients={name: zeros(shape) for name, shape in shapes.items()} if request.gradients else {},
     )

@@ -160,3 +160,20 @@ def test_a_circuit_without_parameters_runs_once_for_each_patch(lab, ibm, options
         circuit.measure_all()
         for result in quanvo.Sampler(backend).run([circuit] * 5).result():
             assert result.data.meas.get_counts()["01"] > 850
+
+
+def test_samples_of_more_than_62_qubits_come_back_whole(lab, ibm):
+    circuit = QuantumCircuit(70)
+    circuit.x([0, 69])
+    circuit.measure_all()
+    options = {"max_qpu_seconds": 100, "packing": False, "allow_low_fidelity": True}
+    backend = quanvo.Backend("ibm:ibm_fez", shots=50, url=lab.url, api_key=lab.key, **options)
+    bits = quanvo.Sampler(backend).run([circuit]).result()[0].data.meas.to_bool_array("little")
+    assert np.flatnonzero(bits.mean(axis=0) > 0.5).tolist() == [0, 69]
+
+
+def test_transpiled_circuits_use_the_live_calibration_and_cost_nothing(lab, ibm):
+    quote = lab.quote(job_body(fields={"transpiled": True}))
+    assert quote["device"] == "ibm_manila"
+    assert 0.5 < quote["transpiled"][0]["fidelity"] < 1
+    assert not ibm.jobs

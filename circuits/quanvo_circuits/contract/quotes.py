@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pydantic import Field
 
 from quanvo_circuits.contract.result import Usage
+from quanvo_circuits.contract.transpiled import TranspiledCircuit
 from quanvo_circuits.contract.values import Reply
 
 DOLLARS_PER_MINUTE = 96.0
@@ -100,6 +101,7 @@ class Quote(Cost):
     instance: Instance | None = Field(None, description="null without an IBM account")
     dry_run: bool = Field(False, description="Whether the seconds are those of IBM's own dry run")
     cheaper: dict[str, Cost] = Field(default_factory=dict, description="The cost after each of these changes")
+    transpiled: tuple[TranspiledCircuit, ...] | None = Field(None, description="If the request asks for them")
     budget_left: float | None = Field(None, description="The key's QPU seconds, less those spent or reserved")
     run_seconds: float = Field(0, description="The QPU seconds that the job's run has spent or reserved")
     run_reserved_seconds: float = Field(0, description="Of those, the seconds reserved for unfinished jobs")

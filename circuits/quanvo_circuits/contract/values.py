@@ -59,19 +59,24 @@ class Reply(Value):
 class LargeValue(Value):
     """A value of many numbers that serves as a cache key. It is hashed and compared by a digest."""
 
-    _digest: bytes | None = None
+    _summary: tuple[bytes, int] | None = None
+
+    def _summarised(self) -> tuple[bytes, int]:
+        if (summary := self._summary) is None:
+            text = self.model_dump_json().encode()
+            self._summary = summary = hashlib.blake2b(text, digest_size=16).digest(), len(text)
+        return summary
 
     @property
-    def digest(self) -> bytes:
-        if self._digest is None:
-            self._digest = hashlib.blake2b(self.model_dump_json().encode(), digest_size=16).digest()
-        return self._digest
+    def nbytes(self) -> int:
+        """Roughly the memory that it takes, which the cache counts."""
+        return 8 * self._summarised()[1]
 
     def __hash__(self) -> int:
-        return hash(self.digest)
+        return hash(self._summarised())
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, LargeValue) and self.digest == other.digest
+        return isinstance(other, LargeValue) and self._summarised() == other._summarised()
 
     def __repr__(self) -> str:
         sizes = (f"{len(value)} {name}" for name, value in self if isinstance(value, tuple))

@@ -3,8 +3,10 @@
 from typing import TYPE_CHECKING
 
 from quanvo_circuits.contract.quotes import DOLLARS_PER_MINUTE, IDEAL_GRADIENTS, Cost, Quote
+from quanvo_circuits.contract.transpiled import TranspiledCircuit
 from quanvo_circuits.devices import Device, device_named, fake_device_names
 from quanvo_circuits.request import Request
+from quanvo_circuits.running.placement import Placement
 from quanvo_circuits.running.sizing import Sizing
 
 if TYPE_CHECKING:
@@ -14,7 +16,9 @@ if TYPE_CHECKING:
 def quote_here(request: Request, device: Device | None = None) -> Quote:
     """Quote a request without a service. A QPU is taken at the calibration that Qiskit ships for it."""
     if not request.backend.on_qpu:
-        return Quote(usage=Sizing(request, device).usage)
+        sizing = Sizing(request, device)
+        name = sizing.placement.device.name if sizing.placement.device else None
+        return Quote(usage=sizing.usage, device=name, transpiled=_transpiled(request, device))
     return quote_on_qpu(request, device or stored_device(str(request.backend.device)))
 
 
@@ -45,4 +49,12 @@ def quote_on_qpu(
         cheaper[f"shots={fewer}"] = cost_with(shots=fewer)
     if "inputs" in options.job_gradients(request.gradients):
         cheaper[IDEAL_GRADIENTS] = cost_with(input_gradient="ideal")
-    return Quote(**dict(asked), device=device.name, cheaper=cheaper)
+    return Quote(**dict(asked), device=device.name, cheaper=cheaper, transpiled=_transpiled(request, device))
+
+
+def _transpiled(request: Request, device: Device | None) -> tuple[TranspiledCircuit, ...] | None:
+    if not request.transpiled:
+        return None
+    from quanvo_circuits.running.describing import describe  # it imports Qiskit
+
+    return describe(Placement(request, device))

@@ -7,7 +7,7 @@ from typing import Any
 
 import typer
 
-from quanvo.cli import quote, results, service, training
+from quanvo.cli import circuits, quote, results, service, training
 from quanvo_circuits.contract.errors import QuanvoError
 
 app = typer.Typer(
@@ -33,5 +33,11 @@ def _reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _command, _settings in (*training.COMMANDS, *results.COMMANDS, *quote.COMMANDS, *service.COMMANDS):
+for _command, _settings in (
+    *training.COMMANDS,
+    *results.COMMANDS,
+    *quote.COMMANDS,
+    *circuits.COMMANDS,
+    *service.COMMANDS,
+):
     app.command(**_settings)(_reporting_errors(_command))

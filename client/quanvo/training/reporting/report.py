@@ -78,6 +78,7 @@ def _scale(rows: list[Row]) -> tuple[float, float]:
 
 def _details(folder: Path, record: RunRecord, model: TrainedModel) -> dict[str, Any]:
     from quanvo.training.reporting.plots import curves_figure
+    from quanvo.training.reporting.transpiled import for_report
 
     metrics, sweep = cast(Metrics, read_json(folder / "metrics.json")), read_sweep(folder)
     trained = {"Model": metrics} | {
@@ -88,6 +89,7 @@ def _details(folder: Path, record: RunRecord, model: TrainedModel) -> dict[str, 
     histories = {title: one["history"] for title, one in trained.items() if one["history"]}
     kept = metrics.get("kept_epoch", len(metrics["history"]))
     curves = ("loss", "accuracy") if model.classes else ("loss",)
+    evaluations = saved_evaluations(folder, TrainedModel.digest(folder))
     return {
         "metrics": metrics,
         "trained": trained,
@@ -97,8 +99,9 @@ def _details(folder: Path, record: RunRecord, model: TrainedModel) -> dict[str, 
         "sweep": sweep,
         "sweep_references": sweep and reference_scores(sweep),
         "sweep_images": sweep and _sweep_images(sweep),
-        "paid": [one for one in saved_evaluations(folder, TrainedModel.digest(folder)) if one.outputs],
+        "paid": [one for one in evaluations if one.outputs],
         "circuits": drawings(model.network),
+        "transpiled": for_report(model, [metrics["backend"], *(one.backend for one in evaluations)]),
     }
 
 
