@@ -11,22 +11,27 @@ import time
 import numpy as np
 from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import ParameterVector
+from qiskit.circuit.library import RXGate, RZZGate
 from qiskit_aer import AerSimulator, noise
 
 import quanvo
 from benchmarks.timing import duration, figure, print_table, side_by_side
 from quanvo_circuits.simulators.fast.simd.threads import follow
 
+KINDS = "depolarizing", "thermal", "coherent"
 FLIP = 0.02
 CALLS = 10  # in a row, as in training: a single one would mostly time refilling the processor's caches
 
 
 def noise_model(kind):
-    """Depolarising errors on sx and cx, with relaxation if asked for, and readout error."""
+    """Depolarising errors on sx and cx, and readout error. Each later kind adds its own errors to these."""
     one, two = noise.depolarizing_error(1e-3, 1), noise.depolarizing_error(1e-2, 2)
-    if kind == "thermal":
+    if kind != "depolarizing":
         short, long = (noise.thermal_relaxation_error(100e-6, 80e-6, seconds) for seconds in (35e-9, 300e-9))
         one, two = one.compose(short), two.compose(long.expand(long))
+    if kind == "coherent":
+        one = one.compose(noise.coherent_unitary_error(RXGate(0.01).to_matrix()))
+        two = two.compose(noise.coherent_unitary_error(RZZGate(0.03).to_matrix()))
     model = noise.NoiseModel()
     model.add_all_qubit_quantum_error(noise.QuantumError(one.to_quantumchannel()), "sx")
     model.add_all_qubit_quantum_error(noise.QuantumError(two.to_quantumchannel()), "cx")
@@ -97,7 +102,8 @@ def compare(kind, qubits, layers, batch):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--qubits", type=int, nargs="+", default=[4, 5, 6, 7, 8])
+    parser.add_argument("--qubits", type=int, nargs="+", default=[4, 6, 8])
+    parser.add_argument("--errors", nargs="+", choices=KINDS, default=KINDS)
     parser.add_argument("--layers", type=int, default=3)
     parser.add_argument("--batch", type=int, default=256)
     arguments = parser.parse_args()
@@ -118,7 +124,7 @@ def main():
         ],
         (
             compare(kind, qubits, arguments.layers, arguments.batch)
-            for kind in ("depolarizing", "thermal")
+            for kind in arguments.errors
             for qubits in arguments.qubits
         ),
     )

@@ -2,6 +2,7 @@
 
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -67,3 +68,14 @@ def test_a_forked_process_runs_what_its_parent_ran():
     expected = everything(4000)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         np.testing.assert_array_equal(pool.apply_async(everything, [4000]).get(120), expected)
+
+
+@pytest.mark.parametrize("varying", [0, 3, 10])
+def test_rows_that_share_their_later_angles_get_the_values_that_each_has_alone(varying):
+    rng = np.random.default_rng(0)
+    circuit = replace(random_circuit(rng, 5, 90), observables=tuple(((mask, 1.0),) for mask in range(11)))
+    angles = np.tile(rng.normal(size=circuit.slots), (67, 1))
+    angles[:, :varying] = rng.normal(size=(67, varying))
+    noise = DAMPED_GATES | {"p": 0.005}
+    alone = [estimate(Fast, circuit, row[None], noise=noise).means[0] for row in angles]
+    np.testing.assert_allclose(estimate(Fast, circuit, angles, noise=noise).means, alone, atol=1e-13)

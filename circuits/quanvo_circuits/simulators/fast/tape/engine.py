@@ -12,15 +12,17 @@ import numpy as np
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.devices.transpiling import Compiled
 from quanvo_circuits.simulators.fast.engine import Engine, angle_terms
+from quanvo_circuits.simulators.fast.simd.threads import launch
 from quanvo_circuits.simulators.fast.steps import Rotation
 from quanvo_circuits.simulators.fast.tape import playback
 from quanvo_circuits.simulators.fast.tape.playback import ONE, ZERO
 from quanvo_circuits.simulators.fast.tape.transfer import Block, split, transfer_blocks
-from quanvo_circuits.simulators.fast.terms import Terms, flat_terms, terms
+from quanvo_circuits.simulators.fast.terms import LANES, Terms, flat_terms, terms
 
 MAX_TERMS = 2**20
 MAX_MULTIPLY_ADDS = 2**25
 
+_LEAST_FOLDED = 4096  # instructions; a shorter tape is over before folding would pay
 _COST_OF_WIDE_STRINGS = 16  # past 31 qubits they are Python's integers
 
 
@@ -38,6 +40,38 @@ class Tape(NamedTuple):
     outputs: Terms
     registers: int
     rotating: int  # instructions that belong to rotations
+
+
+class _FoldingEngine(Engine):
+    """Plays the end of its tape only once if all bindings agree there, as a layer's rows do in its weights.
+
+    That end is a linear map, which one pass backward finds for eight outputs at a time. Values then depend on
+    the rest of the batch in their last digit, so the chances from which shots are drawn are never folded.
+    """
+
+    def values(self, bindings: Array) -> Array:
+        tape, blocks, passes = Tape(*self.instructions), -(-len(bindings) // LANES), -(-self.outputs // LANES)
+        if blocks < 4 * passes:
+            return super().values(bindings)
+        varies = np.append((bindings != bindings[0]).any(axis=0)[tape.rotations.columns], False)
+        cut = np.flatnonzero(varies[tape.runs[:, 2]]).max(initial=-1) + 1  # the first run that all rows share
+        head = int(tape.runs[cut - 1, 1]) if cut else 0
+        folded = head + tape.registers * self.outputs // 2
+        if 2 * folded > len(tape.operands):
+            return super().values(bindings)
+
+        bindings, units = np.require(bindings, np.float64, ["C", "W"]), np.eye(self.outputs)
+        tail = tape._replace(runs=tape.runs[cut:])
+        matrix = np.hstack([playback.fold(bindings[:1], units, block, tail) for block in range(passes)])
+        live, columns = np.flatnonzero(matrix.any(axis=1)), range(self.outputs)
+        start = tape._replace(runs=tape.runs[:cut], outputs=terms(columns, columns, np.ones(self.outputs)))
+        values, seconds = (
+            np.zeros((len(bindings), self.outputs)),
+            len(bindings) * self.seconds * folded / self.work,
+        )
+        matrix = np.ascontiguousarray(matrix[live, : self.outputs])
+        launch(playback.forward_folded, blocks, seconds, bindings, values, start, live, matrix)
+        return values
 
 
 class _Entries(NamedTuple):
@@ -109,7 +143,8 @@ def pauli_tape(compiled: Compiled, distribution: bool, limit: int) -> Engine:
         int((runs[:, 1] - runs[:, 0]) @ (runs[:, 2] >= 0)),
     )
     work = len(operands) + 16 * len(runs) + 4 * len(results)
-    return Engine(tape, playback.forward, playback.backward, count, work)
+    kind = Engine if distribution or len(operands) < _LEAST_FOLDED else _FoldingEngine
+    return kind(tape, playback.forward, playback.backward, count, work)
 
 
 def _reach_back(blocks: list[Block], strings: Array, limit: int) -> list[_Link]:

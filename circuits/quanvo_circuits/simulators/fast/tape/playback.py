@@ -65,6 +65,34 @@ def backward(start: int, stop: int, bindings: Array, d_values: Array, d_bindings
             write_rows(d_bindings[cotangent], block, tape.rotations, d_angles)
 
 
+@kernel
+def fold(binding: Array, units: Array, block: int, tape: Any) -> Array:
+    """Find the weight in one block of outputs of each register at the tape's start: (registers, lanes)."""
+    adjoints, angles = zeros(tape.registers, binding), zeros(len(tape.rotations.places), binding)
+    read_angles(binding, 0, tape.rotations, angles)
+    read_rows(units, block, tape.outputs, adjoints)
+    _rewind(tape, angles, adjoints, adjoints[:0], zeros(len(angles), binding))
+    return adjoints
+
+
+@kernel
+def forward_folded(
+    start: int, stop: int, bindings: Array, values: Array, tape: Any, live: Array, matrix: Array
+) -> None:
+    """Play a tape whose outputs are the `live` registers times `matrix`."""
+    registers, angles = zeros(tape.registers, bindings), zeros(len(tape.rotations.places), bindings)
+    sums = zeros(matrix.shape[1], bindings)
+    for block in range(start, stop):
+        read_angles(bindings, block, tape.rotations, angles)
+        _play(tape, angles, registers, registers[:0])
+        sums[:] = 0.0
+        for row in range(len(live)):
+            value = load(registers, live[row])
+            for output in range(matrix.shape[1]):
+                store(sums, output, load(sums, output) + value * matrix[row, output])
+        write_rows(values, block, tape.outputs, sums)
+
+
 @inner
 def _play(tape: Any, angles: Array, registers: Array, slopes: Array) -> None:
     operands, weights, kept = tape.operands, tape.weights, 0
@@ -84,11 +112,12 @@ def _play(tape: Any, angles: Array, registers: Array, slopes: Array) -> None:
 
 @inner
 def _rewind(tape: Any, angles: Array, adjoints: Array, slopes: Array, d_angles: Array) -> None:
-    """Leaves every adjoint that is ever read at 0, ready for the next cotangent."""
+    """Pull the adjoints back through the tape. That leaves each result's at 0, for the next cotangent."""
     operands, weights, kept = tape.operands, tape.weights, len(slopes)
     for run in range(len(tape.runs) - 1, -1, -1):
         first, end, rotation = tape.runs[run, 0], tape.runs[run, 1], tape.runs[run, 2]
         (cosine, sine), d_angle = _factors(angles, rotation), spread(angles, 0.0)
+        keep = rotation >= 0 and len(slopes) > 0
         for back in range(end - first):
             index = np.uint64(end - 1 - back)
             out, left, right = operands[index, 0], operands[index, 1], operands[index, 2]
@@ -96,7 +125,7 @@ def _rewind(tape: Any, angles: Array, adjoints: Array, slopes: Array, d_angles: 
             store(adjoints, out, 0.0)
             store(adjoints, left, load(adjoints, left) + adjoint * weights[index, 0] * cosine)
             store(adjoints, right, load(adjoints, right) + adjoint * weights[index, 1] * sine)
-            if rotation >= 0:
+            if keep:
                 kept -= 1
                 d_angle += adjoint * load(slopes, kept)
         if rotation >= 0:
