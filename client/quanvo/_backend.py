@@ -8,16 +8,18 @@ import threading
 import uuid
 import warnings
 import weakref
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from quanvo._auto_shots import AutoShotOptions, parse_options
 from quanvo._notebook import html_table
-from quanvo._transport import InProcess, Transport, Unpickled, transport_to
+from quanvo._transport import InProcess, ShowsRuns, Transport, Unpickled, transport_to
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.options import BackendOptions
 from quanvo_circuits.contract.quotes import Quote
+from quanvo_circuits.contract.replies import Progress
 from quanvo_circuits.contract.result import Result, Usage
 from quanvo_circuits.gates.readout import PERFECT, Readout, end_noise
 from quanvo_circuits.gates.seeds import derive_seed
@@ -214,6 +216,25 @@ class Backend:
     def quote(self, circuit: CircuitSpec | dict[str, Any], patches: Array, **fields: Any) -> Usage:
         """Count the circuits, shots and QPU seconds that `run` would take, without running anything."""
         return self.price(self._request(circuit, patches, **fields)).usage
+
+    def reporting(self, name: str) -> AbstractContextManager[None]:
+        """Name this backend's run on the service's dashboard, which also shows how the `with` block ends.
+
+        If the run was cancelled there, it takes jobs again. Without a service, this and `report` do nothing.
+
+        >>> backend = Backend()
+        >>> with backend.reporting("my model"):
+        ...     backend.report(step=1, steps=10, stage="warming up")
+        """
+        service = self._transport
+        return service.reporting(self._run.id, name) if isinstance(service, ShowsRuns) else nullcontext()
+
+    def report(self, *, step: int | None = None, steps: int | None = None, stage: str | None = None) -> None:
+        """Show on the service's dashboard that `step` of `steps` are done, and in words what is going on."""
+        if self._url and isinstance(self._transport, ShowsRuns):
+            self._transport.report(
+                self._run.id, Progress.parse({"step": step, "steps": steps, "stage": stage})
+            )
 
     def with_options(self, **changes: Any) -> "Backend":
         """Make a backend with other options that shares this one's run: its cap, usage, seed and streams."""

@@ -1,9 +1,11 @@
 """How a request reaches a backend."""
 
 import warnings
-from typing import Protocol
+from contextlib import AbstractContextManager
+from typing import Protocol, runtime_checkable
 
 from quanvo_circuits.contract.quotes import Quote
+from quanvo_circuits.contract.replies import Progress
 from quanvo_circuits.contract.result import Outcome
 from quanvo_circuits.request import Request
 from quanvo_circuits.running import execution
@@ -16,6 +18,15 @@ class Transport(Protocol):
     def run(self, request: Request) -> Outcome: ...
 
     def price(self, request: Request, dry_run: bool = False) -> Quote: ...
+
+
+@runtime_checkable
+class ShowsRuns(Protocol):
+    """A transport to a service, whose dashboard shows runs."""
+
+    def reporting(self, run_id: str, name: str) -> AbstractContextManager[None]: ...
+
+    def report(self, run_id: str, progress: Progress) -> None: ...
 
 
 class InProcess:

@@ -141,6 +141,30 @@ def test_training_names_its_run_reports_its_progress_and_resumes_after_a_cancel(
     assert (run.name, run.status, run.step, run.steps) == ("runs/italy", "done", 3, 3)
 
 
+def test_a_loop_of_ones_own_is_named_and_only_starting_it_again_lifts_a_cancel(shared):
+    backend, ada = (
+        quanvo.Backend(url=shared.url, api_key=shared.ada, run_id="own"),
+        Service(shared.url, shared.ada),
+    )
+
+    def work():
+        with backend.reporting("mine"), backend.reporting("a part of it"):
+            backend.run(**job())
+            backend.report(step=2, steps=2, stage="last")
+
+    work()
+    assert [(run.name, run.status, run.step, run.stage) for run in ada.runs(search="own")] == [
+        ("mine", "done", 2, "last")
+    ]
+    ada.cancel_run("own")
+    with pytest.raises(JobCancelled):
+        work()
+    work()
+    with pytest.raises(KeyboardInterrupt), backend.reporting("mine"):
+        raise KeyboardInterrupt
+    assert [(run.status, run.jobs) for run in ada.runs(search="own")] == [("stopped", 2)]
+
+
 def test_runs_also_work_in_memory(start_service):
     service = start_service(in_memory=True)
     client = Service(service.url)

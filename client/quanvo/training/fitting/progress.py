@@ -1,6 +1,7 @@
-"""Progress on stderr: a bar on a terminal, and a line now and then in a log."""
+"""Progress: a bar on a terminal, a line now and then in a log, and a row on a service's dashboard."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
@@ -26,8 +27,19 @@ def _status(trainer: Trainer) -> str:
     return "  ".join(parts)
 
 
+def run_name(folder: Path) -> str:
+    """Name a run for a service's dashboard. The rest of the path is the user's own business."""
+    return "/".join(folder.absolute().parts[1:][-2:])
+
+
+def _report(trainer: Trainer) -> None:
+    epochs = trainer.model.settings.epochs
+    stage = f"epoch {min(len(trainer.history) + 1, epochs or 1)}/{epochs}"
+    trainer.backend.report(step=trainer.step, steps=trainer.total_steps, stage=stage)
+
+
 def shown_steps(trainer: Trainer, title: str, console: Console) -> Iterator[None]:
-    """`trainer.steps()`, with its progress shown."""
+    """Take `trainer.steps()`, and show their progress."""
     columns = (
         title,
         BarColumn(20),
@@ -39,7 +51,9 @@ def shown_steps(trainer: Trainer, title: str, console: Console) -> Iterator[None
     drawn = console.is_terminal and not console.quiet
     with Progress(*columns, console=console, refresh_per_second=4, disable=not drawn) as bar:
         task = bar.add_task("", total=trainer.total_steps, completed=trainer.step)
+        _report(trainer)
         for _ in trainer.steps():
+            _report(trainer)
             if drawn:
                 bar.update(task, completed=trainer.step, description=_status(trainer))
             elif trainer.step % interval == 0:
