@@ -92,7 +92,7 @@ class Request(Value):
         return values + weights + patches * inputs
 
     def part(self, start: int, stop: int) -> Self:
-        """Some of the patches. They get the noise that they would get in the whole request."""
+        """Cut out some of the patches. They get the noise that they would get in the whole request."""
         return self.replace(
             patches=self.patches[start:stop],
             cotangent=None if self.cotangent is None else self.cotangent[start:stop],
@@ -100,7 +100,7 @@ class Request(Value):
         )
 
     def seeded(self) -> Self:
-        """This request with a seed, drawn at random if it has none."""
+        """Give the request a random seed, unless it has one."""
         if self.backend.seed is not None:
             return self
         return self.replace(backend=self.backend.replace(seed=secrets.randbits(63)))

@@ -40,6 +40,7 @@ _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 
 
 def require_version(theirs: object) -> None:
+    """Raise `VersionMismatch` unless the other side speaks this version of the format."""
     if str(theirs) != str(VERSION):
         raise VersionMismatch(
             f"one side speaks version {shown(theirs)} of Quanvo's wire format and the other version "
@@ -56,6 +57,8 @@ def is_loopback(host: str) -> bool:
 
 
 def to_json(document: object) -> bytes:
+    """Write a document as JSON, with its arrays as nested lists."""
+
     def plain(value: object) -> object:
         return np.ascontiguousarray(value) if isinstance(value, np.ndarray) else _fields(value)
 
@@ -104,6 +107,7 @@ def from_json(text: bytes | bytearray, max_nesting: int = MAX_NESTING) -> Any:
 
 
 def to_binary(document: object) -> bytes:
+    """Write a document in the binary format."""
     return b"".join(_pieces(document))
 
 
@@ -114,7 +118,7 @@ def binary_pieces(document: object, most_bytes: int) -> list[memoryview]:
 
 
 def header_of(message: bytes | bytearray) -> bytes | bytearray:
-    """A binary message's JSON header."""
+    """Cut a binary message's JSON header out of it."""
     if len(message) < _PREFIX.size or not message.startswith(_MAGIC):
         raise BadCall(f"the body is not in the binary format, which starts with {_MAGIC.decode()}")
     _, version, size = _PREFIX.unpack_from(message)
@@ -140,7 +144,7 @@ def from_binary(
 
 
 def fingerprint(request: Request) -> str:
-    """A digest of the work asked for.
+    """Make a digest of the work that a request asks for.
 
     It leaves out the cap and the defaults, so that neither a higher cap nor a release with a new option
     makes a resumed run pay twice.

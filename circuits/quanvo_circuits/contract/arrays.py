@@ -13,7 +13,7 @@ Array: TypeAlias = NDArray[Any]
 
 
 def finite_array(value: object, *axes: str) -> Array:
-    """`value` as a float array with the named axes. float32 is kept, which halves what is sent."""
+    """Convert `value` to a finite float array with the named axes. float32 is kept, to halve what is sent."""
     expected = f"expected numbers of shape ({', '.join(axes)})"
     try:
         # Left to choose, NumPy would give every number in a list the width of its longest string.
@@ -41,6 +41,7 @@ def finite_array(value: object, *axes: str) -> Array:
 
 
 def nested_schema(depth: int, description: str = "") -> dict[str, Any]:
+    """Write the JSON schema of an array with `depth` axes."""
     schema: dict[str, Any] = {"type": "number"}
     for _ in range(depth):
         schema = {"type": "array", "items": schema}

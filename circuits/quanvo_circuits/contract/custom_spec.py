@@ -75,6 +75,8 @@ class GateSpec(Value):
 
 
 class Step(NamedTuple):
+    """A gate whose parameters have been read into expressions."""
+
     name: str
     qubits: tuple[int, ...]
     params: tuple[Expression, ...]
@@ -169,7 +171,7 @@ class CustomSpec(Value):
         return max(self.structure.lengths["x"], max(self.amplitudes or [-1]) + 1)
 
     def with_weights(self, weights: object) -> Self:
-        """The same circuit with as many other weights. Only they are checked."""
+        """Copy the circuit with as many other weights. Only they are checked."""
         try:
             values = finite_array(weights, "weights")
             if len(values) != len(self.weights):

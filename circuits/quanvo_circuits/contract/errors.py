@@ -68,18 +68,26 @@ class BudgetExceeded(ServiceError):
 
 
 class AccessDenied(ServiceError):
+    """The key, or the service's account, may not do this."""
+
     status = 403
 
 
 class NotFound(ServiceError):
+    """The service has no such job, or no longer has it."""
+
     status = 404
 
 
 class Conflict(ServiceError):
+    """The call contradicts an earlier one, or the job's state."""
+
     status = 409
 
 
 class UnsupportedMediaType(ServiceError):
+    """The body is neither JSON nor the binary format."""
+
     status = 415
 
 
@@ -110,7 +118,7 @@ class JobInDoubt(JobFailed):
 
 
 def shown(value: object) -> str:
-    """A user's value, short enough for a message."""
+    """Write a user's value, short enough for a message."""
     short = reprlib.Repr()
     short.maxlevel = 2
     return short.repr(value)

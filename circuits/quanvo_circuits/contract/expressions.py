@@ -16,11 +16,15 @@ MAX_DEPTH = 100
 
 
 class Variable(NamedTuple):
+    """One value of the patch or of the weights."""
+
     vector: str  # "x" is the patch, "w" the weights
     position: int
 
 
 class Call(NamedTuple):
+    """An operation applied to expressions."""
+
     operation: str
     arguments: tuple["Expression", ...]
 
@@ -29,6 +33,8 @@ Expression: TypeAlias = float | Variable | Call
 
 
 class Operation(NamedTuple):
+    """A function that expressions may use, with its derivatives."""
+
     value: Callable[..., Any]
     slopes: tuple[Callable[..., Array | float], ...]  # the derivative by each argument, given all of them
 
@@ -58,7 +64,7 @@ _GRAMMAR = f"numbers, pi, x[i], w[i], parentheses and {' '.join(OPERATIONS)}"
 
 
 def parse(text: str) -> Expression:
-    """Raises `ValueError`, with a message for the user."""
+    """Read an expression. Raises `ValueError`, with a message for the user."""
     if len(text) > MAX_LENGTH:
         raise ValueError(f"an expression has at most {MAX_LENGTH} characters, got {len(text)}")
     try:
@@ -99,7 +105,7 @@ def _finite(number: float) -> float:
 
 
 def call(operation: str, *arguments: Expression) -> Expression:
-    """An operation on expressions, or its value where they are all numbers."""
+    """Apply an operation to expressions, and evaluate it where they are all numbers."""
     if not all(isinstance(argument, float) for argument in arguments):
         return Call(operation, arguments)
     with np.errstate(all="ignore"):
@@ -107,6 +113,7 @@ def call(operation: str, *arguments: Expression) -> Expression:
 
 
 def variables(expression: Expression) -> Iterator[Variable]:
+    """List the values of the patch and the weights that an expression reads."""
     pending = [expression]
     while pending:
         node = pending.pop()

@@ -196,4 +196,5 @@ AnyNoise: TypeAlias = Annotated[
 
 
 def model_among(noise: Iterable[AnyNoise]) -> NoiseModelSpec | None:
+    """Pick the noise model out of a backend's noise, if it has one."""
     return next((item for item in noise if isinstance(item, NoiseModelSpec)), None)

@@ -49,7 +49,7 @@ class Problem(Reply):
         return cls(type=_TYPE_PREFIX + title, title=title, detail=str(error), **fields)
 
     def exception(self) -> errors.QuanvoError:
-        """The exception that the same fault raises without a service."""
+        """Build the exception that the same fault raises without a service."""
         kind = _ERRORS.get(self.type.removeprefix(_TYPE_PREFIX), errors.ServiceError)
         if self.not_finite:
             kind = errors.NotFinite
@@ -60,6 +60,8 @@ class Problem(Reply):
 
 
 class Job(Reply):
+    """A job's state, and its result once it is done."""
+
     id: str
     status: Status
     owner: str
@@ -122,6 +124,8 @@ class Run(Reply):
 
 
 class BackendInfo(Reply):
+    """A backend that a service offers."""
+
     name: str
     kind: Literal["simulator", "simulated device", "qpu"]
     qubits: int | None = None

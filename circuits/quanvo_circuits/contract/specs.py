@@ -18,7 +18,7 @@ FilterWeights = Annotated[Array, Shape("filters", "kernel_size", "wires")]
 
 
 def wires_for(patch_length: int) -> int:
-    """The wires whose amplitudes hold a patch."""
+    """Count the wires whose amplitudes hold a patch."""
     return max(1, (patch_length - 1).bit_length())
 
 

@@ -34,7 +34,7 @@ class Value(BaseModel):
             raise _explain(cls, error, within) from None
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with other values, which are trusted."""
+        """Make a copy with other values, which are not validated."""
         return self.model_copy(update=changes)
 
 

@@ -36,6 +36,7 @@ def device_named(name: str) -> Device:
 
 
 def fake_device_names() -> list[str]:
+    """List the calibrations that Qiskit ships."""
     return sorted(_fake_folders())
 
 

@@ -48,6 +48,8 @@ class Qubit(NamedTuple):
 
 
 class NativeGate(NamedTuple):
+    """One of a device's gates, with its measured error and its duration."""
+
     name: str
     qubits: tuple[int, ...]
     error: float

@@ -80,6 +80,7 @@ class Circuit:
 
 
 def z_on_each(wires: Iterable[int]) -> tuple[Observable, ...]:
+    """Make the observable Z for each wire."""
     return tuple(((1 << wire, 1.0),) for wire in wires)
 
 

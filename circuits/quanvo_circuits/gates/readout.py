@@ -33,7 +33,7 @@ PERFECT = Readout()
 
 
 def end_noise(noise: Iterable[AnyNoise]) -> Readout:
-    """The joint effect of the channels at the end: in the order given, and readout error last."""
+    """Combine the channels at the end into one map: in the order given, and readout error last."""
     readout = PERFECT
     for item in sorted(noise, key=lambda item: item.channel == "readout"):
         if isinstance(item, Noise) and item.at == "end":
@@ -58,7 +58,7 @@ def model_readouts(noise: Iterable[AnyNoise], qubits: Iterable[int]) -> tuple[Re
 
 
 def remaining_offset(options: BackendOptions) -> float:
-    """The offset that noise at the end leaves in each ⟨Z⟩ after mitigation.
+    """Find the offset that noise at the end leaves in each ⟨Z⟩ after mitigation.
 
     The noise is defined on the literal circuit, so a filter's output holds this offset once. Whoever builds
     outputs from measured moments takes it out of them first, and adds it after the filter.

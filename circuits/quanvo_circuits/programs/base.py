@@ -58,9 +58,9 @@ class Program(ABC):
         return self.chain(patches, slopes, target)
 
     def samples(self, outcomes: Array) -> Array:
-        """The result's samples, from the first circuit's outcomes of shape (patches, shots)."""
+        """Make the result's samples from the first circuit's outcomes, of shape (patches, shots)."""
         return outcomes
 
     def mean_gradients(self, means: Array, cotangent: Array | None) -> dict[str, Array]:
-        """The finished weight gradients, where `weights_act_on_means`."""
+        """Compute the weight gradients from the means alone, where `weights_act_on_means`."""
         raise NotImplementedError

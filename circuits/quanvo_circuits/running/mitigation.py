@@ -23,7 +23,7 @@ _LEAST_PROBE_SHOTS = 16_000
 
 @cached
 def without_readout_error(circuit: Circuit, readouts: tuple[Readout, ...]) -> Circuit:
-    """The circuit with observables whose noisy means are the true means of its own."""
+    """Rewrite a circuit's observables so that their noisy means are the true means of its own."""
     inverses = tuple(Readout(1 / scale, -offset / scale) for scale, offset in readouts)
     if circuit.distribution:
         return replace(circuit, distribution=circuit.distribution.after(inverses))
@@ -31,13 +31,14 @@ def without_readout_error(circuit: Circuit, readouts: tuple[Readout, ...]) -> Ci
 
 
 def probe_count(options: BackendOptions) -> int:
+    """Count the probes that each region runs for each circuit."""
     if options.mitigation != "response":
         return 0
     return options.probes or max(_USUAL_PROBES, math.ceil(_LEAST_PROBE_SHOTS / (options.shots or math.inf)))
 
 
 def probe_angles(request: Request, program: Program, count: int) -> Array:
-    """Shape (count, copies, slots). They are the same in every job, so the correction is repeatable."""
+    """Make the probes' angles (count, copies, slots). They are alike in every job, so the fit repeats."""
     random, circuit, length = np.random.default_rng(0), request.circuit, request.patches.shape[1]
     scales = np.geomspace(0.5, 2.5, count)[:, None] * getattr(circuit, "temperature", 1)
     patches = random.standard_normal((count, length)) * scales
@@ -93,7 +94,7 @@ class Response:
         )
 
     def invert(self, estimate: Estimate, copy: Array) -> Estimate:
-        """`copy` says which filter each binding belongs to."""
+        """Undo the response. `copy` says which filter each binding belongs to."""
         spread = (estimate.means - self.level[copy]) / self.slope[copy]
         if estimate.variances is None:
             return Estimate(self.centre[copy] + spread)

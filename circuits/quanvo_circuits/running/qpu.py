@@ -124,7 +124,7 @@ class QpuPlan:
         self.provenance = self._placement.provenance()
 
     def jobs(self, max_executions: int = MAX_EXECUTIONS) -> list[list[Slice]]:
-        """All rows in order, in as few jobs as the limit allows."""
+        """Put all rows, in order, into as few jobs as the limit allows."""
         size, done = self._tariff.rows_per_job(max_executions), 0
         jobs: list[list[Slice]] = []
         for index, pub in enumerate(self.pubs):

@@ -29,7 +29,7 @@ class ParameterShift:
         return np.eye(self.pairs)[None]
 
     def shifted(self, angles: Array) -> Array:
-        """(patches, copies, slots) → (patches, copies·pairs·2, slots), each pair side by side."""
+        """Shift (patches, copies, slots) into (patches, copies·pairs·2, slots), each pair side by side."""
         patches, copies, slots = angles.shape
         moves = np.zeros((len(self._directions), 1, self.pairs, 2, slots))
         moves[..., self.slots] = self._directions[:, None, :, None] * [[self._step], [-self._step]]
@@ -42,7 +42,7 @@ class ParameterShift:
         return np.einsum("pfdo,pcfo->pcfd", slopes, d_means)
 
     def gradient(self, means: Array, d_means: Array) -> Array:
-        """From the shifted bindings' means and `d_means` (patches, cotangents, copies, observables)."""
+        """Pull `d_means` (patches, cotangents, copies, observables) back through the shifted `means`."""
         return self._slopes(means, d_means)
 
 

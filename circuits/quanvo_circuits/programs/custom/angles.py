@@ -98,7 +98,7 @@ class Angles:
 
     @np.errstate(all="ignore")
     def values(self, patches: Array, weights: Array) -> Array:
-        """Shape (patches, 1, slots)."""
+        """Evaluate the expressions, with shape (patches, 1, slots)."""
         angles = np.empty((len(patches), 1, self._count))
         for rows, vectors in self._blocks(patches, weights):
             for family in self._families:

@@ -8,7 +8,7 @@ from quanvo_circuits.contract.expressions import Expression, call
 from quanvo_circuits.contract.options import BASIC_GATES
 
 
-class _Piece(NamedTuple):
+class _BasicGate(NamedTuple):
     name: str
     qubits: tuple[int, ...]  # positions among the whole gate's qubits
     angles: tuple[tuple[float, ...], ...]  # each is an offset, and a factor for each of the gate's parameters
@@ -46,7 +46,7 @@ def _combine(params: tuple[Expression, ...], offset: float, *factors: float) -> 
 
 
 @cache
-def _parts(name: str) -> tuple[_Piece, ...]:
+def _parts(name: str) -> tuple[_BasicGate, ...]:
     """Qiskit's own definition, in which every angle is an affine function of the gate's parameters."""
     from qiskit.circuit.library import get_standard_gate_name_mapping  # most circuits never need Qiskit here
 
@@ -59,5 +59,5 @@ def _parts(name: str) -> tuple[_Piece, ...]:
             (offset, *(factors.get(param, 0.0) for param in gate.params))
             for offset, factors in map(affine, part.params)
         )
-        parts.append(_Piece(part.name, qubits, tuple(angles)))
+        parts.append(_BasicGate(part.name, qubits, tuple(angles)))
     return tuple(parts)

@@ -15,7 +15,7 @@ def _weights(spec: Quanv1dSpec) -> list[Array]:
 
 
 def coefficients(spec: Quanv1dSpec) -> Array:
-    """(a, b) of every filter and wire: shape (2, filters, wires)."""
+    """Compute (a, b) of every filter and wire, with shape (2, filters, wires)."""
     from quanvo_circuits.programs.quanv import rotations  # it imports numba
 
     return rotations.observables(*_weights(spec))[:2].reshape(2, -1, spec.wires)
@@ -38,7 +38,7 @@ def filter_outputs(spec: Quanv1dSpec, moments: Array, weights: Array | None = No
 
 
 def by_filter(spec: Quanv1dSpec, cotangents: Array) -> Array:
-    """(…, outputs) as (…, filters, wires), with zeros for the dropped outputs."""
+    """Reshape (…, outputs) to (…, filters, wires), with zeros for the dropped outputs."""
     filters, _, wires = spec.theta.shape
     padded = np.zeros((*cotangents.shape[:-1], filters * wires))
     padded[..., : spec.out_channels] = cotangents
@@ -46,7 +46,7 @@ def by_filter(spec: Quanv1dSpec, cotangents: Array) -> Array:
 
 
 def weight_gradients(spec: Quanv1dSpec, moments: Array, cotangent: Array | None) -> dict[str, Array]:
-    """The gradients of theta and lam, or without a cotangent their Jacobians."""
+    """Compute the gradients of theta and lam, or without a cotangent their Jacobians."""
     if cotangent is None:
         d_coefficients = np.einsum("pmw,ofw->pomfw", moments, by_filter(spec, np.eye(spec.out_channels)))
     else:

@@ -18,7 +18,7 @@ from quanvo_circuits.request import Target
 
 @cached
 def moment_circuits(encoding: Encoding) -> tuple[Circuit, Circuit]:
-    """The encoding measured in all-X, and in all-Z."""
+    """Build the encoding measured in all-X, and in all-Z."""
     wires = range(encoding.wires)
     to_x = tuple(Gate("h", (wire,)) for wire in wires)
     return (
@@ -29,7 +29,7 @@ def moment_circuits(encoding: Encoding) -> tuple[Circuit, Circuit]:
 
 @cached
 def filter_circuit(encoding: Encoding, layers: int) -> Circuit:
-    """The encoding and one filter. After the encoding's slots come all of θ, then λ, then φ."""
+    """Build the encoding and one filter. After the encoding's slots come all of θ, then λ, then φ."""
     wires, size = encoding.wires, layers * encoding.wires
     gates = []
     for layer in reversed(range(layers)):

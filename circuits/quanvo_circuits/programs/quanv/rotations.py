@@ -16,7 +16,7 @@ def _rotated(first: float, second: float, angle: float) -> tuple[float, float]:
 
 @kernel
 def observables(theta: Array, phi: Array, lam: Array) -> Array:
-    """From weights (filters, layers, wires), the X, Z and Y parts of each output: (3, filters · wires)."""
+    """Map weights (filters, layers, wires) to each output's X, Z and Y parts: (3, filters · wires)."""
     filters, layers, wires = theta.shape
     parts = np.empty((3, filters * wires), theta.dtype)
     for output in range(filters * wires):
@@ -32,7 +32,7 @@ def observables(theta: Array, phi: Array, lam: Array) -> Array:
 
 @kernel
 def pullback(theta: Array, phi: Array, lam: Array, parts: Array, d_parts: Array) -> Array:
-    """The gradients of theta and lam, stacked, from those of the X and Z parts.
+    """Pull the gradients of the X and Z parts back to those of theta and lam, stacked.
 
     An angle's gradient is the part along its axis of (gradient × observable), which rotates back likewise.
     """

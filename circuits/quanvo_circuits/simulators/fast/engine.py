@@ -26,7 +26,7 @@ class Engine(NamedTuple):
         return 1e-8 + 2e-10 * self.work
 
     def values(self, bindings: Array) -> Array:
-        """Shape (bindings, outputs)."""
+        """Run the bindings, and give their outputs with shape (bindings, outputs)."""
         values = np.zeros((len(bindings), self.outputs))
         self._launch(self.forward, 1, bindings, values)
         return values
@@ -45,6 +45,7 @@ class Engine(NamedTuple):
 
 
 def angle_terms(rotations: Sequence[Rotation]) -> Terms:
+    """Map the columns of a binding to each rotation's angle."""
     return terms(
         range(len(rotations)),
         [rotation.slot for rotation in rotations],

@@ -27,11 +27,15 @@ class Rotation(NamedTuple):
 
 
 class Fixed(NamedTuple):
+    """A gate that takes no angle from a binding."""
+
     gate: Instruction
     qubits: tuple[int, ...]
 
 
 class Channel(NamedTuple):
+    """The noise that follows a gate."""
+
     error: QuantumError
     qubits: tuple[int, ...]
 

@@ -23,11 +23,12 @@ class Terms(NamedTuple):
 
 
 def terms(places: Iterable[int], columns: Iterable[int], weights: Iterable[float]) -> Terms:
+    """Make `Terms` with the dtypes that the kernels take."""
     return Terms(np.array(places, np.uint32), np.array(columns, np.uint32), np.array(weights, np.float64))
 
 
 def flat_terms(observables: Sequence[Observable]) -> tuple[Array, Array, Array]:
-    """The mask, the observable and the coefficient of every Z product. Wide masks stay Python's integers."""
+    """List each Z product's mask, observable and coefficient. Wide masks stay Python's integers."""
     masks = [mask for observable in observables for mask, _ in observable]
     return (
         np.array(masks, np.int64 if max(masks, default=0) < 2**63 else object),
@@ -65,7 +66,7 @@ def read_rows(rows: Array, block: int, terms: Terms, lanes: Array) -> None:
 
 @inner
 def write_rows(rows: Array, block: int, terms: Terms, lanes: Array) -> None:
-    """The transpose of `read_rows`: add `weight · lanes[place]` to `row[column]`."""
+    """Add `weight · lanes[place]` to `row[column]`, which is the transpose of `read_rows`."""
     places, columns, weights = terms
     own = rows[block * LANES : (block + 1) * LANES]
     for term in range(len(places)):

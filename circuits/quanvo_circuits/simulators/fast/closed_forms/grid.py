@@ -28,7 +28,7 @@ class Grid(NamedTuple):
 
     @classmethod
     def of_rows(cls, patches: int, length: int) -> "Grid":
-        """For an array (patches, length)."""
+        """Describe an array (patches, length)."""
         return cls(1, 1, Axis(), Axis(patches * length, patches, length, length))
 
     @property
@@ -40,7 +40,7 @@ class Grid(NamedTuple):
         return self.channels * self.rows.kernel * self.columns.kernel
 
     def overlap_before(self, patch: int) -> int:
-        """How many of the patches just before this one may share a value with it or with a later one."""
+        """Count the patches just before this one that may share a value with it or with a later one."""
         rows, columns = (
             (axis.kernel - 1) * axis.dilation // axis.stride for axis in (self.rows, self.columns)
         )

@@ -81,7 +81,7 @@ def backward(
 
 
 def probabilities(patches: Array, temperature: float) -> Array:
-    """Of each outcome in all-X and in all-Z, with wire 0 as the highest bit: shape (2, patches, 2**wires)."""
+    """Compute each outcome's chance in all-X and all-Z: (2, patches, 2**wires), wire 0 the highest bit."""
     grid = Grid.of_rows(*patches.shape)
     chances = np.empty((2, len(patches), 2 ** wires_for(grid.patch_length)))
     launch(

@@ -47,6 +47,7 @@ def backward(
     d_bias: Array,
     temperature: float,
 ) -> None:
+    """Add to `d_x`, and fill the gradients of the weights and the bias."""
     parts = parts.reshape(3, -1)
     d_parts = quanv.backward(grid, x, temperature, parts, d_y, moments, d_x)
     d_theta[:], d_lam[:] = rotations.pullback(*_shaped(grid, theta, phi, lam), parts, d_parts).reshape(2, -1)

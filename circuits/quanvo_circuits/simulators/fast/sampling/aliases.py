@@ -13,7 +13,7 @@ CHUNK = 256  # random numbers made in one vectorised pass
 
 @inner
 def draw_counts(chances: Array, shots: int, state: np.uint64, counts: Array, work: Array) -> None:
-    """How often each of 2**n outcomes occurs."""
+    """Draw how often each of 2**n outcomes occurs."""
     outcomes = len(chances)
     limits, aliases, randoms, tally = work[0], work[1], work[2], work[3]
     shift = _alias_table(chances, limits, aliases, randoms)
@@ -32,7 +32,7 @@ def draw_counts(chances: Array, shots: int, state: np.uint64, counts: Array, wor
 
 @inner
 def draw_outcomes(chances: Array, state: np.uint64, drawn: Array, counts: Array, work: Array) -> None:
-    """`draw_counts` that also keeps each shot."""
+    """Draw the counts as `draw_counts` does, and keep each shot too."""
     limits, aliases = work[0], work[1]
     shift = _alias_table(chances, limits, aliases, work[2])
     _fill(drawn, len(drawn), state)

@@ -21,7 +21,7 @@ _SHOTS_PER_BINOMIAL = 24  # single shots that cost as much as one binomial draw
 _OUTCOMES_AT_ONCE = 2048  # of several rows, so that the binomial draws fill whole vectors
 
 
-class _Job(NamedTuple):
+class _Sampling(NamedTuple):
     flips: Array
     shots: int
     seed: int
@@ -43,7 +43,7 @@ def sample(
     means, variances = np.empty((2, rows, len(experiment.circuit.observables)))
     samples = np.empty((rows, shots if keep else 0), np.int64)
     products = _products(experiment.circuit)
-    job = _Job(flips, shots, experiment.seed, experiment.first_row, *products, means, variances, samples)
+    job = _Sampling(flips, shots, experiment.seed, experiment.first_row, *products, means, variances, samples)
     probabilities = np.require(probabilities, np.float64, ["C", "W"])
     launch(_measure, rows, rows * sampling_seconds(outcomes, shots), probabilities, job)
     if distribution := experiment.circuit.distribution:
@@ -52,7 +52,7 @@ def sample(
 
 
 def sampling_seconds(outcomes: int, shots: int) -> float:
-    """A rough time for one row on one core."""
+    """Estimate the time for one row on one core."""
     return 1e-9 * (min(shots, _SHOTS_PER_BINOMIAL * outcomes) + 10 * outcomes)
 
 
@@ -64,7 +64,7 @@ def _products(circuit: Circuit) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def _measure(start: int, stop: int, probabilities: Array, job: _Job) -> None:
+def _measure(start: int, stop: int, probabilities: Array, job: _Sampling) -> None:
     outcomes = probabilities.shape[1]
     rows = max(1, _OUTCOMES_AT_ONCE // outcomes)
     seeds, counts = np.empty(rows, np.uint64), np.empty((rows, outcomes), np.int64)
@@ -81,7 +81,7 @@ def _measure(start: int, stop: int, probabilities: Array, job: _Job) -> None:
 
 
 @inner
-def _draw(first: int, chances: Array, job: _Job, seeds: Array, counts: Array, work: Array) -> None:
+def _draw(first: int, chances: Array, job: _Sampling, seeds: Array, counts: Array, work: Array) -> None:
     split = not job.samples.shape[1] and job.shots > _SHOTS_PER_BINOMIAL * (chances.shape[1] - 1)
     for row in range(len(chances)):
         seeds[row] = stream(job.seed, job.first_row + first + row)
@@ -95,7 +95,7 @@ def _draw(first: int, chances: Array, job: _Job, seeds: Array, counts: Array, wo
 
 
 @inner
-def _estimate(first: int, counts: Array, job: _Job, outcomes: Array, scratch: Array) -> None:
+def _estimate(first: int, counts: Array, job: _Sampling, outcomes: Array, scratch: Array) -> None:
     for row in range(len(counts)):
         values = scratch[: _drop_zeros(counts[row], outcomes)]
         for observable in range(len(job.starts) - 1):

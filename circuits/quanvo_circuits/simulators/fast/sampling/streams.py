@@ -18,12 +18,12 @@ def next_bits(state: np.uint64) -> tuple[np.uint64, np.uint64]:
 
 @inner
 def stream(seed: int, number: int) -> np.uint64:
-    """The first state of one of a seed's streams. A state may itself be the seed of further streams."""
+    """Start one of a seed's streams. Its state may itself be the seed of further streams."""
     return next_bits(next_bits(np.uint64(seed))[0] + np.uint64(number) * _GOLDEN)[0]
 
 
 @inner
 def uniform(state: np.uint64) -> tuple[float, np.uint64]:
-    """A number strictly between 0 and 1, and the next state."""
+    """Draw a number strictly between 0 and 1, and give the next state."""
     bits, state = next_bits(state)
     return (np.int64(bits >> np.uint64(12)) + 0.5) * 2.0**-52, state

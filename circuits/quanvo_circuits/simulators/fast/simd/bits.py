@@ -11,7 +11,7 @@ from quanvo_circuits.simulators.fast.simd.lanes import load, store
 
 @intrinsic
 def parity(_: Any, number: Any) -> Any:
-    """1 if an odd number of bits is set, else 0."""
+    """Give 1 if an odd number of bits is set, else 0."""
     return number(number), lambda context, builder, signature, values: builder.and_(
         builder.ctpop(values[0]), values[0].type(1)
     )

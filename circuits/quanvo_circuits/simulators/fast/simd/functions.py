@@ -59,7 +59,7 @@ def _power_series(degree: int) -> list[float]:
 
 @intrinsic
 def exp2(_: Any, lanes: Any) -> Any:
-    """2**x for x ≤ 0. It is 0 where its square would be subnormal, since those numbers are slow."""
+    """Compute 2**x for x ≤ 0. It is 0 where its square would be subnormal, since those numbers are slow."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         x, on = values[0], _Arithmetic(builder, lanes)

@@ -24,6 +24,8 @@ _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
 class LanesType(types.Type):
+    """Numba's type for lanes of one dtype."""
+
     def __init__(self, dtype: Any) -> None:
         self.dtype, self.count = dtype, 8 * BYTES // dtype.bitwidth
         self.vector = ir.VectorType(ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType(), self.count)
@@ -86,13 +88,13 @@ _define(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a,
 
 @intrinsic
 def width(_: Any, array: Any) -> Any:
-    """How many of the array's numbers make one value."""
+    """Count the array's numbers that make one value."""
     return types.intp(array), lambda *_: _INT64(LanesType(array.dtype).count)
 
 
 @intrinsic
 def spread(_: Any, array: Any, value: Any) -> Any:
-    """A number in every lane, with the array's dtype."""
+    """Put a number in every lane, with the array's dtype."""
     lanes = LanesType(array.dtype)
     return lanes(array, value), lambda context, builder, _, values: _as_lanes(
         context, builder, values[1], value, lanes
@@ -101,6 +103,8 @@ def spread(_: Any, array: Any, value: Any) -> Any:
 
 @intrinsic
 def total(_: Any, lanes: Any) -> Any:
+    """Add up the lanes."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         element = lanes.vector.element
         return call_llvm(builder, "vector.reduce.fadd", element, element(0), values[0])
@@ -125,7 +129,7 @@ def exchanged(_: Any, lanes: Any, mask: Any) -> Any:
 
 @kernel
 def zeros(count: int, like: Array) -> Array:
-    """Shape (count, width) with the dtype of `like`, aligned so that no value straddles two cache lines."""
+    """Allocate (count, width) in the dtype of `like`, aligned so that no value straddles two cache lines."""
     size = width(like)
     memory = np.zeros((count + 1) * size, like.dtype)
     skip = -np.intp(memory.ctypes.data) // like.itemsize % size
@@ -155,7 +159,7 @@ def _data(context: Any, builder: Any, array: Any, value: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """The value at `index`, counted in whole values over a contiguous array."""
+    """Read the value at `index`, counted in whole values over a contiguous array."""
     lanes = LanesType(array.dtype)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -167,7 +171,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """`value` is lanes, or one number for all of them."""
+    """Write lanes, or one number into all of them, at `index`."""
     lanes = LanesType(array.dtype)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
@@ -185,7 +189,7 @@ def _places(builder: Any, start: Any, step: Any, count: int) -> Any:
 
 @intrinsic
 def within(_: Any, array: Any, start: Any, step: Any, limit: Any) -> Any:
-    """A mask with bit i set where 0 ≤ start + i·step < limit."""
+    """Make a mask with bit i set where 0 ≤ start + i·step < limit."""
     count = LanesType(array.dtype).count
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -65,7 +65,7 @@ def launch(
     *arguments: Any,
     overlap: Callable[[int], int] = lambda stop: 0,
 ) -> list[Any]:
-    """`function(start, stop, *arguments)` over even parts of range(count), with the results in order.
+    """Call `function(start, stop, *arguments)` on even parts of range(count), and list the results in order.
 
     `seconds` is a rough time for all of it on one core. The last `overlap(stop)` items of a part write where
     a later part does, so they run afterwards, and their results come last.

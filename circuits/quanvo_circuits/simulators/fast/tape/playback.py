@@ -43,6 +43,7 @@ def allocate(operands: Array, results: Array) -> int:
 
 @kernel
 def forward(start: int, stop: int, bindings: Array, values: Array, tape: Any) -> None:
+    """Add to `values` the outputs of the blocks of bindings from `start` to `stop`."""
     registers, angles = zeros(tape.registers, bindings), zeros(len(tape.rotations.places), bindings)
     for block in range(start, stop):
         read_angles(bindings, block, tape.rotations, angles)

@@ -37,7 +37,7 @@ class Block(NamedTuple):
 
 
 def transfer_blocks(compiled: Compiled, distribution: bool) -> list[Block]:
-    """From the empty Pauli string to the final state, or to the chances of its outcomes."""
+    """List the blocks from the empty Pauli string to the final state, or to the chances of its outcomes."""
     qubits = compiled.circuit.num_qubits
     blocks = [Block((qubit,), _PREPARATION) for qubit in range(qubits)]
     blocks += map(_block, steps(compiled))
@@ -141,7 +141,7 @@ def _embedding(places: tuple[int, ...], width: int) -> tuple[Array, Array]:
 
 
 def split(strings: Array, qubits: tuple[int, ...]) -> tuple[Array, Array]:
-    """Each string's part on these qubits, as a block's row, and the string with the identity there."""
+    """Split each string into its part on these qubits, as a block's row, and the rest."""
     own = sum((strings >> 2 * qubit & 3) << 2 * place for place, qubit in enumerate(qubits))
     return np.asarray(own, np.uint8), strings & ~sum(3 << 2 * qubit for qubit in qubits)
 
