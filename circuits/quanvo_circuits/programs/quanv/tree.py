@@ -11,15 +11,15 @@ def tree_angles(leaves: Array, temperature: float, wires: int) -> list[Array]:
     `leaves` has 2**wires columns, and −inf as padding. Working with logsumexp keeps angles and gradients
     finite on extreme patches, where `atan2` of square roots does not.
     """
-    halves = leaves / 2  # their differences cannot overflow
+    halves = np.divide(leaves.T, 2, order="C")  # their differences cannot overflow; long rows are quick
     levels = []
     with np.errstate(over="ignore", invalid="ignore"):
-        logits = (halves - halves.max(axis=1, keepdims=True)) / temperature * 2
+        logits = (halves - halves.max(axis=0)) / temperature * 2
         for _ in range(wires):
-            left, right = logits[:, ::2], logits[:, 1::2]
-            angles = np.pi / 2 + 2 * np.arctan(np.tanh((right - left) / 4))
-            levels.append(np.where(right == -np.inf, 0, angles))
-            logits = np.logaddexp(left, right)
+            left, right = logits[::2], logits[1::2]
+            gap = np.where(right == -np.inf, -np.inf, right - left)
+            levels.append((np.pi / 2 + 2 * np.arctan(np.tanh(gap / 4))).T)
+            logits = np.maximum(left, right) + np.log1p(np.exp(-abs(gap)))  # NumPy's logaddexp is far slower
     return levels[::-1]
 
 
