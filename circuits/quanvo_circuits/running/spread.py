@@ -32,7 +32,7 @@ class _Lines(NamedTuple):
     scatter: Array  # (observables,): the variance that the lines leave out
 
 
-def regions_met(placement: Placement) -> int:
+def _regions_met(placement: Placement) -> int:
     """Count the regions that a request's patches can meet. A small job gets only the best."""
     request = placement.plan.request
     patches = request.first_patch + len(request.patches)
@@ -43,13 +43,17 @@ def calibrated_variance(placement: Placement, means: Array) -> Array:
     """Predict each output's variance between regions, from `means` (patches, copies, observables)."""
     options, program = placement.options, placement.plan.program
     variances = np.zeros((len(means), placement.plan.request.circuit.outputs))
-    if options.mitigation == "response" or options.resilience_level == 2:  # these even the regions out
+    evened_out = options.mitigation == "response" or options.resilience_level == 2
+    if evened_out or placement.device is None:
         return variances
-    regions, reads_true = placement.regions[: regions_met(placement)], options.resilience_level == 1
-    errors = (options.mitigation != "readout" and not reads_true, not options.twirling)
+    regions = tuple(filter(None, placement.regions[: _regions_met(placement)]))
+    misread = options.mitigation != "readout" and options.resilience_level != 1
     if program.circuits[0].distribution:
-        return _of_chances(placement.device, program.circuits[0], regions, errors[0], means[:, 0])
-    each = [_lines(placement.device, circuit, regions, *errors) for circuit in program.circuits]
+        return _of_chances(placement.device, program.circuits[0], regions, misread, means[:, 0])
+    each = [
+        _lines(placement.device, circuit, regions, misread, not options.twirling)
+        for circuit in program.circuits
+    ]
     levels, slopes, scatter = (np.tile(np.hstack(field), program.copies) for field in zip(*each, strict=True))
     means = means.reshape(len(means), -1)
     for start in range(0, variances.shape[1], _OUTPUTS_AT_ONCE):

@@ -17,9 +17,8 @@ _NEXT = """\
 # In another terminal:
 export QUANVO_URL={service.url}
 export QUANVO_API_KEY={service.key}
-# Then, for example:
-#   quanvo train ItalyPowerDemand --out runs/trial
-#   quanvo evaluate runs/trial --cases 100 --backend ibm:{device} --shots 32 --max-qpu-seconds {seconds:g}"""
+# Then, with a run that `quanvo train` has saved:
+#   quanvo evaluate RUN --cases 100 --backend ibm:{device} --shots 32 --max-qpu-seconds {seconds:g}"""
 
 
 def amount(text: str) -> float:

@@ -66,7 +66,8 @@ class Chip:
 
     def recalibrate(self, readout_factor: float) -> None:
         """Multiply every readout error by this factor from now on, and publish a calibration that says so."""
-        properties = copy.deepcopy(self.properties()) | {"last_update_date": datetime.now(UTC).isoformat()}
+        properties = copy.deepcopy(self.properties())
+        properties["last_update_date"] = datetime.now(UTC).isoformat()
         for entry in (entry for qubit in properties["qubits"] for entry in qubit):
             if entry["name"] in ("readout_error", "prob_meas0_prep1", "prob_meas1_prep0"):
                 entry["value"] = min(readout_factor * entry["value"], max(entry["value"], 0.5))
