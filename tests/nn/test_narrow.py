@@ -70,8 +70,8 @@ def test_the_kernel_counts_the_circuits_that_jobs_would_run():
 def test_training_imitates_the_spread_of_true_shots():
     layer, x = layer_and_input(samples=1, shots=50)
     x = x.expand(3000, -1)
-    imitated = layer.train().moments(x).std(0)
-    sampled = quanvo.set_backend(layer, quanvo.Backend(shots="auto", seed=0)).moments(x).std(0)
+    imitated = layer.train()(x).std(0)
+    sampled = quanvo.set_backend(layer, quanvo.Backend(shots="auto", seed=0))(x).std(0)
     torch.testing.assert_close(imitated, sampled, rtol=0.1, atol=0)
 
 

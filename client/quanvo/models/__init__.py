@@ -1,5 +1,7 @@
 """Networks made of quantum layers."""
 
 from quanvo.models.fqn import FCN, FQN
+from quanvo.models.narrow import NarrowFCN, NarrowFQN
+from quanvo.models.narrow_size import NarrowSize
 
-__all__ = ["FCN", "FQN"]
+__all__ = ["FCN", "FQN", "NarrowFCN", "NarrowFQN", "NarrowSize"]

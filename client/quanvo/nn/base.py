@@ -38,6 +38,11 @@ class QuantumLayer(nn.Module):
         described = f"{type(self).__name__}({self.extra_repr()})"
         return f"{described} at {self._path!r}" if self._path else described
 
+    @property
+    def patches_per_value(self) -> int:
+        """How many patches each measured value is the mean of."""
+        return 1
+
     def circuit(self) -> "QuantumCircuit":
         """Build the layer's parameterised Qiskit circuit."""
         raise NotImplementedError
@@ -64,13 +69,7 @@ class QuantumLayer(nn.Module):
 
 
 class MomentLayer(QuantumLayer):
-    """A layer whose outputs follow from its patches' moments, which do not depend on its filters.
-
-    Attributes:
-        measured: moments to use in place of running circuits. `Measurement.replayed` sets them.
-    """
-
-    measured: Tensor | None = None
+    """A layer whose outputs follow from its patches' moments, which do not depend on its filters."""
 
     def moments(self, x: Tensor) -> Tensor:
         """Measure what `filter` needs of a batch, in one job. The first axis is the batch."""

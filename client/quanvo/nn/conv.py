@@ -84,8 +84,6 @@ class _Quanv(MomentLayer):
         return quanv1d_circuit(self.wires, self.windows.taps)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.measured is not None:
-            return self.filter(self.measured)
         batch, windows = self._padded(x)
         tensors = self.theta, self.phi, self.lam, self.bias, self._draws(windows, batch)
         outputs = self._fused(windows, batch, tensors)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from qiskit import QuantumCircuit
 
 WIRES, PATCH_LENGTH = 3, 8
+_MOMENT_FILTERS = -0.5, 0.0  # the theta of a filter that reads ⟨X⟩, and of one that reads ⟨Z⟩
 
 
 class NarrowQuanv(MomentLayer):
@@ -77,59 +78,93 @@ class NarrowQuanv(MomentLayer):
         return quanv1d_circuit(WIRES, 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.measured is not None:
-            return self.filter(self.measured)
-        if self.backend and self.backend.options.plan == "literal":
-            return self._literal(self._checked(x))
-        return self.filter(self.moments(x))
+        if x.ndim != 2 or x.shape[1] != self.in_features:
+            raise ValueError(f"x: expected shape (batch, {self.in_features}), got {tuple(x.shape)}")
+        backend, (groups, bins, patches, _) = self.backend, self.picks.shape
+        draws = self._shot_draws(x, groups * 2 * WIRES * bins, len(x), 1) if self._imitates_shots else None
+        if backend is None or backend.direct_readout == PERFECT:
+            y = self._noiseless(x, self.theta, self.lam, draws, self.summed)
+            if y is not None:
+                shifted = (PATCH_LENGTH - 1) * self._shifts_encoding(x)
+                count_as_jobs(backend, y, 2 * len(x) * groups * bins * patches, shifted)  # all-X and all-Z
+                return y
+        literal = backend and backend.options.plan == "literal"
+        y = self._literal(x) if literal else self.filter(self.moments(x))
+        if draws is None:
+            return y
+        with torch.no_grad():
+            _, deviations = self._mean_moments(x, self.gain, self.level)
+        return y + self._filtered(deviations * self._by_sample(draws), self.theta, self.lam, self.summed)
 
     def moments(self, x: Tensor) -> Tensor:
         """Measure each bin's mean ⟨X⟩ and ⟨Z⟩, with shape (batch, groups, 2, 3, bins)."""
-        x, backend = self._checked(x), self.backend
-        readout = PERFECT if backend is None else backend.direct_readout
-        wants_gradient = torch.is_grad_enabled() and any(t.requires_grad for t in (x, self.gain, self.level))
-        ideal_gradient = wants_gradient and backend is not None and backend.options.input_gradient == "ideal"
-        exact = None
-        if readout is not None or ideal_gradient or self._imitates_shots:
-            exact = fused.narrow(self._tensor_form, self.picks, x, self.gain, self.level)
-        if exact is None:
-            return self._by_job(x)
-        moments, variances = exact[0].movedim(-1, 0), exact[1].detach().movedim(-1, 0)
-        if readout is not None:
-            circuits = 2 * len(x) * self.picks[..., 0].numel()  # all-X and all-Z, for each patch
-            count_as_jobs(backend, moments, circuits, (PATCH_LENGTH - 1) * wants_gradient)
-            moments = moments if readout == PERFECT else readout.scale * moments
-        elif ideal_gradient:  # the job gives the values, and the kernel their gradient
-            with torch.no_grad():
-                error = self._by_job(x) - moments
-            moments = moments + error
-        else:
-            moments = self._by_job(x)
-        return self._with_shot_noise(moments, variances.sqrt()) if self._imitates_shots else moments
+        backend = self.backend
+        noiseless = backend is None or backend.direct_readout == PERFECT
+        ideal = backend and backend.options.input_gradient == "ideal" and self._shifts_encoding(x)
+        if noiseless or ideal:
+            theta = self.theta.new_tensor(_MOMENT_FILTERS)[:, None].expand(len(self.picks), 2, WIRES)
+            if (y := self._noiseless(x, theta, torch.zeros_like(theta), None, False)) is not None:
+                exact = y.unflatten(1, (-1, 2, WIRES))
+                if noiseless:
+                    return exact
+                with torch.no_grad():  # the job gives the values, and the kernel their gradient
+                    error = self._by_job(x) - exact
+                return exact + error
+        return self._by_job(x)
 
     def filter(self, moments: Tensor) -> Tensor:
         """Turn `moments` into the layer's outputs, without running a circuit."""
-        turn = math.pi * self.theta
-        shares = torch.stack([-turn.sin() * self.lam.cos(), turn.cos()], 2).to(moments.dtype)
-        if self.summed:
-            y = moments.sum(4).flatten(1) @ shares.transpose(0, 1).flatten(1).T
-            return y + offset * moments[0, :, 0].numel() if (offset := self._offset) else y
-        y = (shares[..., None, None] * moments.movedim(0, -1)[:, None]).sum(2).flatten(0, 2).movedim(-1, 0)
-        return y + offset if (offset := self._offset) else y
+        terms = moments.shape[1] * WIRES * moments.shape[4] if self.summed else 1
+        return self._filtered(moments, self.theta, self.lam, self.summed) + terms * self._offset
 
-    def _checked(self, x: Tensor) -> Tensor:
-        if x.ndim != 2 or x.shape[1] != self.in_features:
-            raise ValueError(f"x: expected shape (batch, {self.in_features}), got {tuple(x.shape)}")
-        return x
+    @property
+    def patches_per_value(self) -> int:
+        return self.picks.shape[2]
+
+    def _shifts_encoding(self, x: Tensor) -> bool:
+        return torch.is_grad_enabled() and any(t.requires_grad for t in (x, self.gain, self.level))
+
+    def _noiseless(
+        self, x: Tensor, theta: Tensor, lam: Tensor, draws: Tensor | None, summed: bool
+    ) -> Tensor | None:
+        """Compute the outputs without a job. None if a value is not finite."""
+        tensor_form = partial(self._tensor_form, summed)
+        return fused.narrow(tensor_form, self.picks, summed, x, self.gain, self.level, theta, lam, draws)
+
+    def _tensor_form(
+        self,
+        summed: bool,
+        x: Tensor,
+        gain: Tensor,
+        level: Tensor,
+        theta: Tensor,
+        lam: Tensor,
+        draws: Tensor | None,
+    ) -> Tensor:
+        moments, deviations = self._mean_moments(x, gain, level)
+        if draws is not None:
+            moments = moments + deviations.detach() * self._by_sample(draws)
+        return self._filtered(moments, theta, lam, summed).to(x.dtype)
+
+    def _mean_moments(self, x: Tensor, gain: Tensor, level: Tensor) -> tuple[Tensor, Tensor]:
+        """Compute each bin's noiseless moments, and their standard deviations in one shot."""
+        moments = tensor_forms.moments(self._patches(x, gain, level), WIRES, 1.0).movedim(2, -1)
+        return moments.mean(2), (1 - moments**2).clamp(min=0).sum(2).sqrt() / self.patches_per_value
+
+    def _by_sample(self, draws: Tensor) -> Tensor:
+        return draws.view(len(self.picks), 2, WIRES, self.picks.shape[1], -1).movedim(-1, 0)
+
+    @staticmethod
+    def _filtered(moments: Tensor, theta: Tensor, lam: Tensor, summed: bool) -> Tensor:
+        turn = math.pi * theta
+        shares = torch.stack([-turn.sin() * lam.cos(), turn.cos()], 2).to(moments.dtype)
+        if summed:
+            return torch.einsum("gfmw,ngmwb->nf", shares, moments)
+        return (shares[..., None] * moments[:, :, None]).sum(3).flatten(1, 3)
 
     def _patches(self, x: Tensor, gain: Tensor, level: Tensor) -> Tensor:
         """Pick the values to encode, with shape (batch, groups, bins, patches, 8)."""
         return torch.addcmul(level[:, None, None], gain[:, None, None], x[:, self.picks])
-
-    def _tensor_form(self, x: Tensor, gain: Tensor, level: Tensor) -> Tensor:
-        moments = tensor_forms.moments(self._patches(x, gain, level), WIRES, 1.0)
-        variances = (1 - moments**2).clamp(min=0).mean(3) / self.picks.shape[2]
-        return torch.stack([moments.mean(3), variances]).permute(0, 2, 4, 5, 3, 1).to(x.dtype)
 
     def _by_job(self, x: Tensor) -> Tensor:
         patches = self._patches(x, self.gain, self.level)

@@ -56,14 +56,23 @@ def quanv(
 
 
 def narrow(
-    tensor_form: Callable[..., Tensor], picks: Tensor, x: Tensor, gain: Tensor, level: Tensor
+    tensor_form: Callable[..., Tensor],
+    picks: Tensor,
+    summed: bool,
+    x: Tensor,
+    gain: Tensor,
+    level: Tensor,
+    theta: Tensor,
+    lam: Tensor,
+    draws: Tensor | None,
 ) -> Tensor | None:
-    """Compute a narrow layer's mean moments and their variances, as (2, groups, 2, 3, bins, samples)."""
+    """Compute a narrow layer. `draws` (groups × 6 × bins, samples) of variance 1 / shots imitate sampling."""
     groups, bins, patches, values = picks.shape
-    if not gain.shape == level.shape == (groups, values):
+    if not gain.shape == level.shape == (groups, values) or theta.shape != lam.shape:
         return None
     grid = kernels.Grid(*x.shape, kernels.Axis(windows=bins), kernels.Axis(windows=patches), groups)
-    return _apply(_Narrow, _Call(tensor_form, grid, 0, picks=picks), x, gain, level)
+    call = _Call(tensor_form, grid, theta.shape[1] if summed else theta.numel(), picks=picks)
+    return _apply(_Narrow, call, x, gain, level, theta, lam, draws)
 
 
 def hqd(tensor_form: Callable[..., Tensor], windows: Windows, x: Tensor, theta: Tensor) -> Tensor | None:
@@ -123,25 +132,39 @@ class _Quanv(torch.autograd.Function):
 
 
 class _Narrow(torch.autograd.Function):
+    """The kernels have the samples as the last axis, so tensors that lie so in memory need no copy."""
+
     @staticmethod
-    def forward(ctx: Any, call: _Call, x: Tensor, gain: Tensor, level: Tensor) -> Tensor:
-        grid = call.grid
-        moments, variances = (x.new_empty(grid.groups, 2, 3, grid.rows.windows, len(x)) for _ in range(2))
-        kernels.narrow_forward(grid, [x.T, call.picks, gain, level], [moments, variances])
+    def forward(
+        ctx: Any,
+        call: _Call,
+        x: Tensor,
+        gain: Tensor,
+        level: Tensor,
+        theta: Tensor,
+        lam: Tensor,
+        draws: Tensor | None,
+    ) -> Tensor:
+        grid, samples = call.grid, x.shape[0]
+        bins = (grid.rows.windows,) if call.out_channels == theta.numel() else ()
+        y = x.new_empty(call.out_channels, *bins, samples)
+        moments = x.new_empty(grid.groups * 6 * grid.rows.windows * samples)
+        kernels.narrow_forward(grid, [x.T, call.picks, gain, level, theta, lam, draws], [y, moments])
         ctx.call = call
-        ctx.save_for_backward(x, gain, level)
-        return torch.stack([moments, variances])
+        ctx.save_for_backward(x, gain, level, theta, lam, draws, moments)
+        return y.movedim(-1, 0)
 
     @staticmethod
     def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
-        x, gain, level = ctx.saved_tensors
+        *inputs, moments = ctx.saved_tensors
         if torch.is_grad_enabled():
-            return _differentiable_gradients(ctx, [x, gain, level], d_y)
-        d_x = x.new_zeros(x.T.shape if ctx.needs_input_grad[1] else (0, 0))
-        d_gain, d_level = gain.new_empty(gain.shape), level.new_empty(level.shape)
-        given = [x.T, ctx.call.picks, gain, level, d_y[0]]
-        kernels.narrow_backward(ctx.call.grid, given, [d_x, d_gain, d_level])
-        return None, _if_any(d_x.T), d_gain, d_level
+            return _differentiable_gradients(ctx, inputs, d_y)
+        x, *weights, _ = inputs
+        d_weights = [weight.new_empty(weight.shape) for weight in weights]
+        d_x = x.new_zeros(x.shape[1] if ctx.needs_input_grad[1] else 0, x.shape[0])
+        given = [x.T, ctx.call.picks, *weights, moments, d_y.movedim(0, -1)]
+        kernels.narrow_backward(ctx.call.grid, given, [*d_weights, d_x])
+        return None, _if_any(d_x.T), *d_weights, None
 
 
 class _Hqd(torch.autograd.Function):
