@@ -18,7 +18,7 @@ from benchmarks.timing import print_table
 from quanvo.models import FCN, FQN
 from quanvo.training.preparing.study import prepare_run
 from quanvo.training.records.files import write_atomically
-from quanvo.training.records.settings import FQN_FIELDS, Settings
+from quanvo.training.records.settings import BLOCK_FIELDS, Settings
 from quanvo.training.records.splits import take
 
 HERE = Path(__file__).parent
@@ -30,20 +30,20 @@ SAME_SPLIT = {"resplit": True, "validation": 0.2, "test_on_copies": True}
 VARIANTS = {
     "paper": {"recipe": "paper"},
     "paper-last": {"recipe": "paper", "keep": "last"},
-    "robust": SAME_SPLIT,
+    "robust": SAME_SPLIT | {"recipe": "robust"},
     "fcn": {"recipe": "paper", "model": "fcn", "keep": "last"},
     "fcn-matched": {"recipe": "paper", "model": "fcn", "keep": "last"},
     "minirocket": SAME_SPLIT,
 }
 
 
-def prepared(dataset, settings):
-    return prepare_run(dataset, Settings(**settings), quanvo.Backend())
+def prepared(dataset, settings, backend=None):
+    return prepare_run(dataset, Settings(**settings), backend or quanvo.Backend())
 
 
 def matched_dim(dataset):
     """The width at which FCN comes closest to FQN's count of parameters."""
-    shape = prepared(dataset, VARIANTS["paper"]).record.settings.model_dump(include=FQN_FIELDS)
+    shape = prepared(dataset, VARIANTS["paper"]).record.settings.model_dump(include={"recipe", *BLOCK_FIELDS})
 
     def count(network, dim):
         model = network(dataset.train.x.shape[1], len(dataset.classes), **shape | {"dim": dim})

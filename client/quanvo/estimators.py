@@ -11,7 +11,10 @@ from sklearn.utils import check_random_state
 from quanvo._backend import Backend, as_backend
 from quanvo.data import Dataset, as_cases
 from quanvo.nn import set_backend
+from quanvo.training.fitting.correction import corrected, correction_note
 from quanvo.training.fitting.model import TrainedModel
+from quanvo.training.fitting.progress import stderr_console
+from quanvo.training.planning import planned
 from quanvo.training.preparing.study import prepare_run
 from quanvo.training.records.settings import Settings
 from quanvo_circuits.contract.arrays import Array
@@ -28,7 +31,7 @@ _TAGS = {
 class _FQNEstimator:
     def __init__(
         self,
-        recipe: str = "robust",
+        recipe: str | None = None,
         dim: int | None = None,
         depth: int | None = None,
         embed_kernel: int | None = None,
@@ -40,8 +43,10 @@ class _FQNEstimator:
         learning_rate: float | None = None,
         backend: Backend | str | None = None,
         random_state: int | np.random.RandomState | None = None,
+        case_qpu_seconds: float | None = None,
     ) -> None:
         self.recipe = recipe
+        self.case_qpu_seconds = case_qpu_seconds
         self.dim = dim
         self.depth = depth
         self.embed_kernel = embed_kernel
@@ -60,7 +65,9 @@ class _FQNEstimator:
         backend = as_backend(given.pop("backend"))
         seed = int(check_random_state(given.pop("random_state")).randint(2**31))
         asked = Settings.given(**given, seed=seed, test_share=0, validation=0)
-        model = prepare_run(dataset, asked, backend).trainer().finish()
+        model = planned(prepare_run(dataset, asked, backend), tested_later=True).fitted()
+        for line in correction_note(backend, corrected(backend, model.settings)):
+            stderr_console(True).print(line)
         self.settings_, self.preparation_ = model.settings, model.preparation
         self.weights_ = {name: tensor.numpy() for name, tensor in model.network.state_dict().items()}
 
@@ -68,7 +75,7 @@ class _FQNEstimator:
         """The fitted model, on this estimator's backend."""
         model = TrainedModel(self.settings_, self.preparation_)
         model.network.load_state_dict({name: torch.tensor(array) for name, array in self.weights_.items()})
-        set_backend(model.network, self.backend)
+        set_backend(model.network, corrected(as_backend(self.backend), model.settings))
         return model
 
     @classmethod

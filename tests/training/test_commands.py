@@ -75,7 +75,7 @@ def test_predict_takes_unlabelled_rows_and_keeps_labels_as_text(command, write_d
         ("--depth 9 --kernel-size 3", "depth=5 fits"),
         ("--epochs 0", "epochs: input should be greater than or equal to 1"),
         ("--model resnet18", "no model for series"),
-        ("--every 10", "applies to images"),
+        ("--every 10", "applies to backbones for images"),
         ("--preset Chinatwn", "Did you mean 'Chinatown'"),
         ("--noise sparks:0.1", "depolarizing"),
         ("--validation 0.9", "at least 2 are needed"),

@@ -64,7 +64,13 @@ def test_a_network_too_deep_for_the_series_says_what_fits():
 
 @pytest.mark.parametrize(
     ("given", "groups"),
-    [({}, 4), ({"dim": 9}, 1), ({"dim": 12}, 2), ({"recipe": "paper"}, 1), ({"groups": 8}, 8)],
+    [
+        ({"recipe": "robust"}, 4),
+        ({"dim": 9}, 1),
+        ({"dim": 12}, 2),
+        ({"recipe": "paper"}, 1),
+        ({"groups": 8}, 8),
+    ],
 )
 def test_the_groups_suit_the_width_and_the_recipe(data, given, groups):
     settings = choose_settings(Settings(**given), quanvo.data.load(data), quanvo.Backend().options)

@@ -22,21 +22,37 @@ UNUSUAL = {
     **{"keep": "best", "class_weights": True, "label_smoothing": 0.3, "augment": False, "training_shots": 7},
     **{"refit_cases": 5, "last_layers": 1, "freeze_quantum": True, "resplit": True, "test_share": 0.4},
     **{"validation": 0.3, "test_on_copies": True, "test_cases": 3, "seed": 1},
+    **{
+        "case_qpu_seconds": 0.09,
+        "circuits": (3, 2, 2, 40, 5, 40),
+        "freeze_gains": "first",
+        "layer_shots": 77,
+    },
+    **{
+        "device_training": "scratch",
+        "measured_cases": 9,
+        "measured_epochs": 3,
+        "default_mitigation": "readout",
+    },
 }
+FOR_LATER = {"layer_shots", "default_mitigation"}  # they take effect when the model runs on a device
 
 
-@pytest.mark.parametrize("case", ["plain", "classical", "regression", "fine-tuning", "sampled"])
+@pytest.mark.parametrize("case", ["plain", "classical", "regression", "fine-tuning", "sampled", "narrow"])
 def test_every_setting_has_an_effect_or_is_refused(case, write_data, tmp_path, quick):
     labels = ["a", "a", "b"] * 8
     x, y = waves(labels), np.linspace(0.1, 3, 24) if case == "regression" else labels
     data, test = write_data("train", y, x), write_data("test", y[:9], [*x[:2], *waves(labels[:7], seed=1)])
     base = quick | {"test": test} | ({"model": "fcn"} if case == "classical" else {})
+    if case == "narrow":
+        base |= {"recipe": "narrow", "dim": None, "depth": None, "case_qpu_seconds": 0.08}
     if case == "fine-tuning":
         base["init"] = quanvo.train(data, tmp_path / "first", **base).folder
 
     def result(name, **change):
         backend = quanvo.Backend(shots=20 if case == "sampled" else None, seed=0)
-        return quanvo.train(data, tmp_path / name, backend=backend, **base | change).metrics | {"seconds": 0}
+        run = quanvo.train(data, tmp_path / name, backend=backend, **base | change)
+        return run.metrics | {"seconds": 0} | run.model.settings.model_dump(include=FOR_LATER)
 
     usual, idle = result("usual"), []
     for name in Settings.model_fields:

@@ -115,7 +115,7 @@ def test_the_command_line_takes_a_function_in_a_file(command, data, tmp_path):
         ({"model": lambda: 3}, "returns int"),
         ({"model": lambda only: nn.ReLU()}, "needs 1 arguments"),
         ({"model": nn.ReLU()}, "no weight"),
-        ({"model": make_module, "dim": 8}, "not your own"),
+        ({"model": make_module, "dim": 8}, "not to your own"),
         ({"model": nn.Linear(2, 2), "freeze_quantum": True}, "without a quantum layer"),
     ],
 )

@@ -57,6 +57,7 @@ READ: Group = {
 BACKEND: Group = {
     "backend": (str, "fast (default), aer, fast:DEVICE, aer:DEVICE or ibm:DEVICE"),
     **_flags(BackendOptions, "name", "seed"),  # a command's --seed also decides the noise
+    "shots": (str, "For each circuit, or auto for each layer's own. Left out: exact, and auto on a QPU"),
     "noise": (
         list[str],
         "CHANNEL:P or thermal_relaxation:T1:T2:DURATION, at the end unless :gates or names such as :cx+cz "

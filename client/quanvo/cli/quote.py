@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from quanvo import Backend
     from quanvo.training.spending import Approve, Work
 
-_USUAL_QPU = {"backend": "ibm:ibm_fez", "shots": 1000}
+_USUAL_QPU = {"backend": "ibm:ibm_fez"}
+_USUAL_SHOTS = 1000  # for a job, and for a run whose model knows no shots
 
 
 def _has_terminal() -> bool:
@@ -74,10 +75,13 @@ def quote(
     """Count what training, an evaluation or one job would cost, by layer. Nothing runs.
 
     It takes those options of train and evaluate that decide the cost. Without --backend it quotes
-    ibm:ibm_fez at 1,000 shots, and without --url it needs no service and no account.
+    ibm:ibm_fez at the model's own shots, and without --url it needs no service and no account.
     """
     from quanvo import Backend
     from quanvo.training.evaluation import evaluation_work
+    from quanvo.training.fitting.model import TrainedModel
+    from quanvo.training.fitting.optimizing import quantum_layers
+    from quanvo.training.planning import planned
     from quanvo.training.preparing.study import Study, asked_for, prepare_run
     from quanvo.training.records.folder import seed_folders, start_of
     from quanvo.training.spending import Work
@@ -89,6 +93,7 @@ def quote(
         arguments = own | {name: arguments[name] for name in arguments if _flag(name) in backend_options}
     backend, reading = Backend(**arguments), ReadOptions(**read)
     if job:
+        backend = backend.with_options(shots=_USUAL_SHOTS) if backend.options.shots == "auto" else backend
         work = Work(backend, lambda counter: counter.run(**job))
     elif Path(source, "model.safetensors").exists() or seed_folders(Path(source)):
         _refuse_unused(
@@ -98,6 +103,10 @@ def quote(
             seeds=seeds,
             **(settings | {"seed": None, "model": None}),
         )
+        first = (seed_folders(Path(source)) or [Path(source)])[0]
+        layers = quantum_layers(TrainedModel.load(first, settings.get("model")).network).values()
+        if not backend_options.keys() & {"backend", "shots"} and not all(layer.shots for layer in layers):
+            backend = backend.with_options(shots=_USUAL_SHOTS)
         work = evaluation_work(
             source, backend, data, reading, cases, settings.get("seed", 0), settings.get("model")
         )
@@ -111,8 +120,10 @@ def quote(
             )
             for one in each
         ]
+        studies = list(map(planned, studies))
         work = Work(
-            studies[0].backend, lambda counter: list(map(Study.dry_run, studies, [counter] * len(studies)))
+            studies[0].device_backend,
+            lambda counter: list(map(Study.dry_run, studies, [counter] * len(studies))),
         )
     work.asks_ibm = dry_run
     document = json.dumps(dataclasses.asdict(work.quote), default=to_jsonable_python, indent=2)

@@ -32,9 +32,14 @@ Insist = Annotated[bool, typer.Option("--insist", help="Spend QPU time even on a
 def _print_result(scores: Metrics) -> None:
     usage, earlier = scores["usage"], ", paid earlier" if scores.get("reused") else ""
     counts = ", ".join(f"{usage[unit]:,} {unit}" for unit in ("jobs", "circuits", "shots"))
-    typer.echo(
-        f"Cost on {scores['backend']['name']}{earlier}: {counts}, {usage['qpu_seconds']:.4g} QPU seconds"
-    )
+    seconds = f"{usage['qpu_seconds']:.4g} QPU seconds"
+    if "quoted_qpu_seconds" in scores:
+        seconds = (
+            f"for which the real device would charge about {scores['quoted_qpu_seconds']:,.0f} QPU seconds"
+        )
+    elif not scores["backend"]["name"].startswith("ibm:"):
+        seconds = "free on a simulator"
+    typer.echo(f"Cost on {scores['backend']['name']}{earlier}: {counts}, {seconds}")
     for name, control in scores.get("controls", {}).items():
         typer.echo(f"Control ({name}): {score_text(control)}")
     if "test_cases" in scores:
@@ -58,6 +63,7 @@ def train(
     ] = None,
     report: Annotated[bool, typer.Option(help="Write report.html")] = True,
     device: Annotated[str, typer.Option(help="torch's device for the classical parts")] = "cpu",
+    insist: Insist = False,
     yes: Yes = False,
     *,
     backend_options: dict[str, Any],
@@ -83,6 +89,7 @@ def train(
             report=report,
             overwrite=overwrite,
             device=device,
+            insist=insist,
             approve=asking(yes),
             **without_commas(settings),
         )

@@ -48,7 +48,8 @@ class Sampler(BaseSamplerV2):
 
     @property
     def default_shots(self) -> int:
-        return self.backend.options.shots or DEFAULT_SHOTS
+        shots = self.backend.options.shots
+        return shots if isinstance(shots, int) else DEFAULT_SHOTS
 
     def run(self, pubs: Iterable[SamplerPubLike], *, shots: int | None = None) -> PrimitiveJob:
         coerced = [SamplerPub.coerce(pub, self.default_shots if shots is None else shots) for pub in pubs]

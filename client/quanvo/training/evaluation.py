@@ -14,17 +14,20 @@ from rich.console import Console
 from quanvo._backend import Backend, as_backend, warn_if_unused
 from quanvo.data import Cases, DataError, Dataset, ReadOptions, Source, load
 from quanvo.training.chance import check_on_simulator
+from quanvo.training.fitting.correction import corrected, correction_note
 from quanvo.training.fitting.model import TrainedModel
 from quanvo.training.fitting.progress import stderr_console
+from quanvo.training.planning import largest, seconds_on_the_real_device
 from quanvo.training.preparing.held_out import HeldOut, held_out, warn_of_notes
 from quanvo.training.preparing.sources import reading_like
 from quanvo.training.records.files import RunError
 from quanvo.training.records.metrics import EvaluationResult, score_text
-from quanvo.training.records.splits import subset
+from quanvo.training.records.splits import subset, take
 from quanvo.training.reporting.report import renew_report
 from quanvo.training.results import Run, RunLike, Runs
-from quanvo.training.scoring import Scored, score_on, scoring_work
+from quanvo.training.scoring import Scored, backend_for, score_on, scoring_work
 from quanvo.training.spending import Approve, Work
+from quanvo_circuits.contract.errors import BudgetExceeded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,7 +71,11 @@ def evaluate(
         chosen = HeldOut(subset(available, cases, seed), name)
         scored = _score(run, trained, chosen, backend, lambda: None if insist else available, anew, approve)
         renew_report(run.folder, trained)
+        corrected_backend = backend_for(trained, backend, run.folder, chosen.cases)
+        seconds = seconds_on_the_real_device(scoring_work(corrected_backend, trained, chosen.cases))
+        quoted: EvaluationResult = {} if seconds is None else {"quoted_qpu_seconds": seconds}
         return {
+            **quoted,
             **scored.evaluation.test_scores,
             "backend": scored.evaluation.backend,
             "usage": scored.evaluation.usage,
@@ -158,7 +165,7 @@ def evaluation_work(
     for one in Runs.of(run, model) or [Run.load(run, model)]:
         trained = one.model
         chosen = subset(cases_to_score(one, trained, data, read).cases, cases, seed)
-        works.append(scoring_work(backend, trained, chosen))
+        works.append(scoring_work(corrected(backend, trained.settings), trained, chosen))
     return Work(works[0].backend, lambda counter: [work.send(counter) for work in works])
 
 
@@ -189,6 +196,9 @@ def _score(
             stacklevel=3,
         )
     warn_if_unused(backend, model.predicts_with_circuits, NO_CIRCUIT)
+    asked, backend = backend, backend_for(model, backend, run.folder, chosen.cases)
+    for line in correction_note(asked, backend):
+        console.print(line)
 
     def check_then_approve(backend: Backend, work: Work) -> None:
         if backend.options.on_qpu and work.quote.total.provider_jobs and (labelled := judged_on()):
@@ -198,7 +208,10 @@ def _score(
             approve(backend, work)
 
     def authorize(work: Work) -> None:
-        work.authorize(check_then_approve, console)
+        try:
+            work.authorize(check_then_approve, console)
+        except BudgetExceeded as error:
+            raise BudgetExceeded(f"{error}{_fewer_cases(work.backend, model, chosen.cases)}") from None
 
     scored = score_on(
         backend, run.folder, model, chosen.cases, data=chosen.data, anew=anew, authorize=authorize
@@ -207,3 +220,18 @@ def _score(
         day = scored.evaluation.created[:10]
         console.print(f"This was paid for on {day}, so nothing is spent now. --anew (anew=True) pays again.")
     return scored
+
+
+def _fewer_cases(backend: Backend, model: TrainedModel, cases: Cases) -> str:
+    """Offer the most cases that the cap, the key and IBM's instance all allow, if there are any."""
+
+    def fits(count: int) -> bool:
+        try:
+            scoring_work(backend, model, take(cases, np.arange(count))).check_budget()
+        except BudgetExceeded:
+            return False
+        return True
+
+    if not (count := largest(1, len(cases) - 1, fits)):
+        return ""
+    return f" Or take {count:,} cases, which fit{'' if cases.y is None else f': --cases {count}'}."

@@ -12,10 +12,13 @@ from rich.console import Console
 
 from quanvo._backend import Backend, as_backend, warn_if_unused
 from quanvo.data import Dataset, ReadOptions, Source
+from quanvo.training.device_run import DeviceRun
 from quanvo.training.evaluation import backends_of_seeds
+from quanvo.training.fitting.correction import correction_note
 from quanvo.training.fitting.loop import Trainer
 from quanvo.training.fitting.model import TrainedModel
 from quanvo.training.fitting.progress import shown_steps, stderr_console
+from quanvo.training.planning import planned, seconds_on_the_real_device
 from quanvo.training.preparing.sources import reading_as_before
 from quanvo.training.preparing.study import Study, asked_for, prepare_run
 from quanvo.training.records.evaluations import evaluation_path, is_exact
@@ -56,6 +59,7 @@ class _Conduct:
     overwrite: bool
     device: str
     approve: Approve | None
+    insist: bool
     callback: Callback | None
     console: Console
 
@@ -75,6 +79,7 @@ def train(
     progress: bool = True,
     device: str = "cpu",
     approve: Approve | None = None,
+    insist: bool = False,
     callback: Callback | None = None,
     **settings: Any,
 ) -> Run | Runs:
@@ -89,6 +94,7 @@ def train(
             `Runs`. On a QPU each has its own cap.
         controls: also train the controls. The default is to do so for series, except in fine-tuning.
         approve: gets the backend and the `Work` before any job is sent, and raises to refuse it.
+        insist: spend QPU time even if a simulation of the device puts the model at chance.
         callback: gets each epoch's figures, as in `metrics["history"]`, with the run's `seed`.
         **settings: the fields of `Settings`. `model` may also be a function that takes no arguments, or
             `(channels, outputs)`, and builds your own `torch.nn.Module`.
@@ -120,7 +126,7 @@ def train(
             console.print(f"Seed {seed}, run {number + 1} of {seeds}.")
         wanted = study.record.preparation.kind == "series" and not init if controls is None else controls
         metrics = _carry_out(
-            study, folder, _Conduct(wanted, report, overwrite, device, approve, callback, console)
+            study, folder, _Conduct(wanted, report, overwrite, device, approve, insist, callback, console)
         )
         in_memory = any(isinstance(source, Dataset | tuple) for source in (data, test))
         test_cases = take(study.pool, study.record.split.test) if in_memory else None
@@ -147,7 +153,7 @@ def _carry_out(study: Study, folder: Path, how: _Conduct) -> Metrics:
     """Do whatever the run in `folder` still lacks."""
     with locked(folder):
         stored = (interrupted_run if how.overwrite else run_to_continue)(folder, study.record)
-        study = dataclasses.replace(study, record=stored or study.record)
+        study = dataclasses.replace(study, record=stored) if stored else planned(study)
         how.console.print(*study.record.remarks(), sep="\n")
         if stored and (folder / "metrics.json").exists():
             again = "" if how.overwrite else "; --overwrite trains it again"
@@ -169,26 +175,41 @@ def _train(study: Study, folder: Path, resuming: bool, how: _Conduct) -> None:
     if resuming:
         trainer.restore(checkpoint)
         how.console.print(f"Resuming at step {trainer.step} of {trainer.total_steps}.")
-    Work(study.backend, partial(study.dry_run, from_step=trainer.step)).authorize(how.approve, how.console)
+    backend, measures_once = study.device_backend, study.record.settings.measures_once
+    for line in correction_note(study.backend, backend):
+        how.console.print(line)
+    on_device = DeviceRun(study, folder, how.approve, how.insist, how.console)
+    if not measures_once:
+        Work(backend, partial(study.dry_run, from_step=trainer.step)).authorize(how.approve, how.console)
+    elif not resuming:
+        on_device.check_budget()
     if not resuming:
         clear(folder)
         trainer.save(checkpoint)  # the run's id must outlive the first paid job
         study.record.write(folder)
     _finish(trainer, checkpoint, "Training", how.console, how.callback)
-    trainer.model.save(folder)
-    options = study.backend.options.model_dump(mode="json")
+    options, test = backend.options.model_dump(mode="json"), study.test_cases()
     metrics: Metrics = {
         "test_confusion": None,
         "backend": options,
         "classes": list(trainer.model.classes),
         "controls": {},
+        **trainer.metrics(),
     }
-    if len(test := study.test_cases()):
-        metrics.update(_test(study, trainer, folder))
+    if measures_once:
+        trainer.save(checkpoint)
+        metrics.update(on_device.finish(trainer.model))
+    else:
+        trainer.model.save(folder)
+        if len(test):
+            metrics.update(_test(study, trainer, folder))
+            if not is_exact(options):  # the controls are exact, and the noise's cost shows only beside this
+                score_on(Backend(), folder, trainer.model, test)
+    if len(test):
         metrics["controls"]["constant"] = _test_a_constant(study, trainer.model, folder)
-        if not is_exact(options):  # the controls are exact, and the noise's cost shows only beside this
-            score_on(Backend(), folder, trainer.model, test)
-    write_json(folder / "metrics.json", metrics | trainer.metrics())
+    if (seconds := seconds_on_the_real_device(Work(backend, study.dry_run))) is not None:
+        metrics["quoted_qpu_seconds"] = seconds
+    write_json(folder / "metrics.json", metrics)
 
 
 def _finish(
@@ -210,7 +231,7 @@ def _finish(
 
 
 def _test(study: Study, trainer: Trainer, folder: Path, control: str | None = None) -> Metrics:
-    scored = score_on(study.backend, folder, trainer.model, study.test_cases(), control=control)
+    scored = score_on(study.device_backend, folder, trainer.model, study.test_cases(), control=control)
     return {**scored.evaluation.test_scores, **trainer.metrics()}
 
 

@@ -15,7 +15,10 @@ import torch
 from quanvo._backend import Backend
 from quanvo.data import Cases
 from quanvo.nn import set_backend
+from quanvo.training.fitting.correction import corrected
 from quanvo.training.fitting.model import TrainedModel
+from quanvo.training.fitting.optimizing import quantum_layers
+from quanvo.training.planning import with_shots_that_fit
 from quanvo.training.records.evaluations import (
     Evaluation,
     evaluation_path,
@@ -78,11 +81,16 @@ def score_on(
 
     pending = _pending_path(backend, folder, weights, cases) if paid else None
     if pending and pending.exists():
-        backend.load_state_dict(read_json(pending))
+        backend.load_state_dict(state := read_json(pending))
+        backend = backend.with_options(most_shots=most) if (most := state.get("most_shots")) else backend
+    elif pending and authorize:
+        most = max((layer.shots or 0 for layer in quantum_layers(model.network).values()), default=0)
+        backend = with_shots_that_fit(scoring_work(backend, model, cases), most).backend
     if authorize:
         authorize(scoring_work(backend, model, cases))
     if pending:  # the run's id must outlive the first paid job
-        write_json(pending, backend.state_dict(), digest=True)
+        state = backend.state_dict() | backend.options.model_dump(include={"most_shots"})
+        write_json(pending, state, digest=True)
     before, jobs = dataclasses.asdict(backend.usage), list[dict[str, Any]]()
     outputs = _outputs(model, cases, backend.recording(jobs))
     set_backend(model.network, backend)
@@ -99,6 +107,14 @@ def score_on(
     if pending and saved:
         pending.unlink(missing_ok=True)
     return Scored(evaluation, outputs, following if saved else None)
+
+
+def backend_for(model: TrainedModel, backend: Backend, folder: Path, cases: Cases) -> Backend:
+    """Add the model's default mitigation, unless paid work on these cases was begun without it."""
+    begun = (
+        backend.options.on_qpu and _pending_path(backend, folder, TrainedModel.digest(folder), cases).exists()
+    )
+    return backend if begun or not model.predicts_with_circuits else corrected(backend, model.settings)
 
 
 def scoring_work(backend: Backend, model: TrainedModel, cases: Cases) -> Work:

@@ -68,6 +68,10 @@ class Work:
             lines[0] += f", which for this run is {quote.device}"
         elif quote.device and quote.device != options.device:
             lines[0] += f", at the calibration of {quote.device}"
+        if most := getattr(options, "most_shots", None):
+            lines.append(
+                f"The cap is too small for the model's own shots, so a circuit gets at most {most:,}."
+            )
         if quote.dry_run:
             lines.append("The jobs passed IBM's dry run, and their seconds are IBM's.")
         elif self.asks_ibm:

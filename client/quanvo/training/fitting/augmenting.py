@@ -4,6 +4,47 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from quanvo.training.fitting.model import TrainedModel
+
+# The bend and the shift of a warp, as shares of half of an axis. A series has them in full up to 32 cases.
+_SERIES_WARP, _IMAGE_WARP = (0.02, 0.04), (0.06, 0.08)
+_GAIN, _FEW_CASES = 0.1, 32
+
+
+def augmented(
+    model: TrainedModel, x: Tensor, lengths: Tensor | None, cases: int, generator: torch.Generator | None
+) -> Tensor:
+    """Change a batch as suits `model`, which trains on this many `cases`."""
+    if not model.settings.is_narrow:
+        reach = model.settings.embed_stride  # so that no pattern depends on where the strides fall
+        return shifted_images(x, generator) if x.ndim == 4 else shifted_series(x, lengths, reach, generator)
+    strength = 1 if x.ndim == 4 else min(1, _FEW_CASES / cases) ** 0.5  # many cases show the true variety
+    bend, shift = (strength * size for size in (_IMAGE_WARP if x.ndim == 4 else _SERIES_WARP))
+    x = warped(x, lengths, bend, shift, generator)
+    if not model.classes:  # a target may well be the size of the signal
+        return x
+    gains = x.new_empty(len(x), *(1,) * (x.ndim - 1)).normal_(1, strength * _GAIN, generator=generator)
+    return x * gains
+
+
+def warped(
+    x: Tensor, lengths: Tensor | None, bend: float, shift: float, generator: torch.Generator | None
+) -> Tensor:
+    """Move each series or image, and stretch its parts smoothly. Its edges are repeated where needed."""
+    images = x if x.ndim == 4 else x[:, :, None]
+    count, _, height, width = images.shape
+    knots = x.new_empty(count, 2, *((3, 3) if x.ndim == 4 else (1, 5))).normal_(0, bend, generator=generator)
+    knots += x.new_empty(count, 2, 1, 1).uniform_(-shift, shift, generator=generator)
+    places = functional.interpolate(knots, (height, width), mode="bilinear", align_corners=True)
+    across, down = (torch.linspace(-1, 1, size, device=x.device) for size in (width, height))
+    if lengths is None:
+        across = across + places[:, 0]
+    else:  # a series takes up only a share of the batch's width
+        share = ((lengths - 1) / max(1, width - 1)).view(-1, 1, 1)
+        across = torch.minimum(across + share * places[:, 0], 2 * share - 1)
+    grid = torch.stack([across, down[:, None] + places[:, 1]], -1)
+    return functional.grid_sample(images, grid, padding_mode="border", align_corners=True).view(x.shape)
+
 
 def shifted_series(batch: Tensor, lengths: Tensor | None, reach: int, generator: torch.Generator) -> Tensor:
     """Move each series by up to `reach` steps, repeating its first or last value."""

@@ -14,7 +14,7 @@ from torch import nn
 from quanvo._backend import Backend
 from quanvo.data import Cases
 from quanvo.nn import set_backend
-from quanvo.training.fitting.augmenting import shifted_images, shifted_series
+from quanvo.training.fitting.augmenting import augmented
 from quanvo.training.fitting.model import TrainedModel
 from quanvo.training.fitting.optimizing import Schedule, build_optimizer, freeze
 from quanvo.training.fitting.own_module import seeded_globally
@@ -142,12 +142,8 @@ class Trainer:
     def _learn(self, rows: Array) -> None:
         model, targets = self.model, self._targets[rows]
         x, *lengths = model.inputs(self._train, rows)
-        if self._settings.augment and x.ndim == 4:
-            x = shifted_images(x, self._generator)
-        elif self._settings.augment:  # so that no pattern depends on where the strides fall
-            x = shifted_series(
-                x, lengths[0] if lengths else None, self._settings.embed_stride, self._generator
-            )
+        if self._settings.augment:
+            x = augmented(model, x, lengths[0] if lengths else None, len(self._train), self._generator)
         try:
             outputs = model.forward(x, *lengths)
         except NotFinite as error:  # the data are finite, so the network made what a circuit refuses

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from quanvo.data import Cases, DataError, ReadOptions, as_cases, class_indices
 from quanvo.data.arrays import as_images
-from quanvo.models.fqn import FCN, FQN
+from quanvo.models import FCN, FQN, NarrowFCN, NarrowFQN, NarrowSize
 from quanvo.models.lengths import zero_past
 from quanvo.training.fitting.optimizing import quantum_layers
 from quanvo.training.fitting.own_module import Builder, as_builder, build_own, structure_digest, takes_lengths
@@ -22,12 +22,12 @@ from quanvo.training.records.files import RunError, read_json, read_tensors, wri
 from quanvo.training.records.folder import seed_folders
 from quanvo.training.records.metrics import Scores
 from quanvo.training.records.preparation import Preparation
-from quanvo.training.records.settings import FQN_FIELDS, OWN_MODEL, Settings
+from quanvo.training.records.settings import BLOCK_FIELDS, FQN_MODELS, OWN_MODEL, Settings
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.gates.seeds import derive_seed
 
-_VALUES_PER_BATCH = 2**18
+_VALUES_PER_BATCH, _NARROW_VALUES_PER_BATCH = 2**18, 2**23
 
 
 def _check_pixel_scale(x: Array, preparation: Preparation) -> None:
@@ -43,15 +43,30 @@ def _check_pixel_scale(x: Array, preparation: Preparation) -> None:
 
 def _build_network(settings: Settings, preparation: Preparation) -> nn.Module:
     channels, outputs = len(preparation.mean), len(preparation.classes) or 1
-    if preparation.kind == "images":
+    if settings.model not in FQN_MODELS:
         from quanvo.models.vision import build_backbone
 
         return build_backbone(settings.model, outputs, channels, every=settings.every, unit=settings.unit)
+    if settings.is_narrow and settings.circuits:
+        narrow, size = NarrowFQN if settings.model == "fqn" else NarrowFCN, preparation.size or 1
+        return narrow(channels, outputs, size, circuits=NarrowSize(*settings.circuits))
     network = FQN if settings.model == "fqn" else FCN
     try:
-        return network(channels, outputs, **settings.model_dump(include=FQN_FIELDS))
+        return network(channels, outputs, **settings.model_dump(include={"recipe", *BLOCK_FIELDS}))
     except ValueError as error:  # a patch too large for a circuit
         raise RunError(str(error)) from error
+
+
+def _with_device_defaults(settings: Settings, folder: Path) -> Settings:
+    """Work out the shots and mitigation of a model from release 0.1, which only run.json recorded."""
+    if settings.default_mitigation:
+        return settings
+    asked = read_json(folder / "run.json")["asked"] if (folder / "run.json").is_file() else {}
+    learnt_a_bias = ":" in asked.get("backend", "") and "resilience_level" not in asked
+    return settings.replace(
+        layer_shots=asked.get("shots") or settings.training_shots or None,
+        default_mitigation=asked.get("mitigation", "none") if learnt_a_bias else "response",
+    )
 
 
 class TrainedModel:
@@ -69,9 +84,11 @@ class TrainedModel:
             raise InvalidRequest("model", problem, "Leave this out." if build else needed)
         if build:
             self.network = build_own(build, preparation, seed)
-            return
-        with DrawingFrom(torch.Generator(torch.get_default_device()).manual_seed(seed)):
-            self.network = _build_network(settings, preparation).float().eval()
+        else:
+            with DrawingFrom(torch.Generator(torch.get_default_device()).manual_seed(seed)):
+                self.network = _build_network(settings, preparation).float().eval()
+        for layer in quantum_layers(self.network).values():
+            layer.shots = settings.layer_shots or layer.shots
 
     def __repr__(self) -> str:
         task = f"{len(self.classes)} classes" if self.classes else "regression"
@@ -110,9 +127,8 @@ class TrainedModel:
             remedy = "Repeat its training command to finish it." if unfinished else "Name the --out of a run."
             raise RunError(f"{folder} holds no trained model. {remedy}")
         description = read_json(folder / "model.json")
-        loaded = cls(
-            Settings.parse(description["settings"]), Preparation.parse(description["preparation"]), build
-        )
+        settings = _with_device_defaults(Settings.parse(description["settings"]), folder)
+        loaded = cls(settings, Preparation.parse(description["preparation"]), build)
         try:
             loaded.network.load_state_dict(read_tensors(folder / "model.safetensors")[0])
         except RuntimeError as error:
@@ -154,6 +170,8 @@ class TrainedModel:
         batch = torch.from_numpy(x).to(self.device, torch.float32).nan_to_num_()
         if cases.lengths is None:
             return (batch,)
+        if self.settings.is_narrow and np.ptp(lengths := cases.lengths[rows]) == 0:
+            return (batch[..., : lengths[0]],)
         if not isinstance(self.network, FQN):
             steps = torch.from_numpy(cases.lengths[rows]).to(self.device)
             return (zero_past(steps, batch), steps) if self._takes_lengths else (zero_past(steps, batch),)
@@ -206,9 +224,15 @@ class TrainedModel:
     def outputs(self, cases: Cases, least_batch: int = 1) -> Tensor:
         """The network's raw outputs, in whichever mode it is in."""
         self.check_fits(cases)
-        parts = min(-(-len(cases) // least_batch), -(-cases.x.size // _VALUES_PER_BATCH))
-        batches = np.array_split(np.arange(len(cases)), parts)
+        batches = np.array_split(np.arange(len(cases)), self.batch_count(cases, least_batch))
         return torch.cat([self.forward(*self.inputs(cases, rows)).cpu() for rows in batches])
+
+    def batch_count(self, cases: Cases, least_batch: int = 1) -> int:
+        """Count the batches that `outputs` makes. Each takes a job for every quantum layer."""
+        if isinstance(self.network, NarrowFQN):  # it holds little more than its patches
+            values = max(cases.x.size, len(cases) * 8 * self.network.circuits.patch_count(self.network.axes))
+            return min(-(-len(cases) // least_batch), -(-values // _NARROW_VALUES_PER_BATCH))
+        return min(-(-len(cases) // least_batch), -(-cases.x.size // _VALUES_PER_BATCH))
 
     def decode(self, outputs: Tensor) -> Array:
         """Class names, or targets in their own unit."""

@@ -6,11 +6,12 @@ from typing import Any
 import torch
 from torch import nn
 
-from quanvo.nn import QuantumLayer
+from quanvo.nn import NarrowQuanv, QuantumLayer
 from quanvo.training.records.metrics import Epoch
 from quanvo.training.records.settings import Settings
 from quanvo_circuits.contract.errors import InvalidRequest
 
+_CLASSICAL_WEIGHTS = {"bias", "gain", "level"}
 _WARM_UP_SHARE = 0.05
 _PLATEAU_PATIENCE, _PLATEAU_THRESHOLD = 5, 1e-3  # the FQN paper's appendix D
 
@@ -24,7 +25,7 @@ def quantum_layers(network: nn.Module) -> dict[str, QuantumLayer]:
 
 def circuit_weights(network: nn.Module) -> set[nn.Parameter]:
     layers = quantum_layers(network).values()
-    return {weight for layer in layers for name, weight in layer.named_parameters() if name != "bias"}
+    return {w for layer in layers for name, w in layer.named_parameters() if name not in _CLASSICAL_WEIGHTS}
 
 
 def freeze(network: nn.Module, settings: Settings) -> None:
@@ -39,6 +40,10 @@ def freeze(network: nn.Module, settings: Settings) -> None:
     if settings.freeze_quantum:
         for weight in circuit_weights(network):
             weight.requires_grad_(False)
+    narrow = [layer for layer in network.modules() if isinstance(layer, NarrowQuanv)]
+    for layer in narrow[: {"none": 0, "first": 1, "all": None}[settings.freeze_gains]]:
+        layer.gain.requires_grad_(False)
+        layer.level.requires_grad_(False)
 
 
 def build_optimizer(network: nn.Module, settings: Settings) -> torch.optim.Optimizer:

@@ -38,20 +38,23 @@ def dropout_from(generator: torch.Generator, network: nn.Module) -> contextlib.A
 
 @contextlib.contextmanager
 def imitated_shots(network: nn.Module, generator: torch.Generator | None, fewest: int) -> Iterator[None]:
-    """In training mode, give each case its own noise, from none to that of the `fewest` shots. 0 is off.
+    """In training mode, give each case its own noise, from none to that of the `fewest` shots.
 
-    With one level for a whole batch, BatchNorm would take out its bias, and the model would suit only it.
+    With 0, each layer keeps its own `training_shots`. With one level for a whole batch, BatchNorm
+    would take out its bias, and the model would suit only it.
     """
-    layers = [layer for layer in network.modules() if isinstance(layer, QuantumLayer)] if fewest else []
+    layers = {layer: layer.training_shots for layer in network.modules() if isinstance(layer, QuantumLayer)}
 
     def draw(_: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         shots = fewest / torch.rand(len(inputs[0]), generator=generator, device=inputs[0].device) ** 2
         for layer in layers:
-            layer.training_shots, layer.generator = shots, generator
+            layer.training_shots = shots
 
     try:
-        with network.register_forward_pre_hook(draw) if layers else contextlib.nullcontext():
+        for layer in layers:
+            layer.generator = generator
+        with network.register_forward_pre_hook(draw) if fewest and layers else contextlib.nullcontext():
             yield
     finally:
-        for layer in layers:
-            layer.training_shots = layer.generator = None
+        for layer, own_shots in layers.items():
+            layer.training_shots, layer.generator = own_shots, None

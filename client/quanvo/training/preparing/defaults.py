@@ -1,47 +1,33 @@
 """Settings that suit the data's size and the backend's cost."""
 
-import math
-
-import numpy as np
-
 from quanvo._backend import Backend
 from quanvo.data import Dataset
-from quanvo.models.fqn import Geometry, view_rows
-from quanvo.training.preparing.presets import FQN_PRESETS, fqn_preset
-from quanvo.training.records.settings import BACKBONE_FIELDS, FQN_FIELDS, OWN_MODEL, SERIES_MODELS, Settings
+from quanvo.training.preparing.block_recipes import block_settings, geometry_of
+from quanvo.training.preparing.data_size import training_cases, usual_length, validation_share
+from quanvo.training.preparing.narrow_recipe import narrow_settings
+from quanvo.training.records.settings import (
+    BACKBONE_FIELDS,
+    BLOCK_FIELDS,
+    FQN_FIELDS,
+    FQN_MODELS,
+    NARROW_FIELDS,
+    OWN_MODEL,
+    Settings,
+)
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.options import BackendOptions
-from quanvo_circuits.contract.values import suggestion
 
-_ONLY_FOR = {"images": BACKBONE_FIELDS, "series": FQN_FIELDS}
-_LONGEST_KERNEL = 63
-_LARGEST_PATCH = 512  # the moments of a larger one shrink below shot noise
-_GROUPS, _LEAST_GROUP_CHANNELS = (4, 2), 4
-_MOST_VALUES = 10**9  # read by a group in a whole run, which then takes a minute or two
-_LONGEST_NOISY_KERNEL = 15  # the encoding's gates double with each wire
-_PAPER = Settings(
-    epochs=200,
-    learning_rate=0.01,
-    schedule="plateau",
-    decay=0.85,
-    keep="best",
-    class_weights=True,
-    angle_rate=1,
-    groups=1,
-    augment=False,
-    label_smoothing=0,
-    training_shots=0,
-    refit_cases=0,
-    resplit=True,
-    test_on_copies=True,
-    validation=0.2,
-)
+_CHOOSING_ROBUST = {*BLOCK_FIELDS, "preset", "training_shots"}
+_CHOOSING_STEPS = {"last_layers", "max_steps", "input_gradient", "weight_gradient"}
+_BEST_EPOCH_VALIDATION = 0.2
+_MEASURED_SHOTS, _STEP_SHOTS = 100, 1000  # for a network that names none
+_SCRATCH_CASES, _SCRATCH_EPOCHS = 512, 200
 
 
-def training_backend(backend: Backend) -> Backend:
-    """Sample only the forward pass on plain `fast`, where sampled gradients cost a hundred times more."""
+def forward_only(backend: Backend) -> Backend:
+    """Sample only the forward pass on `fast`, where sampled gradients cost a hundred times more."""
     options = backend.options
-    if options.name == "fast" and options.shots and "input_gradient" not in options.model_fields_set:
+    if options.shots and "input_gradient" not in options.model_fields_set:
         return backend.with_options(input_gradient="ideal")
     return backend
 
@@ -50,33 +36,94 @@ def choose_settings(
     asked: Settings, dataset: Dataset, backend: BackendOptions, start: Settings | None = None
 ) -> Settings:
     """Fill in what `asked` leaves out. `start` belongs to a saved model that is being fine-tuned."""
-    for kind, fields in _ONLY_FOR.items():
-        if kind != dataset.kind and (misplaced := sorted(fields & asked.model_fields_set)):
-            raise InvalidRequest(misplaced[0], f"this applies to {kind}, and the data are {dataset.kind}")
+    kind = _kind_of_network(asked, dataset) if start is None else start
+    on_device = _device_training(asked, kind, dataset, backend, start is not None)
+    wanted = asked | on_device | Settings(model=kind.model, recipe=kind.recipe)
     if start:
         chosen = _fine_tuning(asked, start)
-    elif asked.model == OWN_MODEL:
-        chosen = _own_module(asked, dataset)
-    elif dataset.kind == "images":
-        chosen = _images(asked, dataset)
+    elif kind.model == OWN_MODEL:
+        chosen = Settings(epochs=50, validation=validation_share(dataset), refit_cases=256)
+    elif kind.is_narrow:
+        chosen = narrow_settings(wanted, dataset, backend)
+    elif kind.model in FQN_MODELS:
+        chosen = block_settings(wanted, dataset, backend)
     else:
-        chosen = _series(asked, dataset, backend)
+        chosen = _images(asked, dataset)
     if asked.keep == "best" and not chosen.validation:
-        chosen |= Settings(validation=_PAPER.validation)
-    if backend.on_qpu:
+        chosen |= Settings(validation=_BEST_EPOCH_VALIDATION)
+    if backend.on_qpu and not on_device.measures_once:
         chosen |= Settings(validation=0, refit_cases=min(32, chosen.refit_cases))
-    settings = chosen | asked
+    settings = chosen | on_device | wanted
     _refuse_idle_options(asked, settings, dataset, backend)
-    if settings.model == OWN_MODEL:
-        return settings
-    if (settings.model in SERIES_MODELS) != (dataset.kind == "series"):
-        problem = f"{settings.model!r} is no model for {dataset.kind}"
+    if settings.model in FQN_MODELS and not settings.is_narrow:
+        geometry_of(settings).check(usual_length(dataset))
+    return settings | _for_later_devices(settings, backend) | asked
+
+
+def _kind_of_network(asked: Settings, dataset: Dataset) -> Settings:
+    """Choose the model and the recipe, and refuse options that belong to others."""
+    given, images = asked.model_fields_set, dataset.kind == "images"
+    model = "resnet18" if images and not given & {"model", "recipe", *NARROW_FIELDS} else asked.model
+    if model not in (*FQN_MODELS, OWN_MODEL) and not images:
+        raise InvalidRequest("model", f"{model!r} is no model for series", "Series take fqn or fcn.")
+    robust = model in FQN_MODELS and not images and "recipe" not in given and given & _CHOOSING_ROBUST
+    kind = Settings(model=model, recipe="robust" if robust else asked.recipe)
+    if kind.model == OWN_MODEL:
+        foreign, owner = {"preset", *FQN_FIELDS, *BACKBONE_FIELDS}, "Quanvo's networks, not to your own"
+    elif kind.model not in FQN_MODELS:
+        foreign, owner = FQN_FIELDS, f"fqn and fcn, and the model for these images is {model}"
+    elif given & BACKBONE_FIELDS:
+        foreign, owner = BACKBONE_FIELDS, f"backbones for images, and the model is {model}"
+    elif kind.is_narrow:
+        foreign, owner = _CHOOSING_ROBUST, "the robust and paper recipes for series, and this one is narrow"
+    elif images:
         raise InvalidRequest(
-            "model", problem, "Series take fqn or fcn, and images a backbone such as resnet18."
+            "recipe", f"{kind.recipe!r} is for series, and the data are images", "Use narrow."
         )
-    if dataset.kind == "series":
-        _geometry(settings).check(_usual_length(dataset))
-    return settings
+    else:
+        foreign, owner = NARROW_FIELDS, f"the narrow recipe, and this one is {kind.recipe}"
+    if misplaced := sorted(foreign & given):
+        raise InvalidRequest(misplaced[0], f"this applies to {owner}", "Leave it out.")
+    return kind
+
+
+def _device_training(
+    asked: Settings, kind: Settings, dataset: Dataset, backend: BackendOptions, fine_tuning: bool
+) -> Settings:
+    """Choose between measuring each layer once and sending jobs in every step."""
+    given = asked.model_fields_set | backend.model_fields_set
+    if "device_training" in given:
+        mode = asked.device_training
+    elif (
+        fine_tuning or given & _CHOOSING_STEPS or backend.plan == "literal" or not (kind | asked).has_circuits
+    ):
+        mode = "steps"
+    else:
+        saves_much = backend.on_qpu or (backend.device and backend.provider == "fast" and kind.is_narrow)
+        mode = "adapt" if saves_much else "steps"
+    chosen = Settings(device_training=mode, measured_cases=Settings().measured_cases)
+    if mode == "scratch":
+        cases = max(_SCRATCH_CASES, training_cases(dataset, asked))
+        return chosen | Settings(measured_cases=cases, measured_epochs=_SCRATCH_EPOCHS, freeze_gains="all")
+    return chosen
+
+
+def _for_later_devices(settings: Settings, backend: BackendOptions) -> Settings:
+    """Note the shots that the model is trained for, and the mitigation under which it is."""
+    shots = settings.layer_shots
+    if not settings.is_narrow:
+        shots = settings.training_shots or shots or (_MEASURED_SHOTS if settings.measures_once else None)
+    if backend.shots == "auto" and not settings.is_narrow:
+        shots = shots or _STEP_SHOTS
+    if isinstance(backend.shots, int) and not (settings.is_narrow and settings.measures_once):
+        shots = backend.shots
+    mitigation = settings.default_mitigation if backend.device else "response"
+    if backend.device and "mitigation" in backend.model_fields_set:
+        mitigation = backend.mitigation
+    elif backend.device and not (settings.is_narrow or settings.measures_once or backend.resilience_level):
+        # Its norms learn the chip's bias in every step, so probes in every job would only add to the cost.
+        mitigation = "none" if mitigation in (None, "response") else mitigation
+    return Settings(layer_shots=shots, default_mitigation=mitigation or "response")
 
 
 def _refuse_idle_options(asked: Settings, settings: Settings, data: Dataset, backend: BackendOptions) -> None:
@@ -87,27 +134,38 @@ def _refuse_idle_options(asked: Settings, settings: Settings, data: Dataset, bac
         (["decay"], "schedule 'steps' or 'plateau'", settings.schedule != "cosine"),
         (["angle_rate", "freeze_quantum", "training_shots"], "a quantum layer", settings.has_circuits),
         (["angle_rate"], "angles that learn", not settings.freeze_quantum),
-        (["training_shots"], "an exact backend", not backend.shots),
+        (["training_shots"], "an exact backend", not backend.shots or settings.measures_once),
+        (
+            ["measured_cases", "measured_epochs"],
+            "device_training 'adapt' or 'scratch'",
+            settings.measures_once,
+        ),
+        (
+            ["epochs", "max_steps"],
+            "a simulated training; use measured_epochs",
+            settings.device_training != "scratch",
+        ),
+        (["layer_shots", "default_mitigation"], "a quantum layer", settings.has_circuits),
         (["class_weights", "label_smoothing"], "classes", data.classes),
         (["test_share"], "resplit, since the data have a test part", settings.resplit or not data.test),
     )
+    if asked.freeze_gains != "none" and not (settings.is_narrow and settings.has_circuits):
+        raise InvalidRequest("freeze_gains", "only the narrow network's circuits have gains", "Leave it out.")
+    if settings.measures_once and not (
+        settings.has_circuits and (backend.device or backend.shots or backend.noise)
+    ):
+        problem = "there is nothing to measure without a quantum layer, and a device, shots or noise"
+        raise InvalidRequest("device_training", problem, "Leave it out.")
     for fields, other, met in needs:
         for field in fields:
             if not met and field in asked.model_fields_set and getattr(asked, field):
                 raise InvalidRequest(field, f"this has no effect without {other}", "Leave it out.")
 
 
-def _geometry(settings: Settings) -> Geometry:
-    return Geometry(**settings.model_dump(include=set(Geometry._fields)))
-
-
-def _usual_length(dataset: Dataset) -> int:
-    return int(np.median(np.asarray(dataset.train.lengths)))
-
-
 def _fine_tuning(asked: Settings, start: Settings) -> Settings:
     asked.refuse_changes(start, {"model", "preset", *FQN_FIELDS, *BACKBONE_FIELDS}, "keeps the network")
-    inherited = start.model_dump(exclude={"max_steps", "last_layers", "freeze_quantum", "test_cases", "seed"})
+    of_that_run = {"max_steps", "last_layers", "freeze_quantum", "measured_epochs", "test_cases", "seed"}
+    inherited = start.model_dump(exclude=of_that_run)
     return Settings(**inherited) | Settings(
         epochs=5, learning_rate=start.learning_rate / 5, schedule="cosine"
     )
@@ -123,77 +181,5 @@ def _images(asked: Settings, dataset: Dataset) -> Settings:
         return chosen.replace(**{field: getattr(preset, field) for field in fields})
     if name:
         raise InvalidRequest("preset", f"unknown preset {name!r}", "Images have cifar10 and cifar100.")
-    batch_size, validation = 128 if len(dataset.train) >= 2000 else 32, _validation_share(dataset)
+    batch_size, validation = 128 if len(dataset.train) >= 2000 else 32, validation_share(dataset)
     return chosen | Settings(epochs=20, batch_size=batch_size, learning_rate=0.001, validation=validation)
-
-
-def _own_module(asked: Settings, dataset: Dataset) -> Settings:
-    if misplaced := sorted(asked.model_fields_set & {"preset", *FQN_FIELDS, *BACKBONE_FIELDS}):
-        raise InvalidRequest(misplaced[0], "this shapes Quanvo's networks, not your own", "Leave it out.")
-    return Settings(epochs=50, validation=_validation_share(dataset), refit_cases=256)
-
-
-def _validation_share(dataset: Dataset) -> float:
-    """Validation only draws the curves, so a small data set keeps all its cases for training."""
-    return 0.1 if len(dataset.train) >= 500 else 0
-
-
-def _series(asked: Settings, dataset: Dataset, backend: BackendOptions) -> Settings:
-    length = _usual_length(dataset)
-    cheap = backend.provider == "fast" and backend.has_ideal_gates and backend.plan == "shared"
-    chosen = _full_size(dataset, length, asked) if cheap else _frugal(dataset, length, backend)
-    chosen |= Settings(training_shots=0 if backend.shots else 100 if cheap else 300, refit_cases=256)
-    preset = fqn_preset(asked.preset or dataset.name) if asked.recipe == "paper" or asked.preset else None
-    if asked.preset and not preset:
-        remedy = suggestion(asked.preset, FQN_PRESETS) or f"The presets are {', '.join(FQN_PRESETS)}."
-        raise InvalidRequest("preset", f"unknown preset {asked.preset!r}", remedy)
-    if cheap:
-        chosen |= Settings(groups=_groups((chosen | (preset or Settings()) | asked).dim))
-    if asked.recipe == "paper":
-        chosen |= _PAPER
-    return chosen | (preset or Settings(depth=_geometry(chosen | asked).deepest(length)))
-
-
-def _groups(dim: int) -> int:
-    return next((n for n in _GROUPS if dim % n == 0 and dim >= n * _LEAST_GROUP_CHANNELS), 1)
-
-
-def _full_size(dataset: Dataset, length: int, asked: Settings) -> Settings:
-    cases, rows = len(dataset.train), view_rows(dataset.train.x.shape[1])
-    if asked.resplit and dataset.test:
-        cases = math.ceil((cases + len(dataset.test)) * (1 - asked.test_share))
-    stride = min(math.ceil(length / 64), _LONGEST_KERNEL // 2)
-    kernel = min(max(9, 3 * stride) | 1, _LONGEST_KERNEL, max(3, _LARGEST_PATCH // rows - 1) | 1)
-    epochs = min(80 * math.sqrt(cases) / math.ceil(cases / 32), _MOST_VALUES / (cases * rows * length))
-    return Settings(
-        dim=32,
-        depth=4,
-        kernel_size=3,
-        embed_kernel=kernel,
-        embed_stride=stride,
-        batch_size=32,
-        epochs=int(np.clip(epochs, 20, 200)),
-        learning_rate=0.05,
-        angle_rate=0.3,
-        label_smoothing=0.1,
-        augment=length > kernel,  # else every step has a meaning of its own
-        validation=_validation_share(dataset),
-    )
-
-
-def _frugal(dataset: Dataset, length: int, backend: BackendOptions) -> Settings:
-    """Few wires and few patches, for a backend that pays for every shifted circuit."""
-    stride = math.ceil(length / 6)
-    return Settings(
-        dim=4,
-        depth=1,
-        kernel_size=2,
-        embed_kernel=min(
-            max(7, stride) | 1, _LONGEST_KERNEL if backend.has_ideal_gates else _LONGEST_NOISY_KERNEL
-        ),
-        embed_stride=stride,
-        batch_size=17,
-        epochs=int(np.clip(1700 // len(dataset.train), 3, 25)),
-        learning_rate=0.1,
-        angle_rate=0.5,
-    )

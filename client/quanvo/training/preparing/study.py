@@ -9,11 +9,13 @@ import numpy as np
 
 from quanvo._backend import Backend
 from quanvo.data import Cases, DataError, Dataset, ReadOptions, Source
+from quanvo.training.fitting.adapting import Measurements, train_on_measurements
+from quanvo.training.fitting.correction import corrected
 from quanvo.training.fitting.loop import Trainer
 from quanvo.training.fitting.model import TrainedModel
 from quanvo.training.fitting.optimizing import circuit_weights
 from quanvo.training.fitting.own_module import Builder, as_builder, structure_digest
-from quanvo.training.preparing.defaults import choose_settings, training_backend
+from quanvo.training.preparing.defaults import choose_settings, forward_only
 from quanvo.training.preparing.sources import LoadedData, reading_like
 from quanvo.training.records.folder import RunRecord
 from quanvo.training.records.preparation import Preparation
@@ -42,8 +44,14 @@ class Study:
     start: TrainedModel | None = None  # the model that is being fine-tuned
     build: Builder | None = None  # makes the user's own network
 
+    @property
+    def device_backend(self) -> Backend:
+        """The run's backend, with the mitigation that its model needs."""
+        backend, settings = corrected(self.backend, self.record.settings), self.record.settings
+        return forward_only(backend) if settings.is_narrow and backend.options.provider == "fast" else backend
+
     def trainer(self, device: str = "cpu") -> Trainer:
-        """A trainer at step 0."""
+        """Make a trainer at step 0. Where layers are measured once, it is for the simulated training."""
         record = self.record
         model = TrainedModel(record.settings, record.preparation, self.build)
         if self.start:
@@ -52,17 +60,39 @@ class Study:
             model.network.to(device)
         except (RuntimeError, AssertionError) as error:  # torch without CUDA asserts
             raise InvalidRequest("device", f"torch cannot use {device!r}: {error}") from error
-        validates = record.split.validation and not self.backend.options.on_qpu
+        simulated = record.settings.measures_once
+        validates = record.split.validation and (simulated or not self.backend.options.on_qpu)
         validation = take(self.pool, record.split.validation) if validates else None
-        return Trainer(model, self.backend, take(self.pool, record.split.train), validation)
+        trainer = Trainer(
+            model, Backend() if simulated else self.device_backend, self.train_cases(), validation
+        )
+        if simulated and (self.start or record.settings.device_training == "scratch"):
+            trainer.total_steps = 0
+        return trainer
 
-    def dry_run(self, backend: Backend, from_step: int = 0) -> None:
-        """Send `backend` the jobs of training and testing, and keep nothing."""
-        trainer = dataclasses.replace(self, backend=backend).trainer()
-        trainer.step = from_step
-        trainer.finish()
+    def fitted(self) -> TrainedModel:
+        """Train the model to the end, and keep no file."""
+        model = self.trainer().finish()
+        if self.record.settings.measures_once:
+            train_on_measurements(model, self.train_cases(), self.device_backend)
+        return model
+
+    def dry_run(self, backend: Backend, from_step: int = 0, measured: Measurements | None = None) -> None:
+        """Send `backend` the jobs of training and testing that are still to come, and keep nothing."""
+        study = dataclasses.replace(self, backend=backend)
+        trainer = study.trainer()
+        if self.record.settings.measures_once:
+            trainer.model.settings = self.record.settings.replace(measured_epochs=0)
+            measured = measured and dataclasses.replace(measured, writable=False)
+            train_on_measurements(trainer.model, self.train_cases(), study.device_backend, measured)
+        else:
+            trainer.step = from_step
+            trainer.finish()
         if len(test := self.test_cases()):
             trainer.model.outputs(test)
+
+    def train_cases(self) -> Cases:
+        return take(self.pool, self.record.split.train)
 
     def test_cases(self) -> Cases:
         settings = self.record.settings
@@ -79,21 +109,27 @@ class Study:
 
     def controls(self) -> dict[str, "Study"]:
         """The runs to compare this one with. They start from scratch, and run exactly in this process."""
-        record, settings = self.record, self.record.settings.replace(last_layers=None)
+        record, settings = (
+            self.record,
+            self.record.settings.replace(last_layers=None, device_training="steps"),
+        )
         if not record.split.test or not settings.has_circuits:
             return {}
         controls = {
             "classical": settings | (Settings(every=None) if settings.every else Settings(model="fcn")),
             "frozen": settings | Settings(freeze_quantum=True),
         }
+        if settings.is_narrow and settings.freeze_gains != "all":
+            controls["frozen_gains"] = settings | Settings(freeze_gains="all")
         if self.build:  # it has no classical twin, and is a frozen one only if it has other weights to train
             network = self.trainer().model.network
             angles = circuit_weights(network)
             controls = {"frozen": controls["frozen"]} if angles and set(network.parameters()) - angles else {}
-        exact = dataclasses.replace(self, backend=Backend(), start=None)
         return {
-            name: dataclasses.replace(exact, record=record.replace(settings=s))
-            for name, s in controls.items()
+            name: dataclasses.replace(
+                self, record=record.replace(settings=own), backend=Backend(), start=None
+            )
+            for name, own in controls.items()
         }
 
 
@@ -121,14 +157,17 @@ def prepare_run(
         raise InvalidRequest("read", "the data are already read", "Give these options to `data.load`.")
     start, earlier = (TrainedModel.load(init, build), RunRecord.read(init)) if init else (None, None)
     loaded = LoadedData.of(data, reading_like(init, start, data, read) if init and start else read, test)
-    backend, wanted = training_backend(backend), Settings(resplit=False) | asked if test else asked
+    wanted = Settings(resplit=False) | asked if test else asked
     settings = choose_settings(wanted, loaded.dataset, backend.options, start.settings if start else None)
+    backend = forward_only(backend) if backend.options.name == "fast" else backend
     if earlier and earlier.data.fingerprint == loaded.record.fingerprint:
         asked.refuse_changes(earlier.settings, _SPLIT_FIELDS, "on the same data keeps the split")
         held_out = _HeldOut(earlier.split, earlier.learnt, earlier.copies, earlier.untested)
     else:
         held_out = _new_split(loaded, settings, earlier)
-    if asked.keep == "best" and (not held_out.split.validation or backend.options.on_qpu):
+    if asked.keep == "best" and (
+        not held_out.split.validation or (backend.options.on_qpu and not settings.measures_once)
+    ):
         raise InvalidRequest("keep", "'best' goes by validation, and this run has none", "Use 'last'.")
     record = RunRecord(
         asked=_identity(asked, backend.options, init),

@@ -105,6 +105,8 @@ def backend_label(backend: dict[str, Any]) -> str:
     for name, value in scoring_options(backend).items():
         if name == "shots":
             parts.append(f"{value:,} shots" if isinstance(value, int) else f"{value} shots")
+        elif name == "most_shots":
+            parts.append(f"at most {value:,}")
         elif name == "noise":
             parts += [_noise_label(noise) for noise in value]
         elif isinstance(value, dict):
@@ -131,7 +133,8 @@ def evaluation_path(
 ) -> Path:
     """Name the file after all that decides the predictions, so that the same work finds it again."""
     seed = options.seed if options.shots else None
-    work = model, digests, scoring_options(options.model_dump(mode="json")), seed
+    # Shots that a cap lowered must not hide the result from the same call.
+    work = model, digests, scoring_options(options.model_dump(mode="json", exclude={"most_shots"})), seed
     return folder / "evaluations" / f"{control or options.name.replace(':', '-')}-{_short_digest(work)}.json"
 
 

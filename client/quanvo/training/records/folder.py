@@ -27,6 +27,7 @@ _OWN_FILES = (
     "model.json",
     "model.safetensors",
     "checkpoint.safetensors",
+    "device.json",
     "report.html",
     "sweep.json",
     "sweep.png",
@@ -182,7 +183,8 @@ def interrupted_run(folder: Path, wanted: RunRecord) -> RunRecord | None:
 
 def clear(folder: Path) -> None:
     """Remove a run's files, and nobody else's. Evaluations stay, since some may have been paid for."""
-    for path in (*(folder / name for name in _OWN_FILES), *folder.glob("checkpoint-*.safetensors")):
+    others = (*folder.glob("checkpoint-*.safetensors"), *folder.glob("measured-*.safetensors"))
+    for path in (*(folder / name for name in _OWN_FILES), *others):
         path.unlink(missing_ok=True)
 
 

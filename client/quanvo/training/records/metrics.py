@@ -40,6 +40,8 @@ class Metrics(Scores, total=False):
     controls: dict[str, "Metrics"]
     classes: list[str]
     history: list[Epoch]
+    measured_history: list[Epoch]  # of the last layer's training on its measurement
+    quoted_qpu_seconds: float  # on a simulated device, what the real one would charge
 
 
 class EvaluationResult(Metrics, total=False):

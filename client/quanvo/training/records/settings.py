@@ -2,14 +2,16 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.values import Value
 
 OWN_MODEL = "own"  # stands for a network that the user's function builds
-SERIES_MODELS = ("fqn", "fcn")
-FQN_FIELDS = {"recipe", "dim", "depth", "embed_kernel", "embed_stride", "kernel_size", "groups"}
+FQN_MODELS = ("fqn", "fcn")
+NARROW_FIELDS = {"case_qpu_seconds", "circuits"}
+BLOCK_FIELDS = {"dim", "depth", "embed_kernel", "embed_stride", "kernel_size", "groups"}  # robust and paper
+FQN_FIELDS = {"recipe", *NARROW_FIELDS, *BLOCK_FIELDS}
 BACKBONE_FIELDS = {"every", "unit"}
 
 
@@ -23,7 +25,18 @@ class Settings(Value):
     model: str = Field(
         "fqn", description="fqn, fcn (the same with Conv1d), a backbone such as resnet18, or FILE.py:FUNCTION"
     )
-    recipe: Literal["robust", "paper"] = Field("robust", description="FQN's recipe; robust by default")
+    recipe: Literal["narrow", "robust", "paper"] = Field(
+        "narrow", description="FQN's recipe: narrow, or robust if one of that recipe's sizes is given"
+    )
+    case_qpu_seconds: float | None = Field(
+        None, gt=0, description="Sizes the narrow network and its shots for this cost a case on Fez; 0.5"
+    )
+    circuits: tuple[PositiveInt, ...] | None = Field(
+        None,
+        min_length=6,
+        max_length=6,
+        description="The narrow network's groups,bins,patches,shots,head_groups,head_shots",
+    )
     preset: str | None = Field(None, description="Take a paper's settings for this data set")
     dim: int = Field(16, ge=1, le=4096, description="FQN's channels")
     depth: int = Field(4, ge=0, le=64, description="FQN's dilated blocks")
@@ -50,7 +63,7 @@ class Settings(Value):
     keep: Literal["last", "best"] = Field("last", description="The epoch to keep; best goes by validation")
     class_weights: bool = Field(False, description="Weigh each class's loss by its inverse frequency")
     label_smoothing: float = Field(0, ge=0, lt=1, description="Of the training loss")
-    augment: bool = Field(False, description="Shift series at random; shift and mirror images")
+    augment: bool = Field(False, description="Change each training case a little, at random")
     training_shots: int = Field(
         0, ge=0, description="Imitate this many shots or more while training exactly; 0 is off"
     )
@@ -59,6 +72,21 @@ class Settings(Value):
     )
     last_layers: int | None = Field(None, ge=1, description="Train from the N-th last quantum layer on")
     freeze_quantum: bool = Field(False, description="Leave the circuits' weights as they start")
+    freeze_gains: Literal["none", "first", "all"] = Field(
+        "none", description="The narrow network's layers whose gains and levels stay as they start"
+    )
+
+    device_training: Literal["adapt", "scratch", "steps"] = Field(
+        "steps",
+        description="On a device: adapt a simulated training to one measurement of each layer, train from "
+        "scratch on such measurements, or send jobs in all steps",
+    )
+    measured_cases: int = Field(128, ge=2, description="The cases that adapt and scratch measure")
+    measured_epochs: int = Field(20, ge=0, description="Each layer's passes over its measurement")
+    layer_shots: int | None = Field(None, ge=1, description="What --shots auto gives every quantum layer")
+    default_mitigation: Literal["none", "readout", "response"] | None = Field(
+        None, description="What the model gets on a device when --mitigation is left out"
+    )
 
     resplit: bool = Field(False, description="Merge TRAIN and TEST, and split them anew")
     test_share: float = Field(0.2, ge=0, lt=1, description="Held out where no test set is used")
@@ -85,6 +113,14 @@ class Settings(Value):
                 raise InvalidRequest(field, problem, f"Fine-tuning {reason}; leave this out.")
 
     @property
+    def is_narrow(self) -> bool:
+        return self.model in FQN_MODELS and self.recipe == "narrow"
+
+    @property
+    def measures_once(self) -> bool:
+        return self.device_training != "steps"
+
+    @property
     def has_circuits(self) -> bool:
         return self.model in ("fqn", OWN_MODEL) or self.every is not None
 
@@ -94,6 +130,8 @@ class Settings(Value):
 
     def relevant(self) -> dict[str, Any]:
         """The settings without those of the other kind of model."""
-        if self.model == OWN_MODEL:
-            return self.model_dump(exclude=BACKBONE_FIELDS | FQN_FIELDS)
-        return self.model_dump(exclude=BACKBONE_FIELDS if self.model in SERIES_MODELS else FQN_FIELDS)
+        own = {"recipe", *(NARROW_FIELDS if self.is_narrow else BLOCK_FIELDS)}
+        if self.model not in FQN_MODELS:
+            own = set() if self.model == OWN_MODEL else BACKBONE_FIELDS
+        idle = set() if self.measures_once else {"measured_cases", "measured_epochs"}
+        return self.model_dump(exclude=idle | (FQN_FIELDS | BACKBONE_FIELDS) - own)

@@ -1,0 +1,55 @@
+"""The settings of the `narrow` recipe: one rule for all series and images."""
+
+import math
+
+from quanvo.data import Dataset
+from quanvo.models.narrow_size import CASE_QPU_SECONDS, NarrowSize
+from quanvo.training.preparing.data_size import training_cases, usual_length, validation_share
+from quanvo.training.records.settings import Settings
+from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.options import BackendOptions
+
+_BATCH_SIZE, _STEPS = 32, 60  # the steps are this many times the square root of the cases
+_FRUGAL_BATCH_SIZE, _FRUGAL_STEPS = 16, 10
+_FRUGAL = NarrowSize(groups=12, bins=4, patches=3, shots=256, head_groups=16, head_shots=256)
+_LEAST_WARPED = 10  # in a shorter series, every step has a meaning of its own
+_CASES_IN_A_CAP, _LEAST_CASE_QPU_SECONDS = 190, 0.1  # 150 or so are measured or tested, within the margin
+
+
+def narrow_settings(asked: Settings, dataset: Dataset, backend: BackendOptions) -> Settings:
+    """Choose the circuits and the training of a narrow network."""
+    if asked.circuits and asked.case_qpu_seconds:
+        raise InvalidRequest("circuits", "case_qpu_seconds would choose these", "Give one of the two.")
+    channels, cases = dataset.train.x.shape[1], training_cases(dataset, asked)
+    size = dataset.train.x.shape[2:] if dataset.kind == "images" else (usual_length(dataset),)
+    # There every gradient takes shifted circuits that cost real time or money.
+    frugal = not asked.measures_once and (backend.provider != "fast" or backend.plan == "literal")
+    batch_size, steps = (_FRUGAL_BATCH_SIZE, _FRUGAL_STEPS) if frugal else (_BATCH_SIZE, _STEPS)
+    batches = math.ceil(cases / (asked.batch_size if "batch_size" in asked.model_fields_set else batch_size))
+    chosen = Settings(
+        recipe="narrow",
+        batch_size=batch_size,
+        epochs=math.ceil(steps * math.sqrt(cases) / batches),
+        learning_rate=0.2 if frugal else 0.1,
+        angle_rate=0.3,
+        freeze_gains="first" if frugal and asked.model == "fqn" else "none",
+        label_smoothing=0.1,
+        augment=min(size) >= _LEAST_WARPED,
+        refit_cases=64 if frugal else 256,
+        validation=validation_share(dataset, least_cases=5000),
+    )
+    if asked.circuits:
+        return chosen
+    if frugal and not asked.case_qpu_seconds:
+        bins = min(_FRUGAL.bins // len(size), *size)
+        return chosen.replace(circuits=tuple(_FRUGAL._replace(bins=bins, patches=3 if len(size) == 1 else 2)))
+    seconds = asked.case_qpu_seconds or _affordable(backend)
+    return chosen.replace(
+        case_qpu_seconds=seconds, circuits=tuple(NarrowSize.fitting(channels, size, seconds))
+    )
+
+
+def _affordable(backend: BackendOptions) -> float:
+    """Lower the default cost of a case where the cap would leave too few cases for a score worth having."""
+    cap = backend.max_qpu_seconds if backend.on_qpu and backend.max_qpu_seconds else math.inf
+    return round(max(_LEAST_CASE_QPU_SECONDS, min(CASE_QPU_SECONDS, cap / _CASES_IN_A_CAP)), 2)
