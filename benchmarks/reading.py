@@ -4,6 +4,7 @@ python -m benchmarks.reading
 """
 
 import tempfile
+import time
 import tracemalloc
 from functools import partial
 from pathlib import Path
@@ -58,7 +59,7 @@ def peak_megabytes(work):
 
 def row(name, path, options, dialect):
     works = partial(load, path, options), partial(pd.read_csv, path, **dialect)
-    ours, theirs = side_by_side(*works, rounds=3)
+    ours, theirs = side_by_side(*works, rounds=3, clock=time.process_time)
     memory = " / ".join(figure(peak_megabytes(work)) for work in works)
     size = figure(path.stat().st_size / 1e6)
     return name, size, duration(ours), duration(theirs), figure(ours / theirs), memory

@@ -92,6 +92,7 @@ def test_series_that_overlap_in_time_keep_their_own_steps(saved):
 
 RECORDINGS = {
     "electrodes": eeg(),
+    "electrodes that are named like steps": eeg(["T7", "T8", "O1", "O2"]),
     "two states": eeg(states=("open", "closed")),
     "numbered channels": eeg(["ch1", "ch2", "ch3", "ch4"]),
     "any names, and a state that comes back": eeg(["left", "right", "top", "back"]),
@@ -133,6 +134,10 @@ FORMS = {
     "users by turns": lambda table: table.sort_values("timestamp", kind="stable"),
     "a row for each value": lambda table: table.melt(["user", "activity", "timestamp"], var_name="axis"),
     "dates": lambda table: table.assign(timestamp=pd.to_datetime(table.timestamp)),
+    "days first": lambda table: table.assign(
+        timestamp=pd.to_datetime(table.timestamp + 2 * 10**15).dt.strftime("%d.%m.%Y %T.%f")
+    ),
+    "times of day": lambda table: table.assign(timestamp=pd.to_datetime(table.timestamp).dt.time),
     "a clock of whole seconds": lambda table: table.assign(timestamp=table.timestamp // 10**9),
     "row numbers": lambda table: table.assign(sample=range(len(table))),
     "no clock": lambda table: table.drop(columns="timestamp"),
@@ -151,7 +156,7 @@ def test_a_recording_without_a_header_needs_its_columns_named_once(saved):
     table = activities(steps=40)
     path = saved(table.to_csv(index=False, header=False).replace("\n", ";\n"), "raw.txt")
     for options in ({}, {"window": 20}, {"window": 20, "label": 2}, {"window": 20, "id_column": 1}):
-        with pytest.raises(DataError, match=r"--label|--window"):
+        with pytest.raises(DataError, match=r"--label|--window|--time-column"):
             load(path, ReadOptions(**options))
     data = load(path, ReadOptions(window=20, id_column=1, time_column=3))
     np.testing.assert_array_equal(data.train.x, by_series(table, [*"xyz"], 20))
@@ -159,6 +164,11 @@ def test_a_recording_without_a_header_needs_its_columns_named_once(saved):
     later = saved(table.drop(columns="activity").to_csv(index=False, header=False))
     like = Expectation(channels=data.train.channels, table=data.description)
     np.testing.assert_array_equal(load(later, ReadOptions(like=like), labelled=False).train.x, data.train.x)
+
+
+def test_a_channel_that_moves_like_a_clock_is_named(saved):
+    data = load(saved(eeg().assign(elapsed=np.arange(200) / 128)), ReadOptions(window=25))
+    assert any("'elapsed' moves like a time" in note for note in data.notes)
 
 
 def test_gaps_are_filled_within_a_stretch_and_unlabelled_steps_are_left_out(saved):

@@ -10,7 +10,7 @@ import numpy as np
 from ..cases import Reading, as_cases
 from ..description import Dialect
 from ..errors import DataError
-from ..labels import differ_in_case
+from ..labels import differ_in_case, key
 from ..options import ReadOptions, Task
 
 STAMPED_VALUE = re.compile(r"\([^()]*,([^,()]*)\)")
@@ -57,8 +57,9 @@ def read_arff(path: Path, options: ReadOptions, labelled: bool) -> Reading:
     nominal = re.fullmatch(r"\{(.*)\}", attributes[-1][2])
     declared = [name.strip(" '\"") for name in nominal[1].split(",")] if nominal else []
     relational = "relational" in kinds
-    saved_window = options.like.table and options.like.table.window
-    if not relational and (options.window or (saved_window and len(names) < saved_window)):
+    saved = options.like.table
+    like_a_recording = saved and saved.window and set(map(key, saved.channels)) <= set(map(key, names))
+    if not relational and (options.window or like_a_recording):
         options = replace(options, keep_case=options.keep_case or differ_in_case(declared))
         reading = _recording(path, records, names, kinds, options, labelled)
         return replace(reading, declared=declared, task="classification" if nominal else None)
@@ -89,6 +90,7 @@ def read_arff(path: Path, options: ReadOptions, labelled: bool) -> Reading:
 
 
 def _refuse_a_recording(names: list[str], reading: Reading) -> None:
+    """Check the series that were read, as those of a table are checked."""
     import pandas as pd
 
     from ..tables.cells import Column

@@ -14,10 +14,7 @@ from .series import Reader
 def read_table(path: Path, options: ReadOptions, labelled: bool, dialect: Dialect | None = None) -> Reading:
     """Describe a table and read it. `dialect` is given where the file declares it."""
     data, notes = text_of(path, options), list[str]()
-    saved = options.like.table
-    dialect = dialect or infer_dialect(
-        data, options, saved.dialect if saved and saved.values else None, notes
-    )
+    dialect = dialect or infer_dialect(data, options, notes)
     columns = parse_columns(data, dialect, notes)
     del data  # the series need its room
     label_first = path.suffix.lower() in (".tsv", ".txt")

@@ -11,7 +11,7 @@ import pandas as pd
 from ..description import Dialect
 from ..errors import DataError, listed
 from ..labels import NO_LABEL, NUMBER, key, tidy
-from .names import role_of, stem
+from .names import SENSOR, TIME_STEMS, role_of, stem
 
 MISSING = {"", "?", "-", "--", "—", ".", "nan", "na", "n/a", "#n/a", "null", "none"}
 OTHER_MARK = {".": ",", ",": "."}
@@ -103,10 +103,8 @@ class Column:
     def labels(self) -> np.ndarray:
         """The categories of `words`, with numbers in Python's notation."""
         words, dialect = self.words.categories, Dialect() if self.cells.dtype.kind in "iuf" else self.dialect
-        values = (number(word, dialect) if is_number(plain(word)) else None for word in words)
-        return np.array(
-            [word if value is None else str(value) for word, value in zip(words, values, strict=True)]
-        )
+        values = {word: number(word, dialect) for word in words if is_number(plain(word))}
+        return np.array([word if values.get(word) is None else str(values[word]) for word in words])
 
     def classes(self, keep_case: bool) -> np.ndarray:
         """Return each row's class as a number, or -1 if it has no label."""
@@ -123,6 +121,18 @@ def series_stems(columns: Sequence[Column]) -> set[str]:
     counts = Counter(column.stem for column in columns)
     stems = {name for name, count in counts.items() if "#" in name and count > 1}
     return stems if 2 * sum(counts[name] for name in stems) >= len(columns) else set()
+
+
+def are_sensors(columns: Sequence[Column]) -> bool:
+    """Tell whether most names are those of electrodes or axes, unlike t1, t2, t3, p1, p2, p3."""
+    counts = Counter(column.stem for column in columns if SENSOR.fullmatch(column.name))
+    in_step = len(set(counts.values())) == 1 and all(len(name) == 2 < counts[name] for name in counts)
+    return 2 * counts.total() > len(columns) and not in_step
+
+
+def time_stems(columns: Sequence[Column]) -> set[str]:
+    """Return the stems that name steps in time, as t0, t1, t2 do and the electrodes T7, T8 do not."""
+    return set() if are_sensors(columns) else series_stems(columns) & TIME_STEMS
 
 
 def groups(columns: Sequence[Column], rows: int = 1) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Times in a table, the steps that they give a series, and the stretches that they give a recording."""
+"""Times in a table, and the steps that they give a series."""
 
 import re
 import warnings
@@ -10,20 +10,22 @@ from ..description import Description
 from .cells import Column
 
 NUMBERED = r"^\s*[^\W\d]+[ _]?(\d+)\s*$"  # t0, t1: the names of melted columns
+DAY_AND_MONTH = r"^\s*(\d\d?)[./-](\d\d?)[./-]"  # in either order
 ADVICE = "Write times as numbers, or as 2024-01-31 14:00."
 GAP = 1.75  # times the usual wait: one missing row is a gap, and a clock's jitter or rounding is not
 
 
 def infer_day_first(time: Column, saved: bool | None) -> bool | None:
     """Decide whether dates begin with the day. `None` means that either reading gives the same order."""
-    if not is_date(time) or re.match(r"\d{4}-|\d+:", str(time.cells.iloc[0])):
+    if not re.match(DAY_AND_MONTH, str(time.cells.iloc[0])):
         return None
     sample = time.cells.drop_duplicates()
     sample = sample.iloc[:: 1 + len(sample) // 5000]
-    month, day = (_seconds(sample, first) for first in (False, True))
-    if np.isnan(month).sum() != np.isnan(day).sum():
-        return bool(np.isnan(day).sum() < np.isnan(month).sum())
-    if saved is None and (differ := month.argsort() != day.argsort()).any():
+    first, second = sample.str.extract(DAY_AND_MONTH).astype(float).max()
+    if max(first, second) > 12:
+        return bool(first > 12)
+    differ = _seconds(sample, False).argsort() != _seconds(sample, True).argsort()
+    if saved is None and differ.any():
         row = time.frame.index.get_loc(sample.index[differ.argmax()])
         raise time.fault(row, f"could have the day or the month first. {ADVICE}")
     return saved
@@ -37,16 +39,20 @@ def read_times(time: Column, day_first: bool | None) -> np.ndarray:
     """Return each row's time as a number."""
     if is_date(time):
         times = _seconds(time.cells, bool(day_first))
+    elif time.is_text:
+        times = time.cells.str.extract(NUMBERED)[0].to_numpy(float)
     else:
-        times = time.cells.str.extract(NUMBERED)[0].to_numpy(float) if time.is_text else time.numbers
+        times = time.checked_numbers()
     if (absent := ~np.isfinite(times)).any():
         raise time.fault(absent.argmax(), f"is not a time like the others. {ADVICE}")
     return times
 
 
 def _seconds(cells: pd.Series, day_first: bool) -> np.ndarray:
+    if re.fullmatch(r"\d\d:\d\d:[\d.]+", str(cells.iloc[0])):  # pandas parses a bare time of day slowly
+        cells = "2000-01-01 " + cells
+    iso = "ISO8601" if re.match(r"\d{4}-\d", str(cells.iloc[0])) else None
     with warnings.catch_warnings(action="ignore"):
-        iso = "ISO8601" if re.match(r"\d{4}-\d", str(cells.iloc[0])) else None
         cells = cells if iso else cells.str.strip()
         dates = pd.to_datetime(cells, format=iso, dayfirst=day_first, utc=True, errors="coerce")
     return (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()

@@ -27,9 +27,10 @@ class Row(NamedTuple):
     filled: int
 
 
-def infer_dialect(data: bytes, options: ReadOptions, saved: Dialect | None, notes: list[str]) -> Dialect:
+def infer_dialect(data: bytes, options: ReadOptions, notes: list[str]) -> Dialect:
     """Infer how a table is written. The training file's dialect answers what the rows leave open."""
-    file = io.BytesIO(data)
+    file, trained = io.BytesIO(data), options.like.table
+    saved = trained.dialect if trained and trained.values else None
     lines = [line.decode() for line in [*islice(file, 16), *file.readlines(100_000)][:300]]
     if not "".join(lines).strip(",; \t\n"):
         raise DataError("The file is empty.")
@@ -47,12 +48,10 @@ def infer_dialect(data: bytes, options: ReadOptions, saved: Dialect | None, note
     if names and all(r.cells[0] == str(n) and r.cells[len(names) :] for n, r in enumerate(records, 1)):
         names = ["", *names]  # R gives its row numbers no heading
     chosen = {str(column).casefold() for column in (options.label, *options.named("id"))}
-    verbatim = tuple(
-        c for c, name in enumerate(names) if role_of(name) in VERBATIM or name.casefold() in chosen
-    )
+    exact = tuple(c for c, name in enumerate(names) if role_of(name) in VERBATIM or name.casefold() in chosen)
     marks = (options.decimal, True) if options.decimal else _decimal_mark(records, delimiter, saved)
     text = _text_columns(records)
-    return Dialect(delimiter, semicolons, top, records[0].line, tuple(names), text, verbatim, *marks)
+    return Dialect(delimiter, semicolons, top, records[0].line, tuple(names), text, exact, *marks)
 
 
 def _split(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
@@ -86,9 +85,7 @@ def _decimal_mark(records: list[Row], delimiter: str, saved: Dialect | None) -> 
         return "," if delimiter == ";" else ".", False
     if saved and saved.delimiter == delimiter:
         return saved.decimal, saved.thousands
-    raise DataError(
-        f"{listed(doubtful[:1])} could be a fraction or thousands. Pass --decimal . or --decimal ,"
-    )
+    raise DataError(f"{listed(doubtful[:1])} may be a fraction or thousands. Pass --decimal . or --decimal ,")
 
 
 def _text_columns(rows: list[Row]) -> tuple[int, ...]:
@@ -102,18 +99,14 @@ def _header_and_records(
     """Tell the header and the records from the titles above and the units between them."""
     body = [row for row in rows if row.numbers]
     body = body[len(body) // 2 :]
-    text, width = (
-        set(_text_columns(body)),
-        np.median([row.filled for row in body or rows] or 0),
-    )
+    text, width = set(_text_columns(body)), np.median([row.filled for row in body] or 0)
     wide = [row for row in rows if row.filled >= max(2, width / 2 if width > 5 else width - 1)]
     numeric = (row for row in rows if len(row.numbers - text) > len(row.words - text))
     first = next((row for row in numeric if row.filled > 2 or row in wide), None)
+    if first is None and len(rows) == 1:
+        raise DataError("There is a header, but no series below it.")
     if first is None:
-        problem = (
-            "There is a header, but no series below it" if len(rows) == 1 else "Its rows hold no numbers"
-        )
-        raise DataError(f"{problem}. If that is not so, pass --delimiter with the character between cells.")
+        raise DataError("Its first rows hold no numbers. If they do, name what divides them by --delimiter.")
     above = [row for row in wide if row.line < first.line]
     if options.header is False:
         return None, rows[rows.index([*above, first][0]) :]
@@ -153,17 +146,12 @@ def _is_header(
         return True
     if (ramps and not (counts and words)) or (saved and not saved.names):
         return False
-    raise DataError(
-        f"Line {row.line + 1} rises steadily, as names or a series may. Pass --header or --no-header."
-    )
+    raise DataError(f"Line {row.line + 1} could be column names or a series. Pass --header or --no-header.")
 
 
 def _rises(row: Row) -> set[float]:
     """Return the steps between a row's numbers, if they rise evenly or for long."""
     numbers = [number(row.cells[column].replace(",", "."), Dialect()) for column in sorted(row.numbers)]
     steps = np.diff(np.array(numbers, dtype=float)).round(9)
-    return (
-        set(steps)
-        if len(steps) > 1 and (steps > 0).all() and (np.ptp(steps) == 0 or len(steps) > 8)
-        else set()
-    )
+    rises = len(steps) > 1 and (steps > 0).all() and (np.ptp(steps) == 0 or len(steps) > 8)
+    return set(steps) if rises else set()

@@ -5,8 +5,7 @@ import pandas as pd
 
 from ..description import Layout
 from ..errors import DataError
-from .cells import Column, series_stems
-from .names import SENSOR, TIME_STEMS
+from .cells import Column, are_sensors, series_stems, time_stems
 
 IF_STEPS = "If a row is one time step, pass --id-column and --time-column, or --window for a long recording."
 IF_SERIES = "If a row is a whole series, pass --layout wide."
@@ -15,21 +14,19 @@ QUANTITY = r"\W{0,3}[\d.,]+\s?\D{0,5}"  # a number with a unit, such as 1.5 mV
 
 def refuse_a_recording(values: list[Column], labels: list[Column], notes: list[str]) -> None:
     """Refuse rows that are steps, whose label lasts for many rows. One of `labels` would be that label."""
-    if len(values) < 2 or (numbered := series_stems(values)) & TIME_STEMS - {"#"}:
+    if len(values) < 2 or time_stems(values) - {"#"}:
         return
     rows = len(values[0].frame)
     states = [pd.factorize(column.cells)[0] for column in labels] or [np.zeros(rows, int)]
     state = min(states, key=lambda codes: np.count_nonzero(np.diff(codes)))
     run = np.cumsum(np.diff(state, prepend=state[0]) != 0)
-    sensors = [column.stem for column in values if SENSOR.fullmatch(column.name)]
-    are_sensors = 2 * len(sensors) > len(values) and set(sensors) not in ({"f#"}, {"c#"}, {"p#"})  # features
-    plain = are_sensors and rows >= max(10, 4 * run[-1])
+    plain = are_sensors(values) and rows >= max(10, 4 * run[-1])
     if rows >= 10 * max(run[-1], len(values)):
         # In a recording a value is nearest to the one below it, and in a series to the one beside it.
         head = pd.DataFrame({column.position: column.numbers[:2000] for column in values})
         head -= head.groupby(run[:2000]).transform("mean")
         down, across = (head.diff(axis=axis).abs().median(axis=None) for axis in (0, 1))
-        labels_return = run[-1] > state.max() and bool(values[0].name) and not numbered
+        labels_return = run[-1] > state.max() and bool(values[0].name) and not series_stems(values)
         plain = plain or 1.5 * down < across or labels_return
         notes += [f"Each row is read as a series. {IF_STEPS}"] if down < 1.5 * across else []
     if plain:
@@ -38,13 +35,13 @@ def refuse_a_recording(values: list[Column], labels: list[Column], notes: list[s
 
 def refuse_text_among_values(text: list[Column], values: list[Column]) -> None:
     """Refuse text that stands or is named like the values, which must not vanish from the series."""
-    if not values:
-        raise DataError("No column of numbers is left for the series.")
-    stems = series_stems(values)
+    stems, first = series_stems(values), min((column.position for column in values), default=np.inf)
     for column in text:
-        among_values = column.stem in stems if column.dialect.names else values[0].position < column.position
+        among_values = column.stem in stems if column.dialect.names else first < column.position
         if among_values or column.cells.head(100).dropna().astype(str).str.fullmatch(QUANTITY).mean() > 0.2:
             column.checked_numbers()
+    if not values:
+        raise DataError("No column of numbers is left for the series.")
 
 
 def refuse_nameless(values: list[Column]) -> None:
@@ -80,16 +77,18 @@ def refuse_copies_of_the_label(values: list[Column], label: list[Column], cases:
                 raise DataError(f"Column {column} is the label again, as numbers. Remove or --ignore it.")
 
 
-def refuse_a_hidden_clock(values: list[Column], layout: Layout) -> None:
-    """Refuse a column that is taken for values, but moves like a time or an id."""
-    unnamed_recording = layout == "recording" and not values[0].name
-    for column in (
-        values if unnamed_recording else values[:3] * (layout == "wide" and not series_stems(values))
-    ):
+def refuse_a_hidden_clock(values: list[Column], layout: Layout, notes: list[str]) -> None:
+    """Refuse a column of values that moves like a time or an id. In a recording with names, only note it."""
+    recording, unnumbered = layout == "recording", layout == "wide" and not series_stems(values)
+    for column in values if recording else values[:3] if unnumbered else ():
         changes = np.diff(column.numbers[:10_000]).round(6)
         steps = changes[abs(changes) > 0]
         counts = len(steps) > 6 and np.median(steps) > 0 and (steps == np.median(steps)).mean() > 0.7
-        if counts or (unnamed_recording and (changes >= 0).mean() > 0.95):
+        if recording and np.mean(changes >= 0) > 0.95:
+            notes.append(f"Channel {column} moves like a time or an id. See --time-column and --id-column.")
+            if not column.name:
+                raise DataError(notes[-1])
+        elif counts and not recording:
             raise DataError(f"Column {column} counts up like a time or an id. {IF_STEPS} Or --ignore it.")
 
 

@@ -7,10 +7,10 @@ from ..errors import DataError, listed, missing_label
 from ..labels import key
 from ..options import FLAGS, ReadOptions
 from . import doubts
-from .cells import Column, groups, series_stems, shown
+from .cells import Column, groups, series_stems, shown, time_stems
 from .clock import infer_day_first
 from .doubts import IF_SERIES, IF_STEPS
-from .names import NAMES, PANDAS_INDEX, PART_OF_ID, ROW_NUMBER, SUBJECT, TIME_STEMS
+from .names import NAMES, PANDAS_INDEX, PART_OF_ID, ROW_NUMBER, SUBJECT
 from .steps import ordered_steps
 
 
@@ -87,12 +87,8 @@ class Inference:
             if labelled and self.options.label is None and set(label) & set(saved.chosen) - set(same):
                 raise missing_label(saved.dialect.name(label[0]))
             return same
-        if (
-            not self.names
-            and len(self.columns) + 1 == saved.width
-            and saved.layout != "wide"
-            and not labelled
-        ):
+        one_short = not self.names and len(self.columns) + 1 == saved.width
+        if one_short and saved.layout != "wide" and not labelled:  # the label is the one that is absent
             return dict(zip(sorted({*saved.roles, *saved.values} - set(label)), self.columns, strict=False))
         return {c.position: c for c in self.columns if not self.names and len(self.columns) == saved.width}
 
@@ -119,12 +115,10 @@ class Inference:
             self.roles |= dict.fromkeys(best, role)
         trained = [f" {key(name)}" for name in self.options.like.channels or ()]
         for column in self.having(None):
-            # pandas, R and people put row numbers in front, and pandas adds more at each saving.
-            pattern = ROW_NUMBER if column is self.columns[0] else PANDAS_INDEX
             own = trained and key(column.name or column.number)
-            if pattern.fullmatch(column.name) and (
-                column.is_unique if self.names else column.counts_rows(True)
-            ):
+            # pandas, R and people put row numbers in front, and pandas adds more at each saving.
+            numbered = (ROW_NUMBER if column is self.columns[0] else PANDAS_INDEX).fullmatch(column.name)
+            if numbered and (column.is_unique if self.names else column.counts_rows(in_order=True)):
                 self.roles[column] = "ignored"
             elif not column.is_text and any(name.endswith(f" {own}") for name in trained):
                 self.roles[column] = "value"  # a channel in training, alone or after a channel column's entry
@@ -146,12 +140,12 @@ class Inference:
     def _layout(self, windowed: bool) -> Layout:
         """Choose the layout. An id that repeats makes a table long, unless its subjects have whole series."""
         ids, time, channel = self.having("id"), self.having("time"), self.having("channel")
-        stems = series_stems(self.values)
+        stems, steps = series_stems(self.values), time_stems(self.values)
         repeats = ids and not any(c.is_unique for c in ids) and groups(ids).max() + 1 < len(self.frame)
         shares_times = windowed and time and not time[0].is_unique
         if channel and not (repeats or shares_times or channel[0] in self.chosen):
             del self.roles[channel.pop()]  # it may be the label
-        if windowed and stems & TIME_STEMS - {"#", "att#"}:
+        if windowed and steps - {"#", "att#"}:
             raise DataError("--window cuts a recording with a row for each step, but these rows are series.")
         if windowed:
             self.roles |= dict.fromkeys(() if repeats else ids, "ignored")
@@ -159,20 +153,16 @@ class Inference:
         carried = self.saved.layout if self.known and self.options.time_column is None else None
         if (given := self.options.layout or carried) and (ids or given == "wide"):
             return given
-        timed, steps = self.chosen & set(time), stems & TIME_STEMS
+        timed = self.chosen & set(time)
         sure = any(column in self.chosen or column.rank == 0 for column in ids)
         one_value = len(self.values) <= 1 + (not self.having("label") and not stems)
         if repeats and ((timed or sure or not steps) if time else one_value):
             return "long"
-        time_is_a_remark = (
-            time and not timed and (steps or (stems and ids)) and (time[0].is_text or not repeats)
-        )
-        if given or (time and not time_is_a_remark):
+        dates_a_series = time and (steps or (stems and ids)) and (time[0].is_text or not repeats)
+        if given or timed or (time and not dates_a_series):
             raise DataError(f"No column plainly groups the rows into series. {IF_STEPS} {IF_SERIES}")
         if repeats and not (time or channel or steps) and (sure or not stems):
-            problem = (
-                f"The id in column {shown(ids)} repeats, but there is no time column or --channel-column."
-            )
+            problem = f"The id in column {shown(ids)} repeats, with no time column or --channel-column."
             raise DataError(f"{problem} {IF_STEPS} {IF_SERIES}")
         if len(self.values) != self.options.like.length:
             inner = set(self.values[1:-1])
@@ -207,7 +197,7 @@ class Inference:
                 self.notes.append(f"Column {found[0]} is taken as the label.")
         elif labelled or (found and not self.names):
             problem = f"Each of the columns {shown(found)} could be" if found else "No column is plainly"
-            hint = f" {IF_STEPS}" if layout == "wide" else ""
+            hint = f" {IF_STEPS}" if layout == "wide" or not self.names else ""
             raise DataError(f"{problem} the label. Pass --label with its name or number, or none.{hint}")
 
     def _leave_out_the_rest(self, layout: Layout) -> None:
@@ -220,11 +210,7 @@ class Inference:
             others.update(people, self.having("time"))
         else:  # a user that changes within a series is a channel, as in a computer's load
             others.update(people and people.intersection(self._unlike_values(layout)))
-            extra = [
-                column
-                for column in rest
-                if column not in others and (self.known or column.counts_rows(False))
-            ]
+            extra = [c for c in set(rest) - others if self.known or c.counts_rows(in_order=False)]
             others.update(extra if len(extra) < len(set(self.values) - others) else ())
         self.roles |= dict.fromkeys(sorted(others, key=lambda column: column.position), "ignored")
         if left_out := [column for column in self.having("ignored") if column not in self.chosen]:
@@ -244,12 +230,10 @@ class Inference:
             same = dict(zip(saved.values, self.known, strict=True))
             return {name: [same[position] for position in own] for name, own in saved.channels.items()}
         if not self.options.layout:
-            doubts.refuse_a_hidden_clock(values, layout)
+            doubts.refuse_a_hidden_clock(values, layout, self.notes)
         if layout == "wide":
             return ordered_steps(values, self.options, self.notes)
         names = [column.name or column.number for column in values]
         if len(set(names)) < len(names):
-            raise DataError(
-                f"Some of the channels {listed(names)} have the same name. Rename or --ignore them."
-            )
+            raise DataError(f"Some of the channels {listed(names)} have one name. Rename or --ignore them.")
         return {name: [column] for name, column in zip(names, values, strict=True)}

@@ -56,9 +56,8 @@ def parse_columns(data: bytes, dialect: Dialect, notes: list[str]) -> list[Colum
         keep[row] = False
         notes.append(f"Skipped line {frame.index[row]}, {listed(cells[:1])}, below the table.")
     frame = frame if keep.all() else frame[keep]
-    return [
-        Column(frame, dialect, c) for c, used in enumerate(present.any(axis=0)) if used or dialect.name(c)
-    ]
+    filled = present.any(axis=0)
+    return [Column(frame, dialect, c) for c in range(len(filled)) if filled[c] or dialect.name(c)]
 
 
 def _records(data: bytes, dialect: Dialect) -> bytes:
@@ -85,9 +84,7 @@ def _parsed(data: bytes, dialect: Dialect) -> pd.DataFrame:
     words = {column for column in dialect.text + dialect.verbatim if column < width}
     gaps = {column: [""] if column in words else COMMON_GAPS for column in range(width)}
     how: dict[str, Any] = {"dtype": dict.fromkeys(words, object), "na_values": gaps}
-    if 100 * width > len(
-        widths
-    ):  # those two cost Python's work for each column, and a converter for each row
+    if 100 * width > len(widths):  # those two cost Python's work per column, and a converter per row
         how = {"converters": dict.fromkeys(words, lambda cell: cell or None), "na_values": COMMON_GAPS}
     how |= {"keep_default_na": False, "skip_blank_lines": False, "skipinitialspace": True}
     how |= {"sep": r"\s+" if spaces else dialect.delimiter, "quotechar": dialect.quote}

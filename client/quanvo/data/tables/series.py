@@ -57,10 +57,12 @@ class Reader:
             step = steps_in_series(case, times, any(map(is_date, self.time)), self.description, self.notes)
         values, has_label = self._gathered(case, step), self.classes >= 0
         rows = pd.Series(has_label).groupby(case).idxmax().to_numpy()
-        if len(others := np.flatnonzero(has_label & (self.classes != self.classes[rows[case]]))):
+        if (differs := has_label & (self.classes != self.classes[rows[case]])).any():
+            pair = [differs.argmax(), rows[case[differs.argmax()]]]
+            own, first = (listed([word]) for word in self.label[0].words[pair])
             raise DataError(
-                f"Line {self.lines[others[0]]} has the label {listed(self.label[0].words[others[:1]])}, "
-                f"unlike line {self.lines[rows[case[others[0]]]]} of its series. Correct it, or see --window."
+                f"Line {self.lines[pair[0]]} has the label {own}, but its series began with {first}. "
+                "Correct it, or pass --label or --id-column, or --window for a recording."
             )
         if (empty := np.isnan(values).all(axis=(1, 2))).any():
             raise DataError(f"The series in line {self.lines[rows[empty.argmax()]]} has no values.")
@@ -85,12 +87,8 @@ class Reader:
         new = changes(self.ids[order], self.times[order]) if rows_share_steps else np.ones(len(order), bool)
         step, rows = np.empty_like(order), order[new]
         step[order] = np.cumsum(new) - 1
-        signal, ids, classes = (
-            self._gathered(np.zeros_like(step), step)[0],
-            self.ids[rows],
-            self.classes[rows],
-        )
-        run = np.cumsum(changes(ids, classes)) - 1
+        signal, classes = self._gathered(np.zeros_like(step), step)[0], self.classes[rows]
+        run = np.cumsum(changes(self.ids[rows], classes)) - 1
         waits = ticks(self.times[rows], run, run)
         firsts = np.flatnonzero(changes(run) | (waits < 0) | (waits > GAP))
         wanted = (classes[firsts] >= 0) | (classes.max() < 0)  # the labelled stretches, if any are
@@ -141,5 +139,5 @@ class Reader:
         if column is None or not 1 < len(column.words[rows].unique()) < len(rows):
             return None
         if not SUBJECT.fullmatch(column.name):
-            self.notes.append(f"Series with the same {column} count as one subject.")
+            self.notes.append(f"Series with the same {column if column.name else 'id'} count as one subject.")
         return np.array(column.words.categories, dtype=str)[column.words.codes[rows]]
