@@ -32,7 +32,7 @@ def against_real_bills():
 
 
 def train_and_test(backend):
-    """One training step and a test, which are jobs of eight sizes."""
+    """Send the jobs of one training step and of a test."""
     torch.manual_seed(0)
     model = quanvo.set_backend(quanvo.models.FQN(1, 2, **SMALL), backend)
     model(torch.randn(32, 1, 24)).sum().backward()
@@ -55,8 +55,7 @@ def at_the_advised_cap(lab, ibm, device, seeds):
         charged.append(ibm.charged_seconds)
     spread = f"{min(charged):g}, {statistics.median(charged):g}, {max(charged):g}"
     seconds = quoted.usage.qpu_seconds
-    past = sum(total > seconds + 1 for total in charged)
-    return [device, str(quoted.provider_jobs), f"{seconds:.1f}", str(cap), spread, str(past), str(finished)]
+    return [device, str(quoted.provider_jobs), f"{seconds:.1f}", str(cap), spread, str(finished)]
 
 
 def main():
@@ -73,7 +72,7 @@ def main():
     ):
         lab.use_new_key(10**6)
         rows = [at_the_advised_cap(lab, ibm, device, arguments.seeds) for device in arguments.devices]
-    headings = "device", "jobs", "quote", "advised cap", "charged: least, median, most", "past quote + 1 s"
+    headings = "device", "jobs", "quote", "advised cap", "charged: least, median, most"
     print_table([*headings, f"finished of {arguments.seeds}"], rows)
 
 
