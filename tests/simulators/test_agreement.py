@@ -11,8 +11,9 @@ from quanvo_circuits.gates.experiment import eigenvalues
 from quanvo_circuits.programs.hqd import pooling_circuit
 from quanvo_circuits.programs.quanv.encoding import encoding_for
 from quanvo_circuits.simulators.aer import Aer
-from quanvo_circuits.simulators.fast.simulator import Fast
+from quanvo_circuits.simulators.fast.simulator import Fast, engine_for
 from quanvo_circuits.simulators.fast.statevector import engine as statevector
+from quanvo_circuits.simulators.fast.tape.engine import Tape
 from tests.simulators.circuits import DAMPED_GATES, STANDARD, estimate, random_circuit, simulator
 
 CHANNELS = ["depolarizing", "amplitude_damping", "phase_flip", "bit_flip"]
@@ -68,6 +69,13 @@ def test_waiting_cz_gates_and_joined_passes_change_nothing_in_either_kernel(seed
         rng,
         lambda rows: [Statevector(gates.assign_parameters(row)).probabilities() @ values for row in rows],
     )
+
+
+def test_a_state_of_several_chunks_agrees_with_aer():
+    rng = np.random.default_rng(0)
+    circuit = random_circuit(rng, 16, 300, ["cz", "cx", "h"])
+    assert not isinstance(engine_for(simulator(Fast).compiled(circuit), sampled=False).instructions, Tape)
+    check(circuit, rng)
 
 
 @pytest.mark.parametrize("seed", range(12))

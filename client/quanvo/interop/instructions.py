@@ -60,7 +60,7 @@ def flatten(circuit: QuantumCircuit, from_zero: bool = True) -> Flattened:
                 gates.append(StandardGate(instruction.name, qubits, instruction.params))
                 used.update(qubits)
         elif _is_raw_features(instruction):
-            if amplitudes or not used.isdisjoint(qubits) or not _all_different(instruction.params):
+            if amplitudes or (used | finished) & {*qubits} or not _all_different(instruction.params):
                 problem = "this raw_feature_vector is not a single state that the circuit starts from"
                 remedy = 'Put one first, with a parameter for each amplitude, or use encoding="state".'
                 raise InvalidRequest("circuit", problem, remedy)

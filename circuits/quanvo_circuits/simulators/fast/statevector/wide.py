@@ -3,9 +3,13 @@
 A state then takes an eighth of the memory, and a small batch leaves no lane idle. An index's lowest bits
 pick the lane, and the others the row. Each of a pass's masks has a parity on both, so a pass is one table:
 for each of the eight parities that a row can have, what happens in each lane.
+
+A run of passes whose pairs all lie within a chunk of the state goes chunk by chunk, within the cache.
 """
 
 from typing import Any
+
+import numpy as np
 
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.jit import inner, kernel
@@ -16,8 +20,11 @@ from quanvo_circuits.simulators.fast.statevector.quaternions import Four, applie
 from quanvo_circuits.simulators.fast.terms import LANES, read_angles, write_rows
 
 _LANE_BITS = LANES.bit_length() - 1
+_SIGNS = 1.0 - 2 * (np.arange(LANES) >> np.arange(_LANE_BITS)[:, None] & 1)  # of each lane, for each bit
 _CASES = 8
 _PER_CASE = 6  # values of the table: a quaternion, and the sign of each amplitude of a pair
+_TABLE, _SLOPES = _CASES * _PER_CASE, _CASES * 3  # values for each pass of a run
+_CHUNK, _LONGEST_RUN = 2**14, 32
 
 
 @kernel
@@ -26,7 +33,7 @@ def forward(start: int, stop: int, bindings: Array, values: Array, schedule: Any
     state, chances, table = (
         zeros(2 * rows, bindings),
         zeros(rows, bindings),
-        zeros(_CASES * _PER_CASE, bindings),
+        zeros(_LONGEST_RUN * _TABLE, bindings),
     )
     places, columns, weights = schedule.outputs
     for block in range(start, stop):
@@ -50,7 +57,7 @@ def backward(
     """Do what `amplitudes.backward` does."""
     rows, work, passes = (1 << schedule.qubits) // LANES, new_work(schedule, bindings), schedule.passes
     state, adjoint, d_chances = zeros(2 * rows, bindings), zeros(2 * rows, bindings), zeros(rows, bindings)
-    table, by_case = zeros(_CASES * _PER_CASE, bindings), zeros(3 * _CASES, bindings)
+    table, by_case = zeros(_LONGEST_RUN * _TABLE, bindings), zeros(_LONGEST_RUN * _SLOPES, bindings)
     d_angles, sums = zeros(len(work.angles), bindings), zeros(6 * len(passes), bindings)
     places, columns, weights = schedule.outputs
     for block in range(start, stop):
@@ -68,10 +75,7 @@ def backward(
                     _walsh(d_chances)
                 for part in range(2 * rows):
                     store(adjoint, part, load(state, part) * load(d_chances, part >> 1))
-                for number in range(len(passes) - 1, -1, -1):
-                    _tabulate(passes[number], work.gates[8 * number :], binding, table)
-                    _undo(passes[number], table, state, adjoint, by_case)
-                    _collect(passes[number], by_case, binding, sums[6 * number :])
+                _go_back(schedule, work.gates, binding, table, state, adjoint, by_case, sums)
             for rotation in schedule.rotations.places:
                 store(d_angles, rotation, 0.0)
             for number in range(len(passes)):
@@ -94,23 +98,67 @@ def _prepare(schedule: Any, gates: Array, binding: int, table: Array, state: Arr
     for part in range(len(state)):
         store(state, part, 0.0)
     state[0, 0] = 1.0
-    for number in range(len(schedule.passes)):
-        step = schedule.passes[number]
-        _tabulate(step, gates[8 * number :], binding, table)
-        flip, value, control, sign = step.flip, step.value, step.control, step.sign
-        for pair in range(_pairs(step)):
-            row, other, case = _place(pair, flip, value, control, sign)
-            amplitudes = _signed(_aligned(get(state, row, other), flip), table, case, sign)
-            put(state, row, other, _aligned(applied(get(table, 3 * case, 3 * case + 1), amplitudes), flip))
+    passes, first = schedule.passes, 0
+    while first < len(passes):
+        count = _run_length(passes, first, 1)
+        for at in range(count):
+            _tabulate(passes[first + at], gates[8 * (first + at) :], binding, table[_TABLE * at :])
+        for chunk in range(max(1, (1 << schedule.qubits) // _CHUNK)):
+            for at in range(count):
+                _apply(passes[first + at], chunk, table[_TABLE * at :], state)
+        first += count
 
 
 @inner
-def _undo(step: Any, table: Array, state: Array, adjoint: Array, by_case: Array) -> None:
-    """Undo a pass, and fill `by_case` with the sums of its `slopes`."""
+def _go_back(
+    schedule: Any,
+    gates: Array,
+    binding: int,
+    table: Array,
+    state: Array,
+    adjoint: Array,
+    by_case: Array,
+    sums: Array,
+) -> None:
+    """Undo all passes, and fill the binding's lane of `sums` with their slopes."""
+    passes, last = schedule.passes, len(schedule.passes) - 1
+    while last >= 0:
+        count = _run_length(passes, last, -1)
+        for at in range(count):
+            _tabulate(passes[last - at], gates[8 * (last - at) :], binding, table[_TABLE * at :])
+        for index in range(count * _SLOPES):
+            store(by_case, index, 0.0)
+        for chunk in range(max(1, (1 << schedule.qubits) // _CHUNK)):
+            for at in range(count):
+                _undo(passes[last - at], chunk, table[_TABLE * at :], state, adjoint, by_case[_SLOPES * at :])
+        for at in range(count):
+            _collect(passes[last - at], by_case[_SLOPES * at :], binding, sums[6 * (last - at) :])
+        last -= count
+
+
+@inner
+def _run_length(passes: Array, start: int, direction: int) -> int:
+    """Count the passes from `start` on that stay within chunks. Any other pass is a run of its own."""
+    count, at = 0, start
+    while count < _LONGEST_RUN and 0 <= at < len(passes) and passes[at].flip < _CHUNK:
+        count, at = count + 1, at + direction
+    return max(count, 1)
+
+
+@inner
+def _apply(step: Any, chunk: int, table: Array, state: Array) -> None:
     flip, value, control, sign = step.flip, step.value, step.control, step.sign
-    for index in range(len(by_case)):
-        store(by_case, index, 0.0)
-    for pair in range(_pairs(step)):
+    for pair in range(*_pairs(step, chunk)):
+        row, other, case = _place(pair, flip, value, control, sign)
+        amplitudes = _signed(_aligned(get(state, row, other), flip), table, case, sign)
+        put(state, row, other, _aligned(applied(get(table, 3 * case, 3 * case + 1), amplitudes), flip))
+
+
+@inner
+def _undo(step: Any, chunk: int, table: Array, state: Array, adjoint: Array, by_case: Array) -> None:
+    """Undo a pass on one chunk, and add its `slopes` to `by_case`."""
+    flip, value, control, sign = step.flip, step.value, step.control, step.sign
+    for pair in range(*_pairs(step, chunk)):
         row, other, case = _place(pair, flip, value, control, sign)
         ket, bra = _aligned(get(state, row, other), flip), _aligned(get(adjoint, row, other), flip)
         for axis, slope in enumerate(slopes(ket, bra)):
@@ -156,8 +204,10 @@ def _in_lane(step: Any, case: int, lane: int) -> tuple[int, int]:
 
 
 @inner
-def _pairs(step: Any) -> int:
-    return max(1, step.size >> _LANE_BITS + (step.flip >= LANES))
+def _pairs(step: Any, chunk: int) -> tuple[int, int]:
+    """Find the range of a chunk's pairs of rows, without those that are still all 0."""
+    shift = _LANE_BITS + (step.flip >= LANES)
+    return chunk * _CHUNK >> shift, max(1, min(step.size, (chunk + 1) * _CHUNK) >> shift)
 
 
 @inner
@@ -190,8 +240,7 @@ def _walsh(values: Array) -> None:
     """Apply the Walsh transform over the rows, and then within each."""
     walsh(values, len(values))
     for row in range(len(values)):
+        own = load(values, row)
         for bit in range(_LANE_BITS):
-            for pair in range(LANES // 2):
-                low = lower_of_pair(pair, 1 << bit)
-                left, right = values[row, low], values[row, low + (1 << bit)]
-                values[row, low], values[row, low + (1 << bit)] = left + right, left - right
+            own = exchanged(own, 1 << bit) + own * load(_SIGNS, bit)
+        store(values, row, own)
