@@ -87,9 +87,9 @@ def pennylane_layer(gates, qubits, weight, device, method):
     return lambda x: torch.stack(circuit(x, weight), dim=-1)
 
 
-def step(layer, x):
+def step(layer, x, loss=torch.square):
     x = x.detach().requires_grad_()
-    layer(x).square().sum().backward()
+    loss(layer(x)).sum().backward()
     return x.grad
 
 
@@ -131,12 +131,14 @@ def compare(size, peers, python):
         for ansatz, build in ANSATZE.items():
             gates = list(build(qubits))
             layer = quanvo_layer(gates, qubits)
-            expected, timers[ansatz, "Quanvo"] = step(layer, x), partial(timed, partial(step, layer, x))
+            timers[ansatz, "Quanvo"] = partial(timed, partial(step, layer, x))
+            step(layer, x)
             for name in peers:
                 start = (
                     pennylane_peer if name in PENNYLANE else partial(outside_peer, python=python, stack=stack)
                 )
                 gradient, timers[ansatz, name] = start(name, gates, layer, x)
+                expected = step(layer, x, torch.clone if name == "MindQuantum" else torch.square)
                 torch.testing.assert_close(gradient, expected[: len(gradient)], atol=1e-4, rtol=0)
         once = {key: timer(1) for key, timer in timers.items()}
         times = {key: [] for key in timers}

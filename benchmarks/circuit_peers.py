@@ -12,7 +12,7 @@ import numpy as np
 
 
 def mindquantum_step(qubits, gates, x, weights):
-    """The adjoint method in float64, with a Jacobian for each row that is then contracted."""
+    """The adjoint method in float64, for the sum of the outputs. Separate ones would each cost as much."""
     from mindquantum.core import CNOT, RX, RY, RZ, Circuit, Hamiltonian, QubitOperator, Z
     from mindquantum.simulator import Simulator
 
@@ -23,13 +23,13 @@ def mindquantum_step(qubits, gates, x, weights):
             ansatz += CNOT.on(target, controls)
         else:
             ansatz += (Z if name == "cz" else rotations[name](f"w{weight}")).on(target, controls)
-    observables = [Hamiltonian(QubitOperator(f"Z{qubit}")) for qubit in range(qubits)]
+    total = Hamiltonian(sum((QubitOperator(f"Z{qubit}") for qubit in range(qubits)), QubitOperator()))
     circuit = encoder.as_encoder() + ansatz.as_ansatz()
-    run = Simulator("mqvector", qubits).get_expectation_with_grad(observables, circuit, parallel_worker=1)
+    run = Simulator("mqvector", qubits).get_expectation_with_grad(total, circuit, parallel_worker=1)
 
     def step():
-        y, by_x, by_weights = (array.real for array in run(x, weights))
-        return np.einsum("bo,boi->bi", 2 * y, by_x), np.einsum("bo,boi->i", 2 * y, by_weights)
+        _, by_x, by_weights = run(x, weights)
+        return by_x.real[:, 0], by_weights.real.sum(axis=(0, 1))
 
     return step
 

@@ -89,7 +89,7 @@ def quote(
     and prices each kind of job for free, if the account's plan offers that.
     """
     if repeats < 1:
-        raise InvalidRequest("repeats", f"expected 1 or more, got {repeats}")
+        raise InvalidRequest("repeats", f"expected 1 or more, got {repeats}", "Give the number of passes.")
     return quote_work(one_pass(model, [batch], training), backend, repeats, dry_run=dry_run)
 
 

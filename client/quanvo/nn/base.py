@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 
 from quanvo._backend import Backend, as_backend
-from quanvo.nn.compute.tensor_forms import precise
 from quanvo_circuits.gates.readout import remaining_offset
 
 if TYPE_CHECKING:
@@ -54,9 +53,9 @@ class QuantumLayer(nn.Module):
 
     def _shot_draws(self, like: Tensor, *shape: int) -> Tensor:
         """Draw normal numbers of variance 1 / training_shots, with a shape (…, samples, values)."""
-        shots = torch.as_tensor(self.training_shots, dtype=precise(like.dtype), device=like.device).view(
-            -1, 1
-        )
+        shots = torch.as_tensor(
+            self.training_shots, dtype=torch.promote_types(like.dtype, torch.float32), device=like.device
+        ).view(-1, 1)
         if len(shots) not in (1, shape[-2]):
             raise ValueError(f"training_shots: expected one number or {shape[-2]}, got {len(shots)}")
         draws = shots.new_empty(shape).normal_(generator=self.generator)
