@@ -116,16 +116,23 @@ def test_runs_outlast_their_jobs_and_only_the_newest_such_stay(shared):
     assert len(shared.redis().keys("quanvo:run-jobs:eve:*")) == 20
 
 
-@pytest.mark.skip
-def test_training_names_its_run_reports_its_progress_and_resumes_after_a_cancel(
-    shared, tmp_path, monkeypatch
+@pytest.mark.parametrize("device_training", ["steps", "adapt"])
+def test_training_is_named_reports_its_progress_and_resumes_after_a_cancel(
+    shared, tmp_path, monkeypatch, device_training
 ):
     ada, report = Service(shared.url, shared.ada), Service.report
 
     def train():
-        backend = quanvo.Backend(url=shared.url, api_key=shared.ada)
-        work = {"max_steps": 3, "test_cases": 4, "controls": False, "report": False, "progress": False}
-        quanvo.train("ItalyPowerDemand", tmp_path / "runs" / "italy", backend=backend, **work)
+        backend = quanvo.Backend(shots=100, url=shared.url, api_key=shared.ada)
+        work = {
+            "device_training": device_training,
+            "max_steps": 3,
+            "test_cases": 4,
+            "controls": False,
+            "report": False,
+            "progress": False,
+        }
+        quanvo.train("ItalyPowerDemand", tmp_path / "runs" / device_training, backend=backend, **work)
 
     def cancel_after_a_step(self, run_id, progress):
         report(self, run_id, progress)
@@ -135,10 +142,11 @@ def test_training_names_its_run_reports_its_progress_and_resumes_after_a_cancel(
     with monkeypatch.context() as patch, pytest.raises(JobCancelled):
         patch.setattr(Service, "report", cancel_after_a_step)
         train()
-    assert [run.status for run in ada.runs(search="italy")] == ["cancelled"]
+    assert [run.status for run in ada.runs(search=f"runs/{device_training}")] == ["cancelled"]
     train()
-    (run,) = ada.runs(search="italy")
-    assert (run.name, run.status, run.step, run.steps) == ("runs/italy", "done", 3, 3)
+    (run,) = ada.runs(search=f"runs/{device_training}")
+    assert (run.name, run.status, run.stage) == (f"runs/{device_training}", "done", "scoring 4 cases")
+    assert run.step == run.steps > 1
 
 
 def test_a_loop_of_ones_own_is_named_and_only_starting_it_again_lifts_a_cancel(shared):

@@ -12,6 +12,7 @@ from quanvo.nn import set_backend
 from quanvo.training.chance import refuse_chance, simulated_twin
 from quanvo.training.fitting.adapting import Measurements, train_on_measurements
 from quanvo.training.fitting.model import TrainedModel
+from quanvo.training.fitting.progress import run_name
 from quanvo.training.preparing.study import Study
 from quanvo.training.records.files import read_json, write_json
 from quanvo.training.records.metrics import Metrics, score_text
@@ -53,7 +54,8 @@ class DeviceRun:
             self._authorize(model, Work(backend, partial(study.dry_run, measured=saved)))
             write_json(folder / _RUN_ID_FILE, backend.state_dict())  # it must outlive the first paid job
             self.console.print(f"Measuring each layer on {backend.options.name}, and training on that.")
-            history = train_on_measurements(model, study.train_cases(), backend, saved)
+            with backend.reporting(run_name(folder)):
+                history = train_on_measurements(model, study.train_cases(), backend, saved)
             write_json(folder / _RUN_ID_FILE, backend.state_dict() | {"history": history})
             model.save(folder)
         usage = dataclasses.asdict(backend.usage)

@@ -17,7 +17,7 @@ from quanvo.training.evaluation import backends_of_seeds
 from quanvo.training.fitting.correction import correction_note
 from quanvo.training.fitting.loop import Trainer
 from quanvo.training.fitting.model import TrainedModel
-from quanvo.training.fitting.progress import shown_steps, stderr_console
+from quanvo.training.fitting.progress import run_name, shown_steps, stderr_console
 from quanvo.training.planning import planned, seconds_on_the_real_device
 from quanvo.training.preparing.sources import reading_as_before
 from quanvo.training.preparing.study import Study, asked_for, prepare_run
@@ -218,13 +218,14 @@ def _finish(
     paid, epochs = trainer.backend.options.on_qpu, len(trainer.history)
     due = time.monotonic() + _CHECKPOINT_SECONDS
     try:
-        for _ in shown_steps(trainer, title, console):
-            if (start := time.monotonic()) >= due or paid:
-                trainer.save(checkpoint)
-                due = start + max(_CHECKPOINT_SECONDS, (time.monotonic() - start) / _CHECKPOINT_SHARE)
-            if callback and len(trainer.history) > epochs:
-                epochs = len(trainer.history)
-                callback({**trainer.history[-1], "seed": trainer.model.settings.seed})
+        with trainer.backend.reporting(run_name(checkpoint.parent)):
+            for _ in shown_steps(trainer, title, console):
+                if (start := time.monotonic()) >= due or paid:
+                    trainer.save(checkpoint)
+                    due = start + max(_CHECKPOINT_SECONDS, (time.monotonic() - start) / _CHECKPOINT_SHARE)
+                if callback and len(trainer.history) > epochs:
+                    epochs = len(trainer.history)
+                    callback({**trainer.history[-1], "seed": trainer.model.settings.seed})
     except KeyboardInterrupt:
         console.print("Interrupted. The same command resumes the run.")
         raise

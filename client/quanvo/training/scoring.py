@@ -18,6 +18,7 @@ from quanvo.nn import set_backend
 from quanvo.training.fitting.correction import corrected
 from quanvo.training.fitting.model import TrainedModel
 from quanvo.training.fitting.optimizing import quantum_layers
+from quanvo.training.fitting.progress import run_name
 from quanvo.training.planning import with_shots_that_fit
 from quanvo.training.records.evaluations import (
     Evaluation,
@@ -92,7 +93,9 @@ def score_on(
         state = backend.state_dict() | backend.options.model_dump(include={"most_shots"})
         write_json(pending, state, digest=True)
     before, jobs = dataclasses.asdict(backend.usage), list[dict[str, Any]]()
-    outputs = _outputs(model, cases, backend.recording(jobs))
+    with backend.reporting(run_name(folder)):
+        backend.report(stage=f"scoring {len(cases):,} cases")
+        outputs = _outputs(model, cases, backend.recording(jobs))
     set_backend(model.network, backend)
     evaluation = describe(weights, backend, cases, model.decode(outputs), digests).replace(
         control=control,

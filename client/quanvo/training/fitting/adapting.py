@@ -72,6 +72,7 @@ def train_on_measurements(
     with imitated_shots(model.network, generator, settings.training_shots):
         measured = MeasuredNetwork(model.network, x, *lengths, trained=trained)
         for index, layer in enumerate(measured.layers):
+            backend.report(step=index, steps=len(measured.layers), stage=f"measuring layer {index + 1}")
             if saved and saved.path(index).exists():
                 tensors, record = read_tensors(saved.path(index))
                 measured.add(tensors["values"].to(model.device), record["shots"])
@@ -85,6 +86,7 @@ def train_on_measurements(
             # From scratch, an earlier layer's angles could only learn through a simulation of the later ones.
             if trained or layer is measured.layers[-1]:
                 history = _learn(model, measured, model.targets(cases).to(model.device), generator)
+    backend.report(step=len(measured.layers), steps=len(measured.layers), stage="measured")
     set_backend(model.network, backend)
     return history
 

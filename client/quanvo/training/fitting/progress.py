@@ -34,7 +34,7 @@ def run_name(folder: Path) -> str:
 
 def _report(trainer: Trainer) -> None:
     epochs = trainer.model.settings.epochs
-    stage = f"epoch {min(len(trainer.history) + 1, epochs or 1)}/{epochs}"
+    stage = f"epoch {min(len(trainer.history) + 1, epochs)}/{epochs}"
     trainer.backend.report(step=trainer.step, steps=trainer.total_steps, stage=stage)
 
 
