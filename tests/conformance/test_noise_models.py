@@ -221,6 +221,8 @@ WIDE_IDENTITY = [np.stack([np.eye(16), np.zeros((16, 16))], -1).tolist()]
         ({"noise": model_with("cx"), "name": "ibm:ibm_fez", "shots": 1}, "noise"),
         ({"noise": written(FLIP * 2)}, r"noise\[0\].errors\[0\].kraus: .*misses the identity by 1"),
         ({"noise": written(FLIP, "cx")}, "cx takes matrices of 4 rows"),
+        ({"noise": written("not base64")}, "x takes matrices of 2 rows"),
+        ({"noise": written("")}, "misses the identity by 1"),
         ({"noise": written(FLIP, copies=2)}, "two of them have the same place"),
         ({"noise": written(WIDE_IDENTITY, "c3sx", 1025)}, "the limit is 524,288"),
         ({"noise": {"channel": "thermal_relaxation", "t1": 1, "t2": 3, "duration": 1}}, "above 2·t1"),
@@ -233,3 +235,11 @@ WIDE_IDENTITY = [np.stack([np.eye(16), np.zeros((16, 16))], -1).tolist()]
 def test_bad_noise_names_its_cause(options, message):
     with pytest.raises(quanvo.InvalidRequest, match=message):
         quanvo.Backend(**options)
+
+
+def test_a_model_near_the_size_limit_passes_a_services_default_limits(service_url):
+    identity = np.tile(np.stack([np.eye(4), np.zeros((4, 4))], -1) / 4, (16, 1, 1, 1))
+    errors = [{"gate": "cx", "qubits": [qubit, qubit + 1], "kraus": identity} for qubit in range(1000)]
+    backend = quanvo.Backend(noise={"basis_gates": ["u", "cx"], "errors": errors}, url=service_url)
+    spec, patches = theory.hqd(), theory.patches(1, 4)
+    assert_allclose(backend.run(spec, patches).expectations[0], theory.outputs(spec, patches[0]), atol=1e-9)

@@ -77,7 +77,7 @@ def test_samples_past_62_bits_are_joint_and_depend_only_on_the_seed_and_the_row(
     assert_array_equal(sampler.run(ghz(100), [[]], first_patch=2, **job).samples, samples[2:])
 
 
-@pytest.mark.parametrize("qubits", [27, 156])
+@pytest.mark.parametrize("qubits", [20, 27, 156])
 def test_one_gate_among_many_measured_qubits_runs_through_the_sampler(qubits, backend):
     circuit = QuantumCircuit(qubits)
     circuit.x(0)

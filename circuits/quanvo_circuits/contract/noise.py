@@ -1,13 +1,23 @@
 """Noise that a simulator adds: plain channels, and Aer's noise models as data."""
 
+import base64
 import math
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
-from pydantic import AfterValidator, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationInfo,
+    model_validator,
+)
 
-from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.arrays import Array, finite_array
 from quanvo_circuits.contract.custom_spec import GATES, MAX_QUBITS, Qubit
 from quanvo_circuits.contract.errors import InvalidRequest, shown
 from quanvo_circuits.contract.values import LargeValue, Value, is_none, suggestion
@@ -27,8 +37,29 @@ GateName: TypeAlias = Annotated[
     str, Field(max_length=100, examples=["sx", "cx"]), AfterValidator(_known_gate)
 ]
 Chance: TypeAlias = Annotated[float, Field(ge=0, le=1)]
-_Entry: TypeAlias = Annotated[float, Field(ge=-2, le=2)]
-_Matrix: TypeAlias = tuple[tuple[tuple[_Entry, _Entry], ...], ...]
+
+
+def _packed(kraus: object, info: ValidationInfo) -> object:
+    """Write matrices as text. As lists, a chip's model would pass a service's limit on JSON values."""
+    if isinstance(kraus, str):
+        return kraus
+    values, size = (
+        finite_array(kraus, "operators", "rows", "columns", "2"),
+        2 ** _width(info.data.get("gate")),
+    )
+    if values.shape[1:] != (size, size, 2):
+        raise _wrong_shape(info.data.get("gate"), "")
+    return base64.b64encode(values.astype("<f8").tobytes()).decode()
+
+
+def _width(gate: Any) -> int:
+    return GATES.get(gate, (1, 0))[0]
+
+
+def _wrong_shape(gate: Any, field: str) -> InvalidRequest:
+    size = 2 ** _width(gate)
+    problem = f"{gate} takes matrices of {size} rows and columns"
+    return InvalidRequest(field, problem, f"Give an array of shape (operators, {size}, {size}, 2).")
 
 
 class Noise(Value):
@@ -94,24 +125,24 @@ class GateError(Value):
     qubits: tuple[Qubit, ...] | None = Field(
         None, max_length=4, description="In the gate's order; null is all that have no error of their own"
     )
-    kraus: tuple[_Matrix, ...] = Field(
-        min_length=1, fail_fast=True, description="Matrices of [real, imaginary], in Qiskit's qubit order"
+    kraus: Annotated[str, BeforeValidator(_packed, str | list[list[list[tuple[float, float]]]])] = Field(
+        max_length=11 * MAX_MODEL_NUMBERS,
+        description="Matrices of [real, imaginary], or their little-endian float64 values in base64",
     )
 
     @model_validator(mode="after")
     def _is_a_channel(self) -> Self:
-        width = GATES.get(self.gate, (1, 0))[0]
+        width = _width(self.gate)
         if self.qubits is not None and not len(self.qubits) == len(set(self.qubits)) == width:
             problem = f"{self.gate} acts on {width} different qubits, got {self.qubits}"
             raise InvalidRequest("qubits", problem, f"List {width}, or leave them out for all qubits.")
-        if {len(part) for matrix in self.kraus for part in (matrix, *matrix)} != {2**width}:
-            remedy = f"Give an array of shape (operators, {2**width}, {2**width}, 2)."
-            raise InvalidRequest(
-                "kraus", f"{self.gate} takes matrices of {2**width} rows and columns", remedy
-            )
-        operators = self.operators
-        total = np.einsum("kji,kjl->il", operators.conj(), operators)
-        if (miss := abs(total - np.eye(2**width)).max()) > _TOLERANCE:
+        try:
+            operators = self.operators
+        except ValueError:
+            raise _wrong_shape(self.gate, "kraus") from None
+        with np.errstate(all="ignore"):
+            miss = abs(np.einsum("kji,kjl->il", operators.conj(), operators) - np.eye(2**width)).max()
+        if not miss <= _TOLERANCE:
             problem = f"the sum of K†K misses the identity by {miss:.2g}, so probability is not kept"
             raise InvalidRequest("kraus", problem, "Give all operators, to at least seven digits.")
         return self
@@ -119,7 +150,8 @@ class GateError(Value):
     @property
     def operators(self) -> Array:
         """The Kraus operators, with shape (operators, rows, columns)."""
-        return np.array(self.kraus).view(complex)[..., 0]
+        values = np.frombuffer(base64.b64decode(self.kraus, validate=True), "<c16")
+        return values.reshape(-1, 2 ** _width(self.gate), 2 ** _width(self.gate))
 
 
 class ReadoutError(Value):
@@ -143,7 +175,7 @@ class NoiseModelSpec(LargeValue):
 
     @model_validator(mode="after")
     def _index(self) -> Self:
-        require_small(sum(2 * len(error.kraus) * len(error.kraus[0]) ** 2 for error in self.errors))
+        require_small(sum(2 * error.operators.size for error in self.errors))
         if not self.errors and not self.readouts:
             raise InvalidRequest("", "the model touches no gate and no measurement", "Add an error to it.")
         self._errors = {(error.gate, error.qubits): error for error in self.errors}

@@ -9,7 +9,7 @@ from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.noise import Chance, GateName
 from quanvo_circuits.contract.values import LargeValue, Value
 
-MAX_TARGET_GATES = 50_000
+MAX_TARGET_GATES = 20_000
 # Aer runs the other gates that take an angle wrongly or not at all, once that angle is a parameter.
 ROTATIONS = ("rx", "ry", "rz", "r", "p", "u", "u1", "u2", "u3", "rxx", "ryy", "rzz", "rzx")
 NATIVE_GATES = tuple(

@@ -51,9 +51,7 @@ def _noise_model(model: NoiseModel) -> dict[str, Any]:
         elif gate not in _NEVER_RUN and numbers <= MAX_MODEL_NUMBERS:  # past it, validation refuses the model
             kraus = kraus_operators(SuperOp(channels.of_error(error, GATES.get(gate, (1, 0))[0])))
             pairs = np.stack([kraus.real, kraus.imag], axis=-1)
-            errors.append(
-                GateError.parse({"gate": gate, "qubits": qubits, "kraus": pairs.tolist()}, "backend.noise")
-            )
+            errors.append(GateError.parse({"gate": gate, "qubits": qubits, "kraus": pairs}, "backend.noise"))
             numbers += pairs.size
     basis = [gate for gate in model.basis_gates if gate in GATES]
     return {"channel": "model", "basis_gates": basis, "errors": errors, "readouts": readouts}

@@ -37,7 +37,7 @@ class Wide(Simulator):
             raise InvalidRequest(
                 "backend.shots", problem, f"Use at most {MAX_BITS // circuit.wires:,}.", shots
             )
-        reading = 1e-7 * shots * (circuit.wires + sum(map(len, circuit.observables)))
+        reading = self._reading_seconds(circuit)
         if self._is_narrow(active, region):
             return reading + self.narrow.seconds_per_binding(active, region)
         if (seconds := chain_of(self.compiled(active, region)).seconds(shots)) > MAX_SECONDS:
@@ -61,13 +61,19 @@ class Wide(Simulator):
             parts.append(estimate_from_samples(part, from_bits(self._bits(part))))
         return Estimate.joined(parts)
 
+    def _reading_seconds(self, circuit: Circuit) -> float:
+        return 1e-7 * (self.options.shots or 0) * (circuit.wires + sum(map(len, circuit.observables)))
+
     def _is_narrow(self, circuit: Circuit, region: Region | None) -> bool:
-        if circuit.wires > _NARROW:
-            try:
-                self.narrow.seconds_per_binding(circuit, region)
-            except InvalidRequest:
-                return False
-        return True
+        """Say whether `narrow` holds the circuit, and leaving out its idle wires would gain nothing."""
+        if circuit.wires <= _NARROW:
+            return True
+        try:
+            seconds = self.narrow.seconds_per_binding(circuit, region)
+        except InvalidRequest:
+            return False
+        has_idle_wires = self._split(circuit)[0].wires < circuit.wires
+        return not has_idle_wires or seconds < 2 * self._reading_seconds(circuit)
 
     def _split(self, circuit: Circuit) -> tuple[Circuit, list[int]]:
         """Give the circuit to simulate, and its wires. The others stay in |0⟩ until they are read."""
