@@ -7,7 +7,7 @@ from ..description import Dialect
 from ..options import ReadOptions
 from .dialect import infer_dialect
 from .inference import Inference
-from .parsing import parse_columns, text_of
+from .parsing import parse_columns, records_of, text_of
 from .series import Reader
 
 
@@ -15,6 +15,7 @@ def read_table(path: Path, options: ReadOptions, labelled: bool, dialect: Dialec
     """Describe a table and read it. `dialect` is given where the file declares it."""
     data, notes = text_of(path, options), list[str]()
     dialect = dialect or infer_dialect(data, options, notes)
+    data = records_of(data, dialect)
     columns = parse_columns(data, dialect, notes)
     del data  # the series need its room
     label_first = path.suffix.lower() in (".tsv", ".txt")

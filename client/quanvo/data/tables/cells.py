@@ -89,7 +89,7 @@ class Column:
         """Tell whether it numbers the rows: from 0 or 1 on, or else in any order and with some missing."""
         if in_order:
             return len(self.frame) > 4 and self.numbers[0] in (0, 1) and (np.diff(self.numbers) == 1).all()
-        distinct = len(self.frame) > 7 and self.is_unique and self.is_whole
+        distinct = len(self.frame) > 7 and self.is_whole and self.is_unique
         return distinct and (np.diff(np.sort(self.numbers)) == 1).mean() > 0.5
 
     @cached_property

@@ -5,7 +5,7 @@ import csv
 import io
 import re
 from collections import Counter
-from itertools import islice
+from itertools import compress, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +38,7 @@ def infer_dialect(data: bytes, options: ReadOptions, notes: list[str]) -> Dialec
     semicolons = delimiter != ";" and 2 * sum(line.endswith(";\n") for line in lines) > len(lines)
     rows = []
     for line, cells in _split([line.rstrip(";\n") for line in lines] if semicolons else lines, delimiter):
-        numbers = {column for column, cell in enumerate(cells) if is_number(cell)}
+        numbers = set(compress(range(len(cells)), map(is_number, cells)))
         words = {c for c, cell in enumerate(cells) if c not in numbers and cell.casefold() not in MISSING}
         rows.append(Row(line, cells, numbers, words, sum(map(bool, cells))))
     header, records = _header_and_records(rows, options, saved)
@@ -61,7 +61,7 @@ def _split(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
     rows, start = [], 0
     with contextlib.suppress(csv.Error):  # a whole row in one cell, so this is not the delimiter
         for cells in reader:
-            rows.append((start, list(map(plain, cells))))
+            rows.append((start, list(map(str.strip if "".join(cells).isascii() else plain, cells))))
             start = reader.line_num
     return [(start, cells) for start, cells in rows if any(cells)]
 
@@ -77,11 +77,12 @@ def _delimiter(lines: list[str]) -> str:
 
 def _decimal_mark(records: list[Row], delimiter: str, saved: Dialect | None) -> tuple[str, bool]:
     """Return the mark that most numbers show, and whether some group their thousands."""
-    numbers = [row.cells[column] for row in records for column in row.numbers][:20_000]
+    cells = (row.cells[column] for row in records for column in row.numbers)
+    numbers = list(islice((cell for cell in cells if "." in cell or "," in cell), 2000))
     marks = [re.findall("[.,]", cell) for cell in numbers if not EITHER.fullmatch(cell)]
-    if votes := Counter(own[-1] if own.count(own[-1]) == 1 else OTHER_MARK[own[-1]] for own in marks if own):
+    if votes := Counter(own[-1] if own.count(own[-1]) == 1 else OTHER_MARK[own[-1]] for own in marks):
         return max(".,", key=votes.__getitem__), max(map(len, marks)) > 1
-    if not (doubtful := [cell for cell in numbers if "," in cell or (delimiter == ";" and "." in cell)]):
+    if not (doubtful := [cell for cell in numbers if "," in cell or delimiter == ";"]):
         return "," if delimiter == ";" else ".", False
     if saved and saved.delimiter == delimiter:
         return saved.decimal, saved.thousands

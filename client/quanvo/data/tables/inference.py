@@ -81,7 +81,7 @@ class Inference:
     def _same_columns(self, labelled: bool) -> dict[int, Column]:
         """Match the training file's columns to this table's: by name, or without a header by position."""
         saved, label = self.saved, self.saved.having("label")
-        if self.names and not saved.width:
+        if self.names and saved.dialect.names:
             own = {key(column.name): column for column in self.columns if column.name}
             same = {c: own[name] for c, name in enumerate(map(key, saved.dialect.names)) if name in own}
             if labelled and self.options.label is None and set(label) & set(saved.chosen) - set(same):
@@ -147,17 +147,19 @@ class Inference:
             del self.roles[channel.pop()]  # it may be the label
         if windowed and steps - {"#", "att#"}:
             raise DataError("--window cuts a recording with a row for each step, but these rows are series.")
-        if windowed:
+        if windowed:  # an id that never repeats only numbers the rows
             self.roles |= dict.fromkeys(() if repeats else ids, "ignored")
             return "recording"
         carried = self.saved.layout if self.known and self.options.time_column is None else None
         if (given := self.options.layout or carried) and (ids or given == "wide"):
             return given
+        # From here on, nothing but the table says what a row is.
         timed = self.chosen & set(time)
         sure = any(column in self.chosen or column.rank == 0 for column in ids)
         one_value = len(self.values) <= 1 + (not self.having("label") and not stems)
         if repeats and ((timed or sure or not steps) if time else one_value):
             return "long"
+        # Beside numbered steps, a time may only say when the series was recorded.
         dates_a_series = time and (steps or (stems and ids)) and (time[0].is_text or not repeats)
         if given or timed or (time and not dates_a_series):
             raise DataError(f"No column plainly groups the rows into series. {IF_STEPS} {IF_SERIES}")

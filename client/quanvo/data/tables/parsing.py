@@ -44,7 +44,7 @@ def text_of(path: Path, options: ReadOptions) -> bytes:
 
 def parse_columns(data: bytes, dialect: Dialect, notes: list[str]) -> list[Column]:
     """Parse the records, without blank rows and columns, and without totals and notes below them."""
-    frame = _parsed(_records(data, dialect), dialect)
+    frame = _parsed(data, dialect)
     frame.index += dialect.skip + 1
     present = frame.notna().to_numpy()
     keep = present.any(axis=1)
@@ -60,7 +60,7 @@ def parse_columns(data: bytes, dialect: Dialect, notes: list[str]) -> list[Colum
     return [Column(frame, dialect, c) for c in range(len(filled)) if filled[c] or dialect.name(c)]
 
 
-def _records(data: bytes, dialect: Dialect) -> bytes:
+def records_of(data: bytes, dialect: Dialect) -> bytes:
     """Cut off the lines above the records, and blank the comments and the repeats of the header."""
     *above, data = data.split(b"\n", dialect.skip)
     if dialect.header is not None:
