@@ -34,9 +34,9 @@ def recording(path, users=1, stretches=2, steps=200, seed=0):
     ("users", "stretches", "remark"),
     [
         (6, 2, "other subjects"),
-        (2, 6, "Stretches of time"),
-        (1, 12, "Stretches of time"),
-        (1, 2, "Stretches of time"),
+        (2, 6, "stretches of time"),
+        (1, 12, "stretches of time"),
+        (1, 2, "stretches of time"),
     ],
 )
 def test_no_two_parts_share_a_sample(tmp_path, users, stretches, remark):

@@ -47,7 +47,10 @@ def infer_dialect(data: bytes, options: ReadOptions, notes: list[str]) -> Dialec
     names, top = (header.cells, header.line) if header else ([], None)
     if names and all(r.cells[0] == str(n) and r.cells[len(names) :] for n, r in enumerate(records, 1)):
         names = ["", *names]  # R gives its row numbers no heading
-    chosen = {str(column).casefold() for column in (options.label, *options.named("id"))}
+    earlier = (
+        [trained.dialect.name(c) for c in trained.having("id") if c in trained.chosen] if trained else []
+    )
+    chosen = {str(column).casefold() for column in (options.label, *options.named("id"), *earlier)}
     exact = tuple(c for c, name in enumerate(names) if role_of(name) in VERBATIM or name.casefold() in chosen)
     marks = (options.decimal, True) if options.decimal else _decimal_mark(records, delimiter, saved)
     text = _text_columns(records)

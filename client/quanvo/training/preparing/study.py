@@ -233,9 +233,7 @@ def _preparation(
     if start:
         start.check_fits(data.pool)
         start.targets(data.pool)  # which refuses a label that the model does not know
-        return start.preparation.weighted(weighed).replace(
-            table=dataset.description or start.preparation.table
-        )
+        return start.preparation.weighted(weighed).replace(table=dataset.description)
     if dataset.classes and len(labels := set(np.asarray(train.y).tolist())) < 2:
         raise DataError(f"every training case has the label {labels.pop()!r}; two classes or more are needed")
     before_splitting = data.pool if settings.resplit else dataset.train

@@ -86,8 +86,10 @@ class RunRecord(Value):
         table = self.preparation.table
         lines = [f"Read as: {table}."] if table and table.values else []
         lines += [f"{task}. Cases: {', '.join(sizes)}.", *self.data.notes]
-        if table and table.window and split.test and not self.data.test and self.shares_subjects is not False:
-            lines.append("Stretches of time are held out, so no test window shares a step with training.")
+        if table and table.window and split.test and self.shares_subjects is not False:
+            lines.append(
+                "The test windows are from other stretches of time, and share no step with training."
+            )
         if self.copies:
             fate = (
                 "They are scored all the same"
