@@ -138,6 +138,7 @@ class _Tally:
 
     def __init__(self, backend: Backend, dry_run: bool, transpiled: bool = False) -> None:
         self.price, self._dry_run, self._transpiled = backend.price, dry_run, transpiled
+        self._has_auto_shots = backend.options.shots == "auto"
         self._paid: Counter[_Kind] = Counter()
         self._counts: Counter[_Kind] = Counter()
         self._quotes: dict[_Kind, Quote] = {}
@@ -193,6 +194,8 @@ class _Tally:
         total = added(quotes)
         choices = {change: added(after(change)) for quote in quotes.values() for change in quote.cheaper}
         choices |= {f"last_layers={n}": added(training_from(layers[-n])) for n in (2, 1) if n < len(layers)}
+        if self._has_auto_shots:  # each layer would suggest another number, below what a row is worth
+            choices = {change: cost for change, cost in choices.items() if not change.startswith("shots=")}
         latest = next(reversed(quotes.values()), Quote())
         return RunQuote(
             total,

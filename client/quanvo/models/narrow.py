@@ -12,7 +12,7 @@ from quanvo_circuits.contract.errors import InvalidRequest
 
 _INPUT_GAIN = 4.0  # it saturates the encoding, so a bin's mean counts how often a pattern is there
 # Training imitates fewer shots than the layers get. That covers a chip's lost signal, and curbs overfitting.
-_FIRST_SHOTS_SHARE, _HEAD_SHOTS_SHARE = 0.5, 0.8
+_FIRST_SHOTS_SHARE, _HEAD_SHOTS_SHARE = 1 / 3, 0.8
 
 
 class NarrowFQN(nn.Module):

@@ -8,16 +8,27 @@ from quanvo_circuits.contract.errors import InvalidRequest
 CASE_QPU_SECONDS = 0.5
 MOST_CASE_QPU_SECONDS = 20.0
 LEAST_SHOTS = 32  # with fewer, a row of parameters costs a large share of what its shots do
-PROBES = 16  # for the response fit. Patches move between regions, so the errors of few probes average out
 FILTERS = 2  # of the first layer. A wire has two moments, so a third filter would pass on nothing new
 
 _CASES = 100  # that share the fixed cost of the two jobs
 _REGIONS = 46  # of three qubits on Fez
-_FIRST_LAYER_SHARE = {1: 0.75, 2: 0.86}
-_BINS = {1: 4, 2: 3}  # along each axis of a series, and of an image
-_PATCHES_PER_GROUP = {1: 1.87, 2: 2.8}  # as a multiple of the square root of all patches
+_MOST_SHOTS = 256
 _CHANNELS_PER_GROUP = 3
 _PICKS_PER_FEATURE = 1.2
+
+
+class _Proportions(NamedTuple):
+    bins: int  # along each axis
+    first_layer_share: float  # of the QPU time
+    patches_per_group: float  # as a multiple of the square root of all patches
+
+
+_PROPORTIONS = {1: _Proportions(4, 0.75, 1.87), 2: _Proportions(3, 0.86, 2.8)}  # of series, and of images
+
+
+def probes_for(shots: int = LEAST_SHOTS) -> int:
+    """Count the probes of the response fit. Patches move between regions, so a few are enough."""
+    return min(16, max(4, 16 * _MOST_SHOTS // shots))
 
 
 class NarrowSize(NamedTuple):
@@ -35,35 +46,40 @@ class NarrowSize(NamedTuple):
     head_shots: int
 
     @classmethod
-    def fitting(cls, channels: int, size: tuple[int, ...], case_qpu_seconds: float) -> Self:
-        """Choose the largest network whose 100 cases take at most `case_qpu_seconds` each on Fez."""
-        axes, seconds = len(size), _CASES * case_qpu_seconds
-        bins = min(_BINS[axes], *size)
-        smallest = cls(3, bins, 1, LEAST_SHOTS, 4, LEAST_SHOTS)
-        least = math.ceil(smallest.qpu_seconds(axes)) / _CASES
-        if not least <= case_qpu_seconds <= MOST_CASE_QPU_SECONDS:
+    def smallest(cls, size: tuple[int, ...], shots: int | None = None) -> Self:
+        bins, shots = min(_PROPORTIONS[len(size)].bins, *size), shots or LEAST_SHOTS
+        return cls(groups=3, bins=bins, patches=1, shots=shots, head_groups=4, head_shots=shots)
+
+    @classmethod
+    def fitting(
+        cls, channels: int, size: tuple[int, ...], case_qpu_seconds: float, shots: int | None = None
+    ) -> Self:
+        """Choose the largest network whose 100 cases take at most `case_qpu_seconds` each on Fez.
+
+        `size` is a series' length or an image's height and width. `shots` fixes those of both layers.
+        """
+        axes, seconds, chosen = len(size), _CASES * case_qpu_seconds, cls.smallest(size, shots)
+        if not (least := chosen.case_qpu_seconds(axes)) <= case_qpu_seconds <= MOST_CASE_QPU_SECONDS:
             remedy = f"Give {least:g} to {MOST_CASE_QPU_SECONDS:g}."
             raise InvalidRequest("case_qpu_seconds", f"no network fits {case_qpu_seconds:g}", remedy)
-        patch_seconds = smallest._replace(head_groups=4 + _REGIONS).qpu_seconds(axes) - smallest.qpu_seconds(
-            axes
-        )
-        affordable = (
-            smallest.patch_count(axes) + (seconds - smallest.qpu_seconds(axes)) * _REGIONS / patch_seconds
-        )
-        groups = max(math.sqrt(affordable) / _PATCHES_PER_GROUP[axes], channels / _CHANNELS_PER_GROUP)
-        places = (_FIRST_LAYER_SHARE[axes] * affordable / groups) ** (1 / axes)
-        patches = max(1, min(round(places / bins), min(size) // bins))
+
+        base, proportions = chosen.qpu_seconds(axes), _PROPORTIONS[axes]
+        more_patches = chosen._replace(head_groups=chosen.head_groups + _REGIONS).qpu_seconds(axes)
+        affordable = chosen.patch_count(axes) + _REGIONS * (seconds - base) / (more_patches - base)
+        in_first = proportions.first_layer_share * affordable
+        groups = max(math.sqrt(affordable) / proportions.patches_per_group, channels / _CHANNELS_PER_GROUP)
+        patches = round((in_first / groups) ** (1 / axes) / chosen.bins)
+        patches = max(1, min(patches, min(size) // chosen.bins))
         # Groups come in threes, one for each kind of view. A short series has few places, so it gets more.
-        groups = min(_FIRST_LAYER_SHARE[axes] * affordable / (bins * patches) ** axes, 3 * groups)
-        chosen = smallest._replace(groups=3 * max(1, round(groups / 3)), patches=patches)
+        groups = min(in_first / (chosen.bins * patches) ** axes, 3 * groups)
+        chosen = chosen._replace(groups=3 * max(1, round(groups / 3)), patches=patches)
         while chosen.qpu_seconds(axes) > seconds:
             chosen = chosen._replace(groups=chosen.groups - 1)
-        wanted = math.ceil(_PICKS_PER_FEATURE * chosen.features(axes) / 8)
-        for field, most in (
-            ("head_groups", wanted),
-            ("head_shots", 8 * LEAST_SHOTS),
-            ("shots", 8 * LEAST_SHOTS),
-        ):
+
+        # What is left goes to a head that picks every feature, and then to more shots.
+        wanted = {"head_groups": math.ceil(_PICKS_PER_FEATURE * chosen.features(axes) / 8)}
+        wanted |= {} if shots else {"head_shots": _MOST_SHOTS, "shots": _MOST_SHOTS}
+        for field, most in wanted.items():
             larger = (chosen._replace(**{field: n}) for n in range(most, getattr(chosen, field), -1))
             chosen = next((one for one in larger if one.qpu_seconds(axes) <= seconds), chosen)
         return chosen
@@ -82,6 +98,10 @@ class NarrowSize(NamedTuple):
 
         layers = (self.patch_count(axes) - self.head_groups, self.shots), (self.head_groups, self.head_shots)
         return sum(
-            HERON.seconds(2 * (math.ceil(_CASES * patches / _REGIONS) + PROBES), shots)
+            HERON.seconds(2 * (math.ceil(_CASES * patches / _REGIONS) + probes_for(shots)), shots)
             for patches, shots in layers
         )
+
+    def case_qpu_seconds(self, axes: int) -> float:
+        """Give one case's share of `qpu_seconds`, rounded up to a hundredth."""
+        return math.ceil(self.qpu_seconds(axes)) / _CASES

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from quanvo.nn.base import MomentLayer
 from quanvo.nn.compute import fused, tensor_forms
-from quanvo.nn.compute.jobs import count_as_jobs, measure_moments, run_circuit
+from quanvo.nn.compute.jobs import MOMENT_FILTERS, count_as_jobs, measure_moments, run_circuit
 from quanvo.nn.windows import whole_number
 from quanvo_circuits.gates.readout import PERFECT
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from qiskit import QuantumCircuit
 
 WIRES, PATCH_LENGTH = 3, 8
-_MOMENT_FILTERS = -0.5, 0.0  # the theta of a filter that reads ⟨X⟩, and of one that reads ⟨Z⟩
 
 
 class NarrowQuanv(MomentLayer):
@@ -102,7 +101,7 @@ class NarrowQuanv(MomentLayer):
         noiseless = backend is None or backend.direct_readout == PERFECT
         ideal = backend and backend.options.input_gradient == "ideal" and self._shifts_encoding(x)
         if noiseless or ideal:
-            theta = self.theta.new_tensor(_MOMENT_FILTERS)[:, None].expand(len(self.picks), 2, WIRES)
+            theta = self.theta.new_tensor(MOMENT_FILTERS)[:, None].expand(len(self.picks), 2, WIRES)
             if (y := self._noiseless(x, theta, torch.zeros_like(theta), None, False)) is not None:
                 exact = y.unflatten(1, (-1, 2, WIRES))
                 if noiseless:

@@ -13,6 +13,7 @@ from rich.console import Console
 
 from quanvo._backend import Backend, as_backend, warn_if_unused
 from quanvo.data import Cases, DataError, Dataset, ReadOptions, Source, load
+from quanvo.models.narrow_size import LEAST_SHOTS
 from quanvo.training.chance import check_on_simulator
 from quanvo.training.fitting.correction import corrected, correction_note
 from quanvo.training.fitting.model import TrainedModel
@@ -225,13 +226,15 @@ def _score(
 def _fewer_cases(backend: Backend, model: TrainedModel, cases: Cases) -> str:
     """Offer the most cases that the cap, the key and IBM's instance all allow, if there are any."""
 
-    def fits(count: int) -> bool:
+    def fits(backend: Backend, count: int) -> bool:
         try:
             scoring_work(backend, model, take(cases, np.arange(count))).check_budget()
         except BudgetExceeded:
             return False
         return True
 
-    if not (count := largest(1, len(cases) - 1, fits)):
-        return ""
-    return f" Or take {count:,} cases, which fit{'' if cases.y is None else f': --cases {count}'}."
+    fewer_shots = [backend.with_options(most_shots=LEAST_SHOTS)] if backend.options.shots == "auto" else []
+    for one in backend, *fewer_shots:
+        if count := largest(1, len(cases) - 1, partial(fits, one)):
+            return f" Or take {count:,} cases, which fit{'' if cases.y is None else f': --cases {count}'}."
+    return ""

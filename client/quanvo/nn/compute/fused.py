@@ -70,7 +70,9 @@ def narrow(
     groups, bins, patches, values = picks.shape
     if not gain.shape == level.shape == (groups, values) or theta.shape != lam.shape:
         return None
-    grid = kernels.Grid(*x.shape, kernels.Axis(windows=bins), kernels.Axis(windows=patches), groups)
+    grid = kernels.Grid(
+        x.shape[0], x.shape[1], kernels.Axis(windows=bins), kernels.Axis(windows=patches), groups
+    )
     call = _Call(tensor_form, grid, theta.shape[1] if summed else theta.numel(), picks=picks)
     return _apply(_Narrow, call, x, gain, level, theta, lam, draws)
 

@@ -21,6 +21,7 @@ from quanvo_circuits.request import CircuitSpec
 
 Describe: TypeAlias = Callable[..., CircuitSpec | dict[str, Any]]
 
+MOMENT_FILTERS = -0.5, 0.0  # the theta of a filter that reads ⟨X⟩, and of one that reads ⟨Z⟩
 _DEVIATION_SHOTS = 4096
 _noiseless = cache(Backend)
 
@@ -43,7 +44,7 @@ def run_circuit(
 def measure_moments(layer: QuantumLayer, patches: Tensor, wires: int, temperature: float) -> Tensor:
     """Map (patches, patch length) to (patches, 2, wires), through two filters that only read ⟨X⟩ and ⟨Z⟩."""
     patches, zeros = patches.to(precise(patches.dtype)), torch.zeros(2, 1, wires)
-    theta = zeros + torch.tensor([-0.5, 0])[:, None, None]
+    theta = zeros + torch.tensor(MOMENT_FILTERS)[:, None, None]
     describe: Describe = partial(dict, kind="quanv1d", out_channels=2 * wires, temperature=temperature)
     moments = run_circuit(layer, describe, patches, 2 * wires, theta=theta, phi=zeros, lam=zeros)
     return moments.unflatten(1, (2, wires))

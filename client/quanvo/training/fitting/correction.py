@@ -1,7 +1,7 @@
 """The correction of a chip's bias that a model gets when the user has not chosen one."""
 
 from quanvo._backend import Backend
-from quanvo.models.narrow_size import PROBES
+from quanvo.models.narrow_size import probes_for
 from quanvo.training.records.settings import Settings
 
 
@@ -14,7 +14,7 @@ def corrected(backend: Backend, settings: Settings) -> Backend:
         changes["mitigation"] = settings.default_mitigation
     fits_response = changes.get("mitigation", options.mitigation) == "response"
     if fits_response and settings.is_narrow and options.packed and not options.probes:
-        changes["probes"] = PROBES
+        changes["probes"] = probes_for(options.shots) if isinstance(options.shots, int) else probes_for()
     return backend.with_options(**changes) if changes else backend
 
 

@@ -9,8 +9,7 @@ from quanvo.training.records.settings import Settings
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.options import BackendOptions
 
-_BATCH_SIZE, _STEPS = 32, 60  # the steps are this many times the square root of the cases
-_FRUGAL_BATCH_SIZE, _FRUGAL_STEPS = 16, 10
+_BATCH_SIZE, _FRUGAL_BATCH_SIZE = 32, 16
 _FRUGAL = NarrowSize(groups=12, bins=4, patches=3, shots=256, head_groups=16, head_shots=256)
 _LEAST_WARPED = 10  # in a shorter series, every step has a meaning of its own
 _CASES_IN_A_CAP, _LEAST_CASE_QPU_SECONDS = 190, 0.1  # 150 or so are measured or tested, within the margin
@@ -24,12 +23,12 @@ def narrow_settings(asked: Settings, dataset: Dataset, backend: BackendOptions) 
     size = dataset.train.x.shape[2:] if dataset.kind == "images" else (usual_length(dataset),)
     # There every gradient takes shifted circuits that cost real time or money.
     frugal = not asked.measures_once and (backend.provider != "fast" or backend.plan == "literal")
-    batch_size, steps = (_FRUGAL_BATCH_SIZE, _FRUGAL_STEPS) if frugal else (_BATCH_SIZE, _STEPS)
+    batch_size = _FRUGAL_BATCH_SIZE if frugal else _BATCH_SIZE
     batches = math.ceil(cases / (asked.batch_size if "batch_size" in asked.model_fields_set else batch_size))
     chosen = Settings(
         recipe="narrow",
         batch_size=batch_size,
-        epochs=math.ceil(steps * math.sqrt(cases) / batches),
+        epochs=math.ceil(_steps(cases, frugal) / batches),
         learning_rate=0.2 if frugal else 0.1,
         angle_rate=0.3,
         freeze_gains="first" if frugal and asked.model == "fqn" else "none",
@@ -40,13 +39,22 @@ def narrow_settings(asked: Settings, dataset: Dataset, backend: BackendOptions) 
     )
     if asked.circuits:
         return chosen
-    if frugal and not asked.case_qpu_seconds:
-        bins = min(_FRUGAL.bins // len(size), *size)
-        return chosen.replace(circuits=tuple(_FRUGAL._replace(bins=bins, patches=3 if len(size) == 1 else 2)))
-    seconds = asked.case_qpu_seconds or _affordable(backend)
-    return chosen.replace(
-        case_qpu_seconds=seconds, circuits=tuple(NarrowSize.fitting(channels, size, seconds))
-    )
+    # Where the shots are meant for a QPU's bill, the network gets as many circuits as they leave room for.
+    billed = backend.on_qpu or (backend.device and not asked.measures_once)
+    shots = backend.shots if billed and isinstance(backend.shots, int) else None
+    if frugal and not (asked.case_qpu_seconds or shots):
+        bins, patches = min(_FRUGAL.bins // len(size), *size), 3 if len(size) == 1 else 2
+        return chosen.replace(circuits=tuple(_FRUGAL._replace(bins=bins, patches=patches)))
+    least = NarrowSize.smallest(size, shots).case_qpu_seconds(len(size))
+    seconds = asked.case_qpu_seconds or max(least, _affordable(backend))
+    circuits = NarrowSize.fitting(channels, size, seconds, shots)
+    return chosen.replace(case_qpu_seconds=seconds, circuits=tuple(circuits))
+
+
+def _steps(cases: int, frugal: bool) -> float:
+    """Choose the length of the training. A larger set gets more steps, but fewer epochs."""
+    root = math.sqrt(cases)
+    return 10 * root if frugal else max(60 * root, min(35 * cases ** (2 / 3), 5000))
 
 
 def _affordable(backend: BackendOptions) -> float:
