@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test test-lowest lint lock
 
 demo: .venv/.runtime
-	$(BIN)/quanvo train ItalyPowerDemand --backend aer --out runs/demo --overwrite
+	$(BIN)/quanvo train ItalyPowerDemand --backend aer --circuits 6,4,2,256,8,256 --out runs/demo --overwrite
 
 # Threads that spin while they wait would starve the tests' other processes.
 test: .venv/.development

@@ -1,13 +1,23 @@
-import re
-import runpy
+import os
+import subprocess
+import sys
 from pathlib import Path
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "fine_tune_on_hardware.py"
+EXAMPLE = Path(__file__).parents[2] / "examples" / "five_seeds_on_hardware.sh"
+QUICKLY = (
+    "--yes",
+    "--case-qpu-seconds=0.1",
+    "--epochs=30",
+    "--measured-cases=24",
+    "--test-cases=40",
+    "--no-controls",
+)
 
 
-def test_the_example_fine_tunes_and_evaluates_on_a_qpu_within_the_free_plan(lab, ibm, tmp_path, capsys):
-    runpy.run_path(str(EXAMPLE))["run"](tmp_path, {"url": lab.url, "api_key": lab.key}, "ideal", ask=False)
-    printed = capsys.readouterr().out
-    quoted = float(re.search(r"Total quote: ([\d.]+)", printed)[1])
-    assert 0.85 * quoted < ibm.charged_seconds < 1.15 * quoted < 600
-    assert float(re.search(r"ibm:ibm_fez: ([\d.]+)%", printed)[1]) >= 90
+def test_three_commands_give_a_table_and_a_figure_of_five_seeds_on_a_qpu(lab, ibm, tmp_path):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    environment = os.environ | {"PATH": path, "QUANVO_URL": lab.url, "QUANVO_API_KEY": lab.key}
+    printed = subprocess.check_output(["sh", EXAMPLE, *QUICKLY], cwd=tmp_path, env=environment, text=True)
+    assert len(ibm.jobs) == 5 * 4 and "ibm:ibm_fez" in printed
+    assert r"ibm:ibm\_fez" in (tmp_path / "runs/gunpoint/table.tex").read_text()
+    assert (tmp_path / "runs/gunpoint/figure.pdf").read_bytes().startswith(b"%PDF")
