@@ -55,7 +55,7 @@ def _keep_collections_short() -> None:
     def freeze_after_imports(phase: str, collection: dict[str, int]) -> None:
         nonlocal modules
         # Imports come to an end, so what else is frozen with them cannot add up.
-        if phase == "stop" and collection["generation"] == 2 and len(sys.modules) > modules:
+        if phase == "stop" and collection["generation"] and len(sys.modules) > modules:
             modules = len(sys.modules)
             gc.freeze()
 
