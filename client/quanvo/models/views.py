@@ -80,7 +80,8 @@ def _stencil(layout: Layout, size: tuple[int, ...]) -> _Stencil:
     coarseness = groups // len(orders) / max(1, scales - 1)
     channels, offsets = _taps(layout, len(size))
     # Both arrays grow to (groups, 8, bins and patches and terms of each axis).
-    terms, weights = channels, np.ones(channels.shape)
+    terms: Array = channels
+    weights: Array = np.ones(channels.shape)
     for axis, length in enumerate(size):
         order = np.array([orders[group % len(orders)][axis] for group in groups])
         spacing = max(1, length * _REACH[len(size)] / (7 if len(size) == 1 else 2)) ** coarseness
@@ -92,8 +93,8 @@ def _stencil(layout: Layout, size: tuple[int, ...]) -> _Stencil:
     terms, weights = (array.transpose(by_kind).reshape(-1, 4 ** len(size)) for array in (terms, weights))
     used = weights != 0
     counts = used.sum(1)
-    indices = (torch.from_numpy(array.astype(np.int32)) for array in (terms[used], counts.cumsum() - counts))
-    return _Stencil(*indices, torch.from_numpy(weights[used]))
+    starts = torch.from_numpy(counts.cumsum() - counts).int()
+    return _Stencil(torch.from_numpy(terms[used]).int(), starts, torch.from_numpy(weights[used]))
 
 
 def _taps(layout: Layout, axes: int) -> tuple[Array, Array]:

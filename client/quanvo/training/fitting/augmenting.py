@@ -12,7 +12,7 @@ _GAIN, _FEW_CASES = 0.1, 32
 
 
 def augmented(
-    model: TrainedModel, x: Tensor, lengths: Tensor | None, cases: int, generator: torch.Generator | None
+    model: TrainedModel, x: Tensor, lengths: Tensor | None, cases: int, generator: torch.Generator
 ) -> Tensor:
     """Change a batch as suits `model`, which trains on this many `cases`."""
     if not model.settings.is_narrow:
@@ -28,7 +28,7 @@ def augmented(
 
 
 def warped(
-    x: Tensor, lengths: Tensor | None, bend: float, shift: float, generator: torch.Generator | None
+    x: Tensor, lengths: Tensor | None, bend: float, shift: float, generator: torch.Generator
 ) -> Tensor:
     """Move each series or image, and stretch its parts smoothly. Its edges are repeated where needed."""
     images = x if x.ndim == 4 else x[:, :, None]
