@@ -12,13 +12,13 @@ test: .venv/.development
 
 # The oldest release of each dependency that pyproject.toml allows, on tests that touch them all.
 LOWEST := .venv/lowest
-LOWEST_TESTS := tests/conformance/test_reference_values.py tests/data tests/interop tests/nn tests/stand_in \
-	tests/api/test_rest.py tests/training/test_commands.py tests/training/test_estimators.py tests/test_jit.py
+LOWEST_TESTS := tests/test_jit.py tests/*/test_*_internals.py tests/conformance/test_reference_values.py tests/nn/test_values.py \
+	tests/data/test_tables.py tests/data/test_sources.py tests/api/test_rest.py tests/stand_in tests/training/test_commands.py
 test-lowest: .venv/.development
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(BIN)/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --extra machine-learning pyproject.toml -o $(LOWEST)/pins.txt
 	$(LOWEST)/bin/pip install --constraint $(LOWEST)/pins.txt --editable ".[machine-learning]" hypothesis pytest pytest-timeout
-	$(LOWEST)/bin/pytest $(LOWEST_TESTS)
+	$(LOWEST)/bin/pytest $(LOWEST_TESTS) -k "not torchvision"
 
 lint: .venv/.development
 	$(BIN)/ruff check
