@@ -112,6 +112,18 @@ def test_a_recording_asks_for_a_window_and_is_cut_by_it(saved, table, suffix):
     assert load(path, ReadOptions(layout="wide", label="last")).train.x.shape == (len(table), 1, 4)
 
 
+def test_an_arff_recording_may_declare_subjects_and_dates(saved):
+    header = (
+        "@attribute subject {'p 1',p2}\n@attribute time date\n@attribute x real\n@attribute s {A,a}\n@data\n"
+    )
+    rows = [
+        f"{who},'2024-01-31 10:00:0{t}',{t}.5,{'Aa'[t // 2]}\n" for who in ("'p 1'", "p2") for t in range(4)
+    ]
+    cases = load(saved(header + "% first\n".join(rows), "a.arff"), ReadOptions(window=2)).train
+    assert (cases.y.tolist(), cases.subjects.tolist()) == ([*"AaAa"], ["p 1", "p 1", "p2", "p2"])
+    assert cases.x[:2, 0].tolist() == [[0.5, 1.5], [2.5, 3.5]]
+
+
 def test_rows_that_may_be_steps_are_not_read_as_series_in_silence(saved):
     data = load(saved(eeg(["a", "b", "c", "d"], states=("up", "down"))))
     assert any("--window" in note for note in data.notes)
@@ -193,7 +205,7 @@ def test_a_window_that_cannot_apply_is_refused(saved, table, options, message):
 
 
 def test_windows_are_indexed_like_the_array_that_they_stand_for(saved):
-    x, _ = load_series(saved(eeg()), window=8, hop=3)
+    x, y = load_series(saved(eeg()), window=8, hop=3)
     whole = np.array(
         [eeg()[ELECTRODES][s + t :][:8].T for s in range(0, 200, 50) for t in range(0, 43, 3)], "f4"
     )
@@ -201,6 +213,7 @@ def test_windows_are_indexed_like_the_array_that_they_stand_for(saved):
     for index in (-1, slice(2, 9), [5, 1], whole[:, 0, 0] > 4000, (3, 1), np.s_[:, 1, 2:], np.s_[..., 0]):
         np.testing.assert_array_equal(x[index], whole[index], strict=True)
     np.testing.assert_array_equal(x - 1, whole - 1)
+    assert load((x, y)).train.x is x
 
 
 def test_memory_does_not_grow_with_the_overlap(saved):

@@ -13,6 +13,7 @@ from .cases import Cases, Reading, as_cases
 from .description import Description, Dialect
 from .errors import DataError, listed, missing_label
 from .options import ReadOptions
+from .windows import Windows
 
 VALUES = ("x", "data", "images", "series")
 LABELS = ("y", "labels", "label", "targets", "target")
@@ -20,7 +21,9 @@ LABELS = ("y", "labels", "label", "targets", "target")
 
 def array_cases(x: Any, y: Any, options: ReadOptions) -> Cases:
     """Turn arrays into series or images, by their shape. `y` may be one-hot, or `None`."""
-    if isinstance(x, Sequence) and len({np.shape(case) for case in x}) > 1:
+    if isinstance(x, Windows):  # as an array, a random split would put overlapping ones in training and test
+        cases = Cases(x, lengths=np.full(len(x), x.length))
+    elif isinstance(x, Sequence) and len({np.shape(case) for case in x}) > 1:
         cases = as_cases([np.transpose(case) for case in x] if options.channels_last else x)
     elif (x := np.asarray(x)).dtype.kind not in "biufO":
         raise DataError(f"x must hold real numbers, but its type is {x.dtype}.")

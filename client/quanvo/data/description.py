@@ -58,6 +58,8 @@ class Description:
         return [column for column in sorted(self.roles) if self.roles[column] == role]
 
     def __str__(self) -> str:
+        if not self.channels:  # of arrays, only the chosen label is known
+            return f"chosen {listed(self.dialect.names)}"
         row = f"{len(self.values) // len(self.channels)} steps" if self.layout == "wide" else "one step"
         parts = [f"delimiter {self.dialect.delimiter!r}, decimal {self.dialect.decimal!r}", f"a row is {row}"]
         for role in ("label", "id", "time", "channel"):

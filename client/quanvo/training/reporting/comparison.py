@@ -83,7 +83,9 @@ class Comparison:
     def notes(self) -> list[str]:
         """Say what a reader needs to interpret the table. No note holds a user's text."""
         rows = self.rows
-        units = "subjects where the data name them" if any(row.subjects for row in rows) else "test cases"
+        units = (
+            "subjects or stretches where there are any" if any(row.subjects for row in rows) else "test cases"
+        )
         seeds = ", and over seeds" if any(row.seeds > 1 for row in rows) else ""
         notes = [f"In brackets are 95% intervals over {units}{seeds}."]
         if any(row.difference for row in rows):
@@ -157,7 +159,7 @@ def _flat(row: Row) -> dict[str, Any]:
 
 
 def cases_text(row: Row) -> str:
-    return f"{row.cases:,}" + (f" ({row.subjects:,} subjects)" if row.subjects else "")
+    return f"{row.cases:,}" + (f" ({row.subjects:,} subjects or stretches)" if row.subjects else "")
 
 
 def estimate_text(row: Row) -> str:
