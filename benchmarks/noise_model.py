@@ -108,7 +108,7 @@ def main():
     parser.add_argument("--batch", type=int, default=256)
     arguments = parser.parse_args()
     follow(lambda: 1)
-    compare("thermal", 2, 1, 8)  # loads the kernels
+    compare("coherent", 4, 4, 64)  # loads the kernels
     print_table(
         [
             "errors",

@@ -53,7 +53,7 @@ class Chain:
 def _simulator() -> AerSimulator:
     return AerSimulator(
         method="matrix_product_state",
-        matrix_product_state_truncation_threshold=0,
+        matrix_product_state_truncation_threshold=0.0,
         mps_sample_measure_algorithm="mps_probabilities",  # five times as quick as the default here
         max_parallel_threads=1,
     )
