@@ -2,6 +2,7 @@ from . import data as data
 from . import models as models
 from . import nn as nn
 from . import remote as remote
+from . import training as training
 from ._backend import Backend as Backend
 from ._errors import BudgetExceeded as BudgetExceeded
 from ._errors import InvalidRequest as InvalidRequest
@@ -28,3 +29,5 @@ from .training import quote as quote
 from .training import sweep as sweep
 from .training import train as train
 from .transpiling import transpile as transpile
+
+__version__: str

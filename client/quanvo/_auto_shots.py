@@ -5,7 +5,15 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from quanvo_circuits.contract.options import BackendOptions
+from quanvo_circuits.contract.documenting import descriptions
+from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.options import MAX_SHOTS, BackendOptions
+
+BACKEND_HELP = descriptions(BackendOptions) | {
+    "shots": "How often each circuit is sampled, or auto for the shots that each layer was trained for. "
+    "Default: none, which gives exact expectations; auto on a QPU."
+}
+_SHOTS_REMEDY = f'Give a whole number from 1 to {MAX_SHOTS:,}, or "auto", or leave it out for exact values.'
 
 
 class AutoShotOptions(BackendOptions):
@@ -24,4 +32,9 @@ def parse_options(fields: dict[str, Any]) -> BackendOptions:
     shots = fields.get("shots")
     if (isinstance(shots, str) and shots == "auto") or (shots is None and str(fields["name"])[:4] == "ibm:"):
         return AutoShotOptions.parse(fields | {"shots": "auto"}, within="backend")
-    return BackendOptions.parse(fields, within="backend")
+    try:
+        return BackendOptions.parse(fields, within="backend")
+    except InvalidRequest as error:
+        if error.field != "backend.shots":
+            raise
+        raise InvalidRequest(error.field, error.problem, _SHOTS_REMEDY, error.value) from None

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from typing import Any
 
 from quanvo_circuits.contract.errors import QuanvoError
 from quanvo_service.launch import key_commands, supervisor
@@ -10,23 +11,28 @@ from quanvo_service.logs import configure_logs
 from quanvo_service.settings import ServiceSettings
 
 
+def _add_setting(parser: argparse.ArgumentParser, name: str, **details: Any) -> None:
+    text = ServiceSettings.model_fields[name].description
+    parser.add_argument(f"--{name.replace('_', '-')}", help=text, **details)
+
+
 def _parser() -> argparse.ArgumentParser:
-    epilog = "Every setting is also a QUANVO_* environment variable; see docs/service.md."
+    epilog = "Every setting is also a QUANVO_* environment variable that the manual lists."
     store = argparse.ArgumentParser(add_help=False)
-    store.add_argument("--state-dir", metavar="D", help="the private Redis's folder (~/.local/state/quanvo)")
-    store.add_argument("--redis-url", metavar="U", help="use this Redis instead of a private one")
+    _add_setting(store, "state_dir", metavar="D")
+    _add_setting(store, "redis_url", metavar="U")
     workers = argparse.ArgumentParser(add_help=False, parents=[store])
-    workers.add_argument("--workers", metavar="N", help="simulator processes (one for each core)")
+    _add_setting(workers, "workers", metavar="N")
 
     parser = argparse.ArgumentParser(prog="quanvo")
     commands = parser.add_subparsers(dest="command", required=True, metavar="{serve,worker,keys}")
     about = "Run Redis, the REST API and the workers."
     serve = commands.add_parser("serve", parents=[workers], help=about, description=about, epilog=epilog)
-    serve.add_argument("--host", metavar="H", help="address to listen on (127.0.0.1); others need keys")
-    serve.add_argument("--port", metavar="P", help="port to listen on (8000); 0 picks a free one")
-    serve.add_argument("--tls-cert", metavar="F", help="serve HTTPS with this PEM certificate chain")
-    serve.add_argument("--tls-key", metavar="F", help="its private key, unless the same file holds it")
-    serve.add_argument("--in-memory", action="store_true", default=None, help="no Redis, and no QPU work")
+    _add_setting(serve, "host", metavar="H")
+    _add_setting(serve, "port", metavar="P")
+    _add_setting(serve, "tls_cert", metavar="F")
+    _add_setting(serve, "tls_key", metavar="F")
+    _add_setting(serve, "in_memory", action="store_true", default=None)
     serve.add_argument("--for-one-run", action="store_true", help=argparse.SUPPRESS)
     about = "Add workers to a running service."
     worker = commands.add_parser("worker", parents=[workers], help=about, description=about, epilog=epilog)

@@ -41,7 +41,7 @@ def refusal(path, value):
         ("backend.noise.0.p", 2, "Give a finite number that is at least 0 and at most 1."),
         ("backend.noise", "bit_flip", 'such as {"channel": "depolarizing", "p": 0.01}'),
         ("backend.shots", 0.5, "Give a whole number that is at least 1 and at most 10,000,000."),
-        ("backend.name", 3, "fast, aer, fast:DEVICE"),
+        ("backend.name", 3, '"fast", "aer", "fast:fake_fez"'),
         ("backend.mitigation", "zne", '"none", "readout" or "response"'),
         ("backend.packing", "yes", "Give true or false."),
         ("circuit.kind", "qcnn", '"hqd" or "custom"'),

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self, TypeAlias, cast
 
 from pydantic import BeforeValidator, Field, StrictBool, field_validator, model_validator
 
+from quanvo_circuits.contract.documenting import option
 from quanvo_circuits.contract.errors import InvalidRequest, shown
 from quanvo_circuits.contract.noise import AnyNoise, Noise, NoiseModelSpec
 from quanvo_circuits.contract.target import TargetSpec
@@ -34,46 +35,108 @@ def _as_list(noise: object) -> object:
 
 
 class BackendOptions(Value):
-    """A backend's name and options. Holds no URL and no secret."""
+    """A backend's name and options, as a job carries them. They hold no URL and no secret."""
 
-    name: str = Field("fast", description="fast, aer, fast:DEVICE, aer:DEVICE, ibm:DEVICE or ibm:least_busy")
-    shots: int | None = Field(None, ge=1, le=MAX_SHOTS, description="Per circuit; null is exact")
+    name: str = option(
+        "fast",
+        "Where circuits run. fast is Quanvo's simulator and aer is Qiskit's; fast:DEVICE and aer:DEVICE "
+        "add a device's layout and noise, as in fast:fake_fez; ibm:DEVICE and ibm:least_busy are real "
+        "QPUs.",
+        examples=["fast", "aer", "fast:fake_fez", "ibm:ibm_fez"],
+    )
+    shots: int | None = option(
+        None,
+        "How often each circuit is sampled. A QPU needs shots.",
+        "none, which gives exact expectations",
+        ge=1,
+        le=MAX_SHOTS,
+    )
     noise: Annotated[
         tuple[AnyNoise, ...],
         Field(max_length=16),
         BeforeValidator(_as_list, json_schema_input_type=AnyNoise | list[AnyNoise] | None),
-    ] = Field((), description="Channels that a simulator adds, or one of Aer's noise models")
-    target: TargetSpec | None = Field(None, exclude_if=is_none, description="A chip of your own to simulate")
-    plan: Literal["shared", "literal"] = Field(
-        "shared", description="shared: two circuits a patch serve every filter; literal: one for each filter"
+    ] = option(
+        (), "Noise that a simulator adds: a channel, one of Aer's noise models, or a list of these.", "none"
     )
-    input_gradient: GradientMethod = Field(
-        "parameter-shift", description="How the inputs get their gradient; ideal simulates it without noise"
+    target: TargetSpec | None = option(
+        None,
+        "A chip of your own for fast or aer to simulate, such as a Qiskit backend or target.",
+        exclude_if=is_none,
     )
-    weight_gradient: Literal["parameter-shift", "spsa"] = Field(
-        "parameter-shift", description="How the weights get their gradient"
+    plan: Literal["shared", "literal"] = option(
+        "shared",
+        "How Quanv1d is measured. With shared, two circuits for each patch serve all filters and their "
+        "weight gradients. With literal, each filter's circuit runs gate for gate.",
     )
-    spsa_directions: int = Field(1, ge=1, le=4096, description="Random directions that spsa averages")
-    mitigation: Literal["none", "readout", "response"] = Field(
-        "none", description="Correct readout error, or each region's whole response"
+    input_gradient: GradientMethod = option(
+        "parameter-shift",
+        "How the inputs get their gradient. parameter-shift is unbiased and takes two circuits a gate; "
+        "spsa takes two a random direction; ideal takes none, and simulates the gradient without noise.",
+        "parameter-shift, but ideal when quanvo.train samples on fast",
     )
-    probes: int | None = Field(None, ge=3, le=4096, description='Patches per region for the "response" fit')
-    packing: StrictBool | None = Field(None, description="null packs a device whenever there are shots")
-    spacing: int = Field(0, ge=0, le=16, description="Idle qubits between packed regions")
-    qubits: tuple[Annotated[int, Field(ge=0)], ...] | None = Field(
-        None, min_length=1, max_length=256, description="The physical qubits of the one region to use"
+    weight_gradient: Literal["parameter-shift", "spsa"] = option(
+        "parameter-shift",
+        "How the weights get their gradient, where the shared plan does not give it for free: "
+        "parameter-shift or spsa.",
     )
-    allow_low_fidelity: StrictBool = Field(False, description="Run a circuit that the device would drown")
-    dynamical_decoupling: Literal["XX", "XpXm", "XY4"] | None = Field(None, description="QPU only")
-    twirling: StrictBool = Field(False, description="Of gates and measurements; QPU only")
-    resilience_level: Literal[0, 1, 2] | None = Field(None, description="Uses IBM's Estimator; QPU only")
-    mode: Literal["job", "batch"] = Field("job", description="IBM's execution mode; QPU only")
-    rep_delay: float | None = Field(
-        None, ge=0, description="Seconds between executions, such as 100e-6; IBM's by default; QPU only"
+    spsa_directions: int = option(
+        1, "How many random directions spsa averages for each patch.", ge=1, le=4096
     )
-    seed: int | None = Field(None, ge=0, lt=2**63, description="Makes the shots repeat")
-    max_qpu_seconds: float | None = Field(
-        None, gt=0, description="The most QPU time that the whole run may take"
+    mitigation: Literal["none", "readout", "response"] = option(
+        "none",
+        "Correct a device's bias. readout undoes the calibrated readout error; response runs known probe "
+        "patches in each job, and fits each region's whole response to them.",
+        "none, but a trained model takes its own default_mitigation",
+    )
+    probes: int | None = option(
+        None,
+        "The probe patches for each region under response mitigation.",
+        "16, and more under 1,000 shots; the narrow network takes fewer",
+        ge=3,
+        le=4096,
+    )
+    packing: StrictBool | None = option(
+        None,
+        "Run many patches side by side on a device, each in its own region of qubits. Without it only the "
+        "best region is used.",
+        "on whenever there are shots",
+    )
+    spacing: int = option(0, "The idle qubits between packed regions, against crosstalk.", ge=0, le=16)
+    qubits: tuple[Annotated[int, Field(ge=0)], ...] | None = option(
+        None,
+        "The physical qubits of the one region to use, in the order of the wires. This turns packing off.",
+        "the best regions",
+        min_length=1,
+        max_length=256,
+    )
+    allow_low_fidelity: StrictBool = option(
+        False, "Run a circuit even if the device's noise would leave it no signal."
+    )
+    dynamical_decoupling: Literal["XX", "XpXm", "XY4"] | None = option(
+        None, "The pulse sequence that protects idle qubits: XX, XpXm or XY4. QPU only."
+    )
+    twirling: StrictBool = option(
+        False, "Twirl gates and measurements, which rounds the shots up to whole twirls. QPU only."
+    )
+    resilience_level: Literal[0, 1, 2] | None = option(
+        None,
+        "Use IBM's Estimator with its corrections, in place of mitigation. Level 1 adds a calibration "
+        "circuit to each job, and 2 also triples the circuits. QPU only.",
+        "none, which uses IBM's Sampler",
+    )
+    mode: Literal["job", "batch"] = option(
+        "job", "IBM's execution mode. batch groups the IBM jobs that make up one Quanvo job. QPU only."
+    )
+    rep_delay: float | None = option(
+        None,
+        "The seconds between executions, such as 100e-6. A shorter delay is cheaper, but leaves qubits "
+        "less time to relax. QPU only.",
+        "the device's own",
+        ge=0,
+    )
+    seed: int | None = option(None, "Makes the shot noise repeat.", "a random seed", ge=0, lt=2**63)
+    max_qpu_seconds: float | None = option(
+        None, "The most QPU time that all the jobs of a run may take together. A QPU needs this cap.", gt=0
     )
 
     @field_validator("name")

@@ -3,11 +3,13 @@
 import functools
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
+from quanvo import __version__
 from quanvo.cli import circuits, quote, results, service, training
+from quanvo.cli.topics import GroupedCommand
 from quanvo_circuits.contract.errors import QuanvoError
 
 app = typer.Typer(
@@ -17,6 +19,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"quanvo {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options_of_the_program(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def _reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
@@ -40,4 +57,4 @@ for _command, _settings in (
     *circuits.COMMANDS,
     *service.COMMANDS,
 ):
-    app.command(**_settings)(_reporting_errors(_command))
+    app.command(cls=GroupedCommand, **_settings)(_reporting_errors(_command))

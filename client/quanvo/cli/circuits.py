@@ -17,10 +17,12 @@ _MOST_GATES_PICTURED = 1000  # more take Matplotlib a minute
 
 @with_options(backend_options=BACKEND)
 def circuits(
-    run: Annotated[Path, typer.Argument(help="The --out of quanvo train")],
+    run: Annotated[Path, typer.Argument(help="The run's folder, which quanvo train made")],
     draw: Annotated[bool, typer.Option("--draw", help="Also draw each circuit as text")] = False,
     out: Annotated[Path | None, typer.Option(help="Write each circuit here, as .qasm and .svg")] = None,
-    model: Annotated[str | None, typer.Option(help="That of quanvo train, for a network of your own")] = None,
+    model: Annotated[
+        str | None, typer.Option(help="FILE.py:FUNCTION, if the run's network is your own")
+    ] = None,
     *,
     backend_options: dict[str, Any],
 ) -> None:

@@ -14,7 +14,8 @@ from typing import Annotated, Any, Literal
 import typer
 from pydantic import BaseModel
 
-from quanvo.data import ReadOptions
+from quanvo._auto_shots import BACKEND_HELP
+from quanvo.data.options import READ_HELP, ReadOptions
 from quanvo.training.records.settings import Settings
 from quanvo_circuits.contract.errors import InvalidRequest, QuanvoError
 from quanvo_circuits.contract.options import BackendOptions
@@ -50,22 +51,22 @@ _READ_TYPES = dict.fromkeys(("label", "time_column", "channel_column"), str) | {
     "ignore": list[str],
 }
 READ: Group = {
-    field.name: (_READ_TYPES.get(field.name, field.type), field.metadata["help"])
+    field.name: (_READ_TYPES.get(field.name, field.type), READ_HELP[field.name])
     for field in dataclasses.fields(ReadOptions)
-    if field.metadata
+    if field.name in READ_HELP
 }
 BACKEND: Group = {
-    "backend": (str, "fast (default), aer, fast:DEVICE, aer:DEVICE or ibm:DEVICE"),
+    "backend": (str, BACKEND_HELP["name"]),
     **_flags(BackendOptions, "name", "seed"),  # a command's --seed also decides the noise
-    "shots": (str, "For each circuit, or auto for each layer's own. Left out: exact, and auto on a QPU"),
+    "shots": (str, BACKEND_HELP["shots"]),
     "noise": (
         list[str],
-        "CHANNEL:P or thermal_relaxation:T1:T2:DURATION, at the end unless :gates or names such as :cx+cz "
-        "follow; or a noise model's .json file. Repeatable",
+        "Noise that a simulator adds: CHANNEL:P or thermal_relaxation:T1:T2:DURATION, which acts at the end "
+        "unless :gates or names such as :cx+cz follow; or a noise model's .json file. Repeatable.",
     ),
-    "target": (str, "The .json file of a chip of your own to simulate"),
-    "url": (str, "The service; without it, aer starts one for this command"),
-    "api_key": (str, "The service's key"),
+    "target": (str, "The .json file of a chip of your own to simulate."),
+    "url": (str, "The service to run on. Default: this process, but aer starts a service for this command."),
+    "api_key": (str, "The service's API key."),
 }
 _FROM_ENVIRONMENT = {"backend", "shots", "url", "api_key"}
 

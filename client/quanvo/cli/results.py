@@ -7,8 +7,10 @@ import typer
 
 
 def compare(
-    runs: Annotated[list[Path], typer.Argument(help="Each the --out of quanvo train")],
-    table_format: Annotated[Literal["markdown", "csv", "latex"], typer.Option("--format")] = "markdown",
+    runs: Annotated[list[Path], typer.Argument(help="The folders of the runs")],
+    table_format: Annotated[
+        Literal["markdown", "csv", "latex"], typer.Option("--format", help="How the table is written")
+    ] = "markdown",
     figure: Annotated[
         Path | None, typer.Option(help="Also draw the table in this .svg, .pdf or .png file")
     ] = None,

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 Url = Annotated[str, typer.Option(envvar="QUANVO_URL", help="The service. Its key is QUANVO_API_KEY.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+Limit = Annotated[int, typer.Option(help="The most rows to list.")]
 _DEFAULT_URL = "http://127.0.0.1:8000"
 
 
@@ -36,8 +37,11 @@ def jobs(
     job_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Only this job.")] = None,
     cancel: Annotated[bool, typer.Option("--cancel", help="Cancel the job ID.")] = False,
     delete: Annotated[bool, typer.Option("--delete", help="Delete the job ID and its result.")] = False,
-    status: Literal["queued", "running", "done", "failed", "cancelled"] | None = None,
-    limit: int = 20,
+    status: Annotated[
+        Literal["queued", "running", "done", "failed", "cancelled"] | None,
+        typer.Option(help="Only jobs with this status."),
+    ] = None,
+    limit: Limit = 20,
     url: Url = _DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:
@@ -78,7 +82,7 @@ def runs(
         bool, typer.Option("--resume", help="Let the cancelled run ID take jobs again.")
     ] = False,
     owner: Annotated[str | None, typer.Option(help="Whose run to cancel or resume, for an admin.")] = None,
-    limit: int = 20,
+    limit: Limit = 20,
     url: Url = _DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:

@@ -20,7 +20,7 @@ from quanvo.data import ReadOptions
 from quanvo.training.records.metrics import EvaluationResult, Metrics, Sweep, reference_scores, score_text
 
 DataArgument = Annotated[str, typer.Argument(help="A UCR/UEA or image set's name, a file, or a folder")]
-RunArgument = Annotated[Path, typer.Argument(help="The --out of quanvo train")]
+RunArgument = Annotated[Path, typer.Argument(help="The run's folder, which quanvo train made")]
 Yes = Annotated[bool, typer.Option("--yes", help="Accept the quote for QPU time without being asked")]
 Seed = Annotated[int, typer.Option(min=0, help="Decides the sampling noise and the subset")]
 
@@ -59,7 +59,8 @@ def train(
         bool, typer.Option("--overwrite", help="Replace the run in --out, unless it is this one, interrupted")
     ] = False,
     controls: Annotated[
-        bool | None, typer.Option(help="Also train the controls; the default for series")
+        bool | None,
+        typer.Option(help="Also train the classical and frozen models to compare with; on for series"),
     ] = None,
     report: Annotated[bool, typer.Option(help="Write report.html")] = True,
     device: Annotated[str, typer.Option(help="torch's device for the classical parts")] = "cpu",
@@ -115,7 +116,7 @@ def evaluate(
         str | None, typer.Option(help="Where --sweep-noise acts: end (default) or gates")
     ] = None,
     repeats: Annotated[
-        int | None, typer.Option(min=1, help="Of each sampled point of a sweep; 3 by default")
+        int | None, typer.Option(min=1, help="How often a sweep repeats each sampled point; 3 by default")
     ] = None,
     seed: Seed = 0,
     model: Model = None,

@@ -5,6 +5,8 @@
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, Self, get_args
 
+from quanvo_circuits.contract.documenting import lists_options
+
 from .description import Description, Role
 from .errors import DataError, listed
 
@@ -23,8 +25,8 @@ _FORMAT = ("header", "delimiter", "decimal", "encoding", "sheet", "channels_last
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
-def _option(text: str, choices: tuple[str, ...] = ()) -> Any:
-    return field(default=None, metadata={"help": text, "choices": choices})
+def _option(text: str, choices: tuple[str, ...] = (), default: str = "from the file") -> Any:
+    return field(default=None, metadata={"help": f"{text} Default: {default}.", "choices": choices})
 
 
 @dataclass(frozen=True)
@@ -43,32 +45,43 @@ class Expectation:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Answers to what a file leaves open. An option that is `None` takes its answer from the file.
+    """Says how to read a file, where the file itself leaves that open. An option that is `None` is inferred.
 
     A column is given by its name, by its number from 1, or as `first` or `last`. `id_column` and `ignore`
     also take several.
 
-    >>> ReadOptions(id_column=["subject", "trial"], window=128).named("id")
-    ('subject', 'trial')
+    Examples:
+        >>> ReadOptions(id_column=["subject", "trial"], window=128).named("id")
+        ('subject', 'trial')
     """
 
-    label: str | int | None = _option("The label column: a name, a number from 1, first, last or none.")
+    label: str | int | None = _option(
+        "The label column: a name, a number from 1, first or last. none reads a file without labels."
+    )
     header: bool | None = _option("Whether the table has a row of column names.")
     id_column: Columns | None = _option("A column that says which series a row belongs to; repeatable.")
     time_column: str | int | None = _option("The time column of a table with a row for each step.")
     channel_column: str | int | None = _option("The column that says which channel a row belongs to.")
-    ignore: Columns | None = _option("A column to leave out; repeatable.")
-    decimal: str | None = _option("The decimal mark: . or ,", (".", ","))
-    encoding: str | None = _option("The text encoding, such as cp1252 or utf-16. The default is UTF-8.")
-    sheet: str | None = _option("The sheet of a workbook.")
-    task: Task | None = _option("classification or regression.", get_args(Task))
+    ignore: Columns | None = _option("A column to leave out; repeatable.", default="none")
+    decimal: str | None = _option("The decimal mark, a point or a comma.", (".", ","))
+    encoding: str | None = _option("The text encoding, such as cp1252 or utf-16.", default="UTF-8")
+    sheet: str | None = _option("The sheet of a workbook that holds the table.")
+    task: Task | None = _option(
+        "Whether whole-number labels are classes or a regression's targets.", get_args(Task)
+    )
     kind: Kind | None = _option("Whether a 3-D array holds series or images.", get_args(Kind))
-    channels_last: bool | None = _option("Whether the last axis, or a name's last number, is the channel.")
-    image_size: int | None = _option("Resize and crop image files to this many pixels square.")
-    window: int | None = _option("Cut a long recording into cases of this many steps.")
-    hop: int | None = _option("The steps from one window's start to the next. The default is --window.")
+    channels_last: bool | None = _option(
+        "Whether an array's last axis, or the last number in a column's name, is the channel."
+    )
+    image_size: int | None = _option(
+        "Resize and crop image files to this many pixels square.", default="their own size"
+    )
+    window: int | None = _option("Cut a long recording into cases of this many steps.", default="no cutting")
+    hop: int | None = _option("The steps from one window's start to the next.", default="the window's length")
     delimiter: str | None = _option("The character between cells, or tab or space.")
-    layout: Literal["wide", "long"] | None = _option("Whether a row is a series or a step.", ("wide", "long"))
+    layout: Literal["wide", "long"] | None = _option(
+        "Whether a row is a whole series (wide) or one step (long).", ("wide", "long")
+    )
     split_channels: bool | None = _option("Read column names such as C3_0, C3_4, C4_0, C4_4 as channels.")
     keep_case: bool | None = _option("Whether labels that differ only in case are different classes.")
     like: Expectation = field(default_factory=Expectation)  # set for a saved model, and not by users
@@ -110,8 +123,14 @@ class ReadOptions:
 
     @property
     def text_encoding(self) -> str:
+        """The encoding to read with."""
         return self.encoding or "utf-8-sig"
 
     @property
     def unlabelled(self) -> bool:
+        """Whether the file is said to have no labels."""
         return str(self.label).lower() == "none" and self.label is not None
+
+
+READ_HELP: dict[str, str] = {one.name: one.metadata["help"] for one in fields(ReadOptions) if one.metadata}
+lists_options(READ_HELP)(ReadOptions)

@@ -59,9 +59,8 @@ def build_backbone(
     try:
         network = _BUILDERS[_plain(name)](num_classes)
     except ImportError as error:
-        raise InvalidRequest(
-            "model", f"{name} needs {error.name}", "Run pip install 'quanvo[vision]'.", name
-        ) from error
+        remedy = "Run pip install torchvision timm pytorchcv, or pip install '.[vision]' in Quanvo's clone."
+        raise InvalidRequest("model", f"{name} needs {error.name}", remedy, name) from error
     _set_input_channels(network, in_channels)
     if every is not None:
         replace_max_pool(network, every, share_weights, unit)

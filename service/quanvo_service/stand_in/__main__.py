@@ -17,8 +17,9 @@ _NEXT = """\
 # In another terminal:
 export QUANVO_URL={service.url}
 export QUANVO_API_KEY={service.key}
-# Then, with a run that `quanvo train` has saved:
-#   quanvo evaluate RUN --cases 100 --backend ibm:{device} --shots 32 --max-qpu-seconds {seconds:g}"""
+# Then go from a file, or a data set's name such as ItalyPowerDemand, to a score on the QPU:
+#   quanvo train DATA --backend ibm:{device} --max-qpu-seconds {cap:g}"""
+_SUGGESTED_CAP = 120
 
 
 def amount(text: str) -> float:
@@ -42,11 +43,11 @@ def _parser() -> argparse.ArgumentParser:
         metavar="X",
         type=amount,
         default=1,
-        help="1 as reported, 0 the calibration alone (1)",
+        help="how much worse the chips are than their calibrations: 1 is as studies report, 0 no worse (1)",
     )
     add("--queue-seconds", metavar="S", type=amount, default=0, help="how long each job waits (0)")
-    add("--seed", metavar="N", type=natural_number, default=0, help="of the noise, shots and bills (0)")
-    add("--port", metavar="P", type=natural_number, default=0, help="of the service (a free one)")
+    add("--seed", metavar="N", type=natural_number, default=0, help="decides the noise, shots and bills (0)")
+    add("--port", metavar="P", type=natural_number, default=0, help="the service's port (a free one)")
     return parser
 
 
@@ -60,7 +61,8 @@ def main() -> None:
             ibm.instances[FREE_INSTANCE].limit_seconds = asked.qpu_seconds
             with TrialService(ibm, asked.qpu_seconds, port=asked.port) as service:
                 names = {"devices": ", ".join(ibm.chips), "device": asked.devices[0]}
-                print(_NEXT.format(**names, seconds=asked.qpu_seconds, service=service), flush=True)
+                cap = min(_SUGGESTED_CAP, asked.qpu_seconds)
+                print(_NEXT.format(**names, seconds=asked.qpu_seconds, cap=cap, service=service), flush=True)
                 service.process.wait()
                 sys.exit(f"Error: the service has stopped:\n{service.log.read_text()[-2000:]}")
     except (QuanvoError, ValueError) as error:

@@ -24,7 +24,7 @@ def read_torchvision(name: str) -> list[Reading]:
     try:
         from torchvision import datasets
     except ImportError as error:
-        raise DataError(f"{name} needs torchvision: pip install 'quanvo[vision]'.") from error
+        raise DataError(f"{name} needs torchvision. Run pip install torchvision.") from error
     readings = []
     for train in (True, False):
         try:
