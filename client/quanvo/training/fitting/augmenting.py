@@ -6,9 +6,9 @@ from torch.nn import functional
 
 from quanvo.training.fitting.model import TrainedModel
 
-# The bend and the shift of a warp, as shares of half of an axis. A series has them in full up to 32 cases.
-_SERIES_WARP, _IMAGE_WARP = (0.02, 0.04), (0.06, 0.08)
-_GAIN, _FEW_CASES = 0.1, 32
+# The bend and the shift of a warp, as shares of half of an axis, and the spread of the gain.
+_SERIES_CHANGES, _IMAGE_CHANGES = (0.02, 0.04, 0.2), (0.06, 0.08, 0.1)
+_FEW_CASES = 100  # up to which series get the changes in full
 
 
 def augmented(
@@ -19,11 +19,11 @@ def augmented(
         reach = model.settings.embed_stride  # so that no pattern depends on where the strides fall
         return shifted_images(x, generator) if x.ndim == 4 else shifted_series(x, lengths, reach, generator)
     strength = 1 if x.ndim == 4 else min(1, _FEW_CASES / cases) ** 0.5  # many cases show the true variety
-    bend, shift = (strength * size for size in (_IMAGE_WARP if x.ndim == 4 else _SERIES_WARP))
+    bend, shift, gain = (strength * size for size in (_IMAGE_CHANGES if x.ndim == 4 else _SERIES_CHANGES))
     x = warped(x, lengths, bend, shift, generator)
     if not model.classes:  # a target may well be the size of the signal
         return x
-    gains = x.new_empty(len(x), *(1,) * (x.ndim - 1)).normal_(1, strength * _GAIN, generator=generator)
+    gains = x.new_empty(len(x), *(1,) * (x.ndim - 1)).normal_(1, gain, generator=generator)
     return x * gains
 
 

@@ -11,6 +11,7 @@ from quanvo_circuits.contract.options import BackendOptions
 
 _BATCH_SIZE, _FRUGAL_BATCH_SIZE = 32, 16
 _FRUGAL = NarrowSize(groups=12, bins=4, patches=3, shots=256, head_groups=16, head_shots=256)
+_MOST_WEIGHTED = 50  # so few cases say little about how common each class is
 _LEAST_WARPED = 10  # in a shorter series, every step has a meaning of its own
 _CASES_IN_A_CAP, _LEAST_CASE_QPU_SECONDS = 190, 0.1  # 150 or so are measured or tested, within the margin
 
@@ -33,6 +34,7 @@ def narrow_settings(asked: Settings, dataset: Dataset, backend: BackendOptions) 
         angle_rate=0.3,
         freeze_gains="first" if frugal and asked.model == "fqn" else "none",
         label_smoothing=0.1,
+        class_weights=bool(dataset.classes) and cases <= _MOST_WEIGHTED,
         augment=min(size) >= _LEAST_WARPED,
         refit_cases=64 if frugal else 256,
         validation=validation_share(dataset, least_cases=5000),
