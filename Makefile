@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-lowest lint lock
+.PHONY: demo test test-lowest lint docs lock
 
 demo: .venv/.runtime
 	$(BIN)/quanvo train ItalyPowerDemand --backend aer --circuits 6,4,2,256,8,256 --out runs/demo --overwrite
@@ -25,6 +25,10 @@ lint: .venv/.development
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Builds the manual into site/. A broken link or a docstring that contradicts its signature fails it.
+docs: .venv/.development
+	$(BIN)/python -m mkdocs build
 
 # Keeps the locked versions where it can; pass UPGRADE=--upgrade to move them.
 lock: .venv/.development
