@@ -1,6 +1,6 @@
 """What a plan asks of a backend, and what it gets."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -35,6 +35,14 @@ class Experiment:
     def first_row(self) -> int:
         return self.first_patch * self.angles.shape[1]
 
+    def parts(self, size: int) -> "Iterator[Experiment]":
+        """Cut it into experiments of at most `size` bindings, which draw the same shots as the whole."""
+        bindings = self.bindings
+        for start in range(0, len(bindings), size):
+            yield replace(
+                self, angles=bindings[start : start + size, None], first_patch=self.first_row + start
+            )
+
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
@@ -45,10 +53,11 @@ class Estimate:
     samples: Array | None = None  # (bindings, shots) outcomes, if the experiment keeps them
 
     @staticmethod
-    def joined(parts: "Collection[Estimate]", order: Array | slice = slice(None)) -> "Estimate":
+    def joined(parts: "Collection[Estimate]", order: Array | None = None) -> "Estimate":
         """Stack the rows of several estimates, and put them in `order`."""
         fields = zip(*((part.means, part.variances, part.samples) for part in parts), strict=True)
-        return Estimate(*(np.concatenate(arrays)[order] for arrays in fields if arrays[0] is not None))
+        stacked = (np.concatenate(arrays) for arrays in fields if arrays[0] is not None)
+        return Estimate(*(array if order is None else array.take(order, axis=0) for array in stacked))
 
     def bounded(self, circuit: Circuit, shots: int) -> "Estimate":
         """Give one shot, which shows no spread, the largest variance that each observable can have."""

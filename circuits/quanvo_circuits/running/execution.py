@@ -31,15 +31,14 @@ def execute(request: Request, device: Device | None = None) -> Outcome:
     for part in parts:
         placement = whole.placement if len(parts) == 1 else Placement(part, device)
         measured = (
-            (batch, {index: run(share) for index, share in placement.shares(batch)})
-            for batch in placement.batches()
+            (batch, [run(share) for _, share in placement.shares(batch)]) for batch in placement.batches()
         )
         results.append(finish(placement, measured))
     return Outcome(result=merged_results(results, summed=request.cotangent is not None), usage=whole.usage)
 
 
-def finish(placement: Placement, measured: Iterable[tuple[Batch, dict[int, Estimate]]]) -> Result:
-    """Build a result from each batch's estimates by region, whether a simulator or a QPU measured them.
+def finish(placement: Placement, measured: Iterable[tuple[Batch, list[Estimate]]]) -> Result:
+    """Build a result from the estimates of each batch's shares, whether a simulator or a QPU measured them.
 
     What needs no measurement is simulated here: the probes' ideal means, closed forms and exact gradients.
     """
@@ -53,21 +52,13 @@ def finish(placement: Placement, measured: Iterable[tuple[Batch, dict[int, Estim
     for derivative in plan.derivatives:
         if derivative.exact:
             exact |= _exact_gradients(placement, responses, derivative)
-    estimates = chain(solved, (_corrected(placement, responses, *each) for each in measured))
+    estimates = chain(solved, (placement.corrected(responses, *each) for each in measured))
     if len(placement.regions) > 1 and plan.request.expectations:
         unshifted = list(islice(estimates, len(plan.program.circuits)))
         result = _with_spread(placement, plan.reduce(chain(unshifted, estimates), exact), unshifted)
     else:
         result = plan.reduce(estimates, exact)
     return result.replace(provenance=placement.provenance()) if placement.device else result
-
-
-def _corrected(
-    placement: Placement, responses: Responses, batch: Batch, by_region: dict[int, Estimate]
-) -> Estimate:
-    measured = (batch.whole.circuit,), placement.options.shots
-    by_region = {index: estimate.doubting_agreement(*measured) for index, estimate in by_region.items()}
-    return placement.corrected(responses, batch, by_region)
 
 
 def _with_spread(placement: Placement, result: Result, unshifted: list[Estimate]) -> Result:

@@ -1,8 +1,8 @@
 """Corrections for readout error and for a region's whole response."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -54,9 +54,8 @@ def probe_angles(request: Request, program: Program, count: int) -> Array:
     return scrambled
 
 
-@dataclass(frozen=True, eq=False)
-class Response:
-    """measured = level + slope·(ideal − centre) in one region. Arrays are (copies, observables)."""
+class Response(NamedTuple):
+    """measured = level + slope·(ideal − centre) in each region. Arrays are (regions, copies, observables)."""
 
     centre: Array
     level: Array
@@ -67,37 +66,38 @@ class Response:
 
     @classmethod
     def fit(cls, ideal: Array, probes: Estimate, circuit: Circuit, shots: int | None) -> Self:
-        """Least squares of measured on ideal (probes, copies, observables).
+        """Fit measured on ideal (probes, copies, observables) by least squares. `probes` go region by region.
 
         The other way round, noise in the measured values would shrink every result toward the mean.
         """
-        measured, centre = probes.means.reshape(ideal.shape), ideal.mean(axis=0)
-        variances = 0 * ideal if probes.variances is None else probes.variances.reshape(ideal.shape)
-        spread = ideal - centre
+        measured, centre = probes.means.reshape(-1, *ideal.shape), ideal.mean(axis=0)
+        variances = 0 * measured if probes.variances is None else probes.variances.reshape(measured.shape)
+        spread, mean_variance = ideal - centre, variances.mean(axis=1)
         squares = (spread**2).sum(axis=0) + 1e-20
-        slope = (spread * measured).sum(axis=0) / squares
+        slope = (spread * measured).sum(axis=1) / squares
         # A slope that the probes cannot tell from 0 would blow the results up, so it is held back.
         norms = np.array([sum(c**2 for mask, c in terms if mask) for terms in circuit.observables])
         if circuit.distribution:  # each chance is a projector, whose terms all have the size 1 / outputs
             norms = np.array([1 / circuit.outputs])
-        noise = np.maximum(variances.mean(axis=0), norms / shots if shots else norms * 1e-14)
+        noise = np.maximum(mean_variance, norms / shots if shots else norms * 1e-14)
         least = np.clip(3 * np.sqrt(noise / squares), MIN_SLOPE, None)
         clear = (abs(slope) > least) & (norms > 0)
-        weights = clear * spread / squares
+        weights = clear[:, None] * spread / squares
         return cls(
-            centre,
-            measured.mean(axis=0),
+            np.broadcast_to(centre, slope.shape),
+            measured.mean(axis=1),
             np.where(clear, slope, np.where(norms > 0, least.clip(None, 1), 1)),
-            variances.mean(axis=0) / len(ideal),
-            (weights**2 * variances).sum(axis=0),
-            (weights * variances).mean(axis=0),
+            mean_variance / len(ideal),
+            (weights**2 * variances).sum(axis=1),
+            (weights * variances).mean(axis=1),
         )
 
-    def invert(self, estimate: Estimate, copy: Array) -> Estimate:
-        """Undo the response. `copy` says which filter each binding belongs to."""
-        spread = (estimate.means - self.level[copy]) / self.slope[copy]
+    def invert(self, estimate: Estimate, region: Array, copy: Array) -> Estimate:
+        """Undo the response. Each binding ran in its `region`, and belongs to the filter `copy`."""
+        line = region * self.slope.shape[1] + copy
+        own = Response(*(field.reshape(-1, field.shape[-1]).take(line, axis=0) for field in self))
+        spread = (estimate.means - own.level) / own.slope
         if estimate.variances is None:
-            return Estimate(self.centre[copy] + spread)
-        of_fit = self.level_variance[copy] + 2 * spread * self.covariance[copy]
-        of_fit += spread**2 * self.slope_variance[copy]
-        return Estimate(self.centre[copy] + spread, (estimate.variances + of_fit) / self.slope[copy] ** 2)
+            return Estimate(own.centre + spread)
+        of_fit = own.level_variance + 2 * spread * own.covariance + spread**2 * own.slope_variance
+        return Estimate(own.centre + spread, (estimate.variances + of_fit) / own.slope**2)

@@ -27,7 +27,7 @@ from quanvo_circuits.simulators import simulator_for
 if TYPE_CHECKING:
     from quanvo_circuits.devices.routing import Region
 
-Responses: TypeAlias = dict[Circuit, dict[int, Response]]  # by region
+Responses: TypeAlias = dict[Circuit, Response]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +37,15 @@ class Batch:
     whole: Experiment
     table: Array  # (chip rows, regions): the binding that runs there, or `packing.IDLE` once it has no more
 
-    def rows(self, region: int) -> Array:
-        """List the bindings that one region runs, in order."""
-        column = self.table[:, region]
-        return column[column != packing.IDLE]
+    @cached_property
+    def counts(self) -> list[int]:
+        """How many bindings each region runs. They stand first in its column."""
+        return np.count_nonzero(self.table != packing.IDLE, axis=0).tolist()
+
+    @cached_property
+    def by_region(self) -> Array:
+        """The bindings that the first region runs, then those of the second, and so on."""
+        return self.table.T[self.table.T != packing.IDLE]
 
 
 class Placement:
@@ -113,11 +118,11 @@ class Placement:
         """Lay out the probes, then the plan's experiments, across the chip."""
         request, regions = self.plan.request, len(self.regions)
         patches = len(request.patches)
-        for index, circuit in enumerate(self.probed):
+        if self.probed:
             angles = mitigation.probe_angles(request, self.plan.program, self.probes)
-            seed = self.plan.seed("probes", index)
-            probes = Experiment(circuit, angles, seed)
-            yield Batch(probes, np.arange(len(probes.bindings))[:, None].repeat(regions, axis=1))
+            everywhere = np.arange(self.probes * self.plan.program.copies)[:, None].repeat(regions, axis=1)
+            for index, circuit in enumerate(self.probed):
+                yield Batch(Experiment(circuit, angles, self.plan.seed("probes", index)), everywhere)
         seed = derive_seed(self.options.seed, request.stream, "regions")
         assigned = packing.assign_regions(seed, request.first_patch, patches, regions)
         for experiment in self.plan.experiments():
@@ -130,20 +135,16 @@ class Placement:
         """
         whole = batch.whole
         if len(self.regions) == 1:
-            yield (
-                0,
-                replace(
-                    whole, circuit=self._as_measured(whole.circuit, 0, calibration), region=self.regions[0]
-                ),
-            )
+            circuit = self._as_measured(whole.circuit, 0, calibration)
+            yield 0, replace(whole, circuit=circuit, region=self.regions[0])
             return
         block, offset = divmod(whole.first_patch, len(self.regions))
-        for index, region in enumerate(self.regions):
-            if len(rows := batch.rows(index)):
+        first_row, waiting = block * whole.angles.shape[1], whole.bindings.take(batch.by_region, axis=0)
+        for index, (region, count) in enumerate(zip(self.regions, batch.counts, strict=True)):
+            if count:
                 circuit = self._as_measured(whole.circuit, index, calibration)
                 seed = derive_seed(whole.seed, index, offset)
-                first_row = block * whole.angles.shape[1]
-                angles = whole.bindings[rows, None]
+                angles, waiting = waiting[:count, None], waiting[count:]
                 yield index, Experiment(circuit, angles, seed, first_row, region, whole.keep_samples)
 
     def _as_measured(self, circuit: Circuit, index: int, calibration: Device | None = None) -> Circuit:
@@ -168,29 +169,30 @@ class Placement:
             readouts = tuple(readout._replace(offset=0.0) for readout in readouts)
         return mitigation.without_readout_error(circuit, readouts)
 
-    def fitted(self, probes: Batch, estimates: dict[int, Estimate], ideal: Array) -> dict[int, Response]:
+    def fitted(self, probes: Batch, estimates: list[Estimate], ideal: Array) -> Response:
         """Fit each region's response to a batch of probes, whose noiseless means are `ideal`."""
         ideal = ideal.reshape(self.probes, self.plan.program.copies, -1)
-        return {
-            index: Response.fit(ideal, estimate, probes.whole.circuit, self.options.shots)
-            for index, estimate in estimates.items()
-        }
+        return Response.fit(ideal, Estimate.joined(estimates), probes.whole.circuit, self.options.shots)
 
-    def corrected(self, responses: Responses, batch: Batch, estimates: dict[int, Estimate]) -> Estimate:
-        """Undo each region's response, and join the regions' estimates in the order of the bindings."""
-        copies, variants = self.plan.program.copies, batch.whole.angles.shape[1]
-        for index, response in responses.get(batch.whole.circuit, {}).items():
-            if index in estimates:
-                copy = batch.rows(index) % variants * copies // variants
-                estimates[index] = response.invert(estimates[index], copy)
-        if len(self.regions) == 1:
-            return estimates[0]
-        return Estimate.joined(estimates.values(), np.concatenate([*map(batch.rows, estimates)]).argsort())
+    def corrected(self, responses: Responses, batch: Batch, estimates: list[Estimate]) -> Estimate:
+        """Join the estimates of a batch's shares in the order of its bindings, and undo the response."""
+        circuit, variants = batch.whole.circuit, batch.whole.angles.shape[1]
+        estimate, order = estimates[0], np.arange(len(batch.table))
+        if len(self.regions) > 1:
+            order = np.empty_like(batch.by_region)
+            order[batch.by_region] = np.arange(len(order))
+            estimate = Estimate.joined(estimates, order)
+        estimate = estimate.doubting_agreement((circuit,), self.options.shots)
+        if circuit not in responses:
+            return estimate
+        region = np.arange(len(self.regions)).repeat(batch.counts)[order]
+        copy = np.arange(variants) * self.plan.program.copies // variants
+        return responses[circuit].invert(estimate, region, np.tile(copy, len(batch.whole.angles)))
 
     def uncorrected(self, responses: Responses, circuit: Circuit, d_means: Array) -> tuple[Circuit, Array]:
         """Pull a gradient back through both linear corrections, to the circuit that the best region runs."""
         if circuit in responses:
-            d_means = d_means / responses[circuit][0].slope
+            d_means = d_means / responses[circuit].slope[0]
         return self._as_measured(circuit, 0), d_means
 
     def provenance(self) -> dict[str, object] | None:

@@ -167,7 +167,7 @@ class QpuPlan:
             result=result, usage=self._tariff.cost(self._placement.workload(), max_executions).usage
         )
 
-    def _from_bits(self, batch: Batch, pieces: list[_Piece]) -> dict[int, Estimate]:
+    def _from_bits(self, batch: Batch, pieces: list[_Piece]) -> list[Estimate]:
         wires, estimates = batch.whole.circuit.wires, defaultdict(list)
         for data, start, calibration in pieces:
             # (bytes, rows, shots), with the least significant byte first
@@ -180,9 +180,9 @@ class QpuPlan:
                     if share.keep_samples:  # twirling rounds the shots up
                         estimate = replace(estimate, samples=outcomes[:, : self._placement.options.shots])
                     estimates[index].append(estimate)
-        return {index: Estimate.joined(parts) for index, parts in estimates.items()}
+        return [Estimate.joined(estimates[index]) for index in sorted(estimates)]
 
-    def _from_values(self, batch: Batch, pieces: list[_Piece]) -> dict[int, Estimate]:
+    def _from_values(self, batch: Batch, pieces: list[_Piece]) -> list[Estimate]:
         data = [piece.data for piece in pieces]
         sizes = np.array([_size(terms) for terms in batch.whole.circuit.observables])
         shots = self._placement.options.shots or 1
@@ -191,7 +191,5 @@ class QpuPlan:
             for arrays in ([piece.evs for piece in data], [variances_of(piece, shots) for piece in data])
         )
         means, variances = means * sizes, variances * sizes**2
-        rows = {index: len(share.bindings) for index, share in self._placement.shares(batch)}
-        return {
-            index: Estimate(means[:count, index], variances[:count, index]) for index, count in rows.items()
-        }
+        working = ((index, count) for index, count in enumerate(batch.counts) if count)
+        return [Estimate(means[:count, index], variances[:count, index]) for index, count in working]

@@ -1,6 +1,6 @@
 """Shots of circuits that are too wide for a simulator's own methods."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -53,13 +53,9 @@ class Wide(Simulator):
     def run(self, experiment: Experiment) -> Estimate:
         if self._is_narrow(experiment.circuit, experiment.region):
             return self.narrow.run(experiment)
-        bindings, parts = experiment.bindings, []
         size = max(1, _BITS_AT_ONCE // ((self.options.shots or 1) * experiment.circuit.wires))
-        for start in range(0, len(bindings), size):
-            rows = bindings[start : start + size, None]
-            part = replace(experiment, angles=rows, first_patch=experiment.first_row + start)
-            parts.append(estimate_from_samples(part, from_bits(self._bits(part))))
-        return Estimate.joined(parts)
+        parts = experiment.parts(size)
+        return Estimate.joined([estimate_from_samples(part, from_bits(self._bits(part))) for part in parts])
 
     def _reading_seconds(self, circuit: Circuit) -> float:
         return 1e-7 * (self.options.shots or 0) * (circuit.wires + sum(map(len, circuit.observables)))

@@ -40,7 +40,10 @@ class Engine(NamedTuple):
     def _launch(self, function: Callable[..., None], passes: int, *arrays: Array) -> None:
         blocks = -(-len(arrays[0]) // LANES)
         # numba compiles anew for every layout, dtype and read-only flag.
-        plain = (np.require(array, np.float64, ["C", "W"]) for array in arrays)
+        plain = [
+            a if a.flags.carray and a.dtype == np.float64 else np.array(a, np.float64, order="C")
+            for a in arrays
+        ]
         launch(function, blocks, blocks * LANES * passes * self.seconds, *plain, self.instructions)
 
 

@@ -1,7 +1,5 @@
 """Quanvo's batched simulator. A circuit runs on the smaller of the state vector and the Pauli tape."""
 
-from dataclasses import replace
-
 from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import InvalidRequest
@@ -42,12 +40,9 @@ class Fast(Simulator):
             return Estimate(distribution.after(compiled.readouts).mapped(engine.values(bindings)))
         if shots is None:
             return Estimate(engine.values(bindings))
-        size, parts = max(16, _PROBABILITIES_AT_ONCE // engine.outputs), []
-        for start in range(0, max(len(bindings), 1), size):
-            rows = bindings[start : start + size]
-            part = replace(experiment, angles=rows[:, None], first_patch=experiment.first_row + start)
-            parts.append(sample(part, engine.values(rows), compiled.marginal.readouts, shots))
-        return Estimate.joined(parts)
+        if len(bindings) > (size := max(16, _PROBABILITIES_AT_ONCE // engine.outputs)):
+            return Estimate.joined([self.run(part) for part in experiment.parts(size)])
+        return sample(experiment, engine.values(bindings), compiled.marginal.readouts, shots)
 
     def pullback(
         self, circuit: Circuit, angles: Array, d_means: Array, region: Region | None = None

@@ -39,12 +39,12 @@ def sample(
 ) -> Estimate:
     """Measure each row of `probabilities` (bindings, 2**wires), which is overwritten, `shots` times."""
     (rows, outcomes), keep = probabilities.shape, experiment.keep_samples
-    flips = np.array([readout.flips for readout in readouts], np.float64).reshape(-1, 2)
     means, variances = np.empty((2, rows, len(experiment.circuit.observables)))
     samples = np.empty((rows, shots if keep else 0), np.int64)
-    products = _products(experiment.circuit)
-    job = _Sampling(flips, shots, experiment.seed, experiment.first_row, *products, means, variances, samples)
-    probabilities = np.require(probabilities, np.float64, ["C", "W"])
+    flips, masks, weights, starts = _tables(experiment.circuit, readouts)
+    seed, first_row = experiment.seed, experiment.first_row
+    job = _Sampling(flips, shots, seed, first_row, masks, weights, starts, means, variances, samples)
+    probabilities = np.ascontiguousarray(probabilities, np.float64)
     launch(_measure, rows, rows * sampling_seconds(outcomes, shots), probabilities, job)
     if distribution := experiment.circuit.distribution:
         return Estimate(*distribution.estimate(probabilities, shots))
@@ -57,10 +57,11 @@ def sampling_seconds(outcomes: int, shots: int) -> float:
 
 
 @cached
-def _products(circuit: Circuit) -> tuple[Array, Array, Array]:
-    """The observables' masks and coefficients, and where each observable's start."""
+def _tables(circuit: Circuit, readouts: tuple[Readout, ...]) -> tuple[Array, Array, Array, Array]:
+    """List each wire's chances to flip, the terms' masks and weights, and where each observable's start."""
+    flips = np.array([readout.flips for readout in readouts], np.float64).reshape(-1, 2)
     masks, columns, weights = flat_terms(circuit.observables)
-    return masks, weights, np.searchsorted(columns, np.arange(len(circuit.observables) + 1))
+    return flips, masks, weights, np.searchsorted(columns, np.arange(len(circuit.observables) + 1))
 
 
 @kernel
