@@ -15,7 +15,15 @@ from quanvo_circuits.programs.quanv.program import filter_circuit, moment_circui
 
 
 def encoding_circuit(wires: int) -> QuantumCircuit:
-    """Build the amplitude encoding. `encoding_angles` gives its parameters `x` for a patch."""
+    """Build the amplitude encoding of `Quanv1d` on this many wires. `encoding_angles` gives its parameters.
+
+    Examples:
+        >>> import numpy as np
+        >>> from quanvo_circuits.drawing import encoding_angles, encoding_circuit
+        >>> angles = encoding_angles(np.array([[0.1, 0.5, 0.2, 0.9]]))
+        >>> encoding_circuit(wires=2).assign_parameters(angles[0]).num_parameters
+        0
+    """
     _, all_z = moment_circuits(encoding_for(wires))
     return _named(all_z, "encoding", list(ParameterVector("x", all_z.slots)))
 

@@ -1,4 +1,11 @@
-"""A job, as data."""
+"""A job, with the fields of the REST API's body. `Request.parse` builds one, or raises `InvalidRequest`.
+
+Examples:
+    >>> from quanvo_circuits.request import Request
+    >>> job = Request.parse({"circuit": {"kind": "hqd", "theta": [0.1, -1.4]}, "patches": [[0.2, 0.7]]})
+    >>> job.patches.shape, job.backend.name
+    ((1, 2), 'fast')
+"""
 
 import math
 import secrets
@@ -17,12 +24,16 @@ CircuitSpec: TypeAlias = Quanv1dSpec | HqdSpec | CustomSpec
 
 
 class Request(Value):
-    """A circuit, the patches to run it on, and the gradients wanted."""
+    """One job: a circuit, the patches to run it on, the backend's options and the gradients wanted."""
 
-    circuit: CircuitSpec = Field(discriminator="kind")
+    circuit: CircuitSpec = Field(discriminator="kind", description="Of the kind quanv1d, hqd or custom")
     patches: Annotated[Array, Shape("patches", "patch length")]
-    backend: BackendOptions = Field(default_factory=BackendOptions)
-    gradients: tuple[Target, ...] = Field((), max_length=2)
+    backend: BackendOptions = Field(
+        default_factory=BackendOptions, description="The backend's name and options; exact fast by default"
+    )
+    gradients: tuple[Target, ...] = Field(
+        (), max_length=2, description="What to differentiate by: weights, inputs or both"
+    )
     cotangent: Annotated[Array, Shape("patches", "outputs")] | None = Field(
         None, description="Weights of the outputs in the gradients; without it they are Jacobians"
     )

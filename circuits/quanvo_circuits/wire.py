@@ -94,7 +94,7 @@ def _json_rows(array: np.ndarray) -> Iterator[bytes]:
 
 
 def from_json(text: bytes | bytearray, max_nesting: int = MAX_NESTING) -> Any:
-    """NaN and Infinity are read, so that validation can say where they stand."""
+    """Read a JSON document. NaN and Infinity are accepted, so that validation can say where they stand."""
     steps = np.frombuffer(text.translate(_STEPS, _NOT_BRACKETS), np.int8)
     depth = int(steps.cumsum(dtype=np.int32).max(initial=0))
     if depth > max_nesting:
@@ -107,7 +107,14 @@ def from_json(text: bytes | bytearray, max_nesting: int = MAX_NESTING) -> Any:
 
 
 def to_binary(document: object) -> bytes:
-    """Write a document in the binary format."""
+    """Write a document in the binary format: a JSON header, and then the bytes of its arrays.
+
+    Examples:
+        >>> import numpy as np
+        >>> from quanvo_circuits import wire
+        >>> wire.from_binary(wire.to_binary({"patches": np.ones((2, 3))}))["patches"].shape
+        (2, 3)
+    """
     return b"".join(_pieces(document))
 
 

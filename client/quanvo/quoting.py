@@ -28,7 +28,17 @@ _HEADINGS = "circuits", "shots", "IBM jobs", "QPU seconds", "dollars"
 
 @dataclass(frozen=True, repr=False)
 class RunQuote:
-    """What a model's work would cost, in total and for each layer. `str()` gives it as a table."""
+    """What some work would cost, in total and for each layer. Printing it shows a table.
+
+    Each cost has `usage.circuits`, `usage.shots`, `usage.qpu_seconds`, `provider_jobs` and `dollars`.
+
+    Attributes:
+        total: The cost of all the work.
+        layers: The cost of each quantum layer.
+        cheaper: The total after each of some changes that would lower it.
+        device: The device whose calibration was used.
+        budget_left: The QPU seconds that the service's API key has left.
+    """
 
     total: Cost
     layers: dict[str, Cost]
@@ -109,7 +119,21 @@ def one_pass(model: nn.Module, inputs: Sequence[Tensor], training: bool) -> Call
 def quote_work(
     work: Callable[[Backend], object], backend: Backend | str, repeats: int = 1, *, dry_run: bool = False
 ) -> RunQuote:
-    """Count the cost on `backend` of the jobs that `work` sends to its argument, which answers with zeros."""
+    """Count the circuits, shots and QPU seconds of any code's jobs, without running them.
+
+    Args:
+        work: A function that sends its jobs to the backend that it is given, which answers with zeros.
+        backend: The backend to price them for. A device that Qiskit knows needs no service and no account.
+        repeats: How often the work would be done.
+        dry_run: Have IBM check and price each kind of job for free, if the account's plan offers that.
+
+    Examples:
+        >>> import quanvo, torch
+        >>> def work(backend):
+        ...     quanvo.set_backend(quanvo.nn.QuantumPool2d(2), backend)(torch.zeros(1, 1, 4, 4))
+        >>> quanvo.quote_work(work, quanvo.Backend("aer", shots=100)).total.usage.shots
+        400
+    """
     backend = as_backend(backend)
     return _counted(work, _Tally(backend, dry_run), backend).summary(repeats)
 

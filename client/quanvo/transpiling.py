@@ -75,15 +75,25 @@ class Transpiled:
 def transpile(
     model: nn.Module, batch: Tensor, backend: Backend | str, *, training: bool = False
 ) -> Transpiled:
-    """Give the circuits that a layer or a whole model runs on `backend`, with their size and fidelity.
+    """Show the circuits that a layer or a whole model runs on `backend`, with their size and fidelity.
 
-    Only the batch's shape matters. Nothing runs, and the model is left as it is. A circuit whose fidelity
-    is too low to run is shown too. `training` puts the model in that mode.
+    Nothing runs, and the model is left as it is. A circuit whose fidelity is too low to run is shown too.
 
-    >>> import torch, quanvo
-    >>> found = transpile(quanvo.nn.Quanv1d(2, 2, 2), torch.zeros(1, 2, 8), "fast:fake_manila")
-    >>> found.circuits[0].two_qubit_gates
-    1
+    Args:
+        model: A quantum layer, or any module that holds some.
+        batch: An input of the model. Only its shape matters.
+        backend: A `Backend` or its name.
+        training: Put the model in training mode.
+
+    Returns:
+        A table to print. Each of its `circuits` has its `layer`, the Qiskit `circuit`, and its `qubits`,
+            `depth`, `two_qubit_gates`, `seconds` and `fidelity`.
+
+    Examples:
+        >>> import quanvo, torch
+        >>> found = quanvo.transpile(quanvo.nn.Quanv1d(2, 2, 2), torch.zeros(1, 2, 8), "fast:fake_manila")
+        >>> found.circuits[0].two_qubit_gates
+        1
     """
     return transpile_work(one_pass(model, [batch], training), backend)
 

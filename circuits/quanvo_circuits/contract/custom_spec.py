@@ -107,8 +107,12 @@ class CustomSpec(Value):
     """Gates on |0…0⟩, or on the patch's amplitudes. The outputs are expectations or probabilities."""
 
     kind: Literal["custom"] = "custom"
-    qubits: int = Field(ge=1, le=MAX_QUBITS)
-    gates: tuple[GateSpec, ...] = Field(max_length=MAX_GATES, fail_fast=True)
+    qubits: int = Field(ge=1, le=MAX_QUBITS, description="The number of qubits")
+    gates: tuple[GateSpec, ...] = Field(
+        max_length=MAX_GATES,
+        fail_fast=True,
+        description="Each the name of a standard gate, with its qubits and params in Qiskit's order",
+    )
     weights: Annotated[Array, Shape("weights")] = Field(default_factory=lambda: np.zeros(0))
     observables: Annotated[tuple[PauliSum, ...], Field(fail_fast=True)] | None = Field(
         None,
@@ -125,7 +129,9 @@ class CustomSpec(Value):
         max_length=MAX_PROBABILITY_QUBITS,
         description="In place of observables, the chances of these qubits' outcomes; the first is bit 0",
     )
-    encoding: InputEncoding = "angle"
+    encoding: InputEncoding = Field(
+        "angle", description="state and amplitude start from the patch as amplitudes, as in CircuitLayer"
+    )
     amplitudes: Annotated[tuple[Annotated[int, Field(ge=0, lt=2**31)], ...], Field(fail_fast=True)] | None = (
         Field(
             None,

@@ -63,23 +63,23 @@ class Job(Reply):
     """A job's state, and its result once it is done."""
 
     id: str
-    status: Status
-    owner: str
+    status: Status = Field(description="queued, running, done, failed or cancelled")
+    owner: str = Field(description="The name of the key that sent it")
     backend: str
-    kind: str
-    patches: int
-    run: str | None = None
+    kind: str = Field(description="The kind of its circuit")
+    patches: int = Field(description="The number of its patches")
+    run: str | None = Field(None, description="The id of its run")
     parts: int = Field(description="Workers share a job in this many parts")
     parts_done: int = 0
     created: datetime
     started: datetime | None = None
     ended: datetime | None = None
-    cancel_requested: bool = False
+    cancel_requested: bool = Field(False, description="IBM has been asked to stop it")
     queue_position: int | None = Field(None, description="The length of the device's queue at IBM")
     detail: str | None = Field(None, description="What a hardware job is waiting for")
-    provenance: dict[str, Any] | None = None
+    provenance: dict[str, Any] | None = Field(None, description="Where a hardware job ran")
     usage: Usage = Field(description="The quote, until the job is done")
-    error: Problem | None = None
+    error: Problem | None = Field(None, description="Why it failed or was cancelled")
     result: Result | None = Field(None, description="null in a list, and once released")
 
     @property

@@ -39,7 +39,10 @@ class Result(Reply):
         description="Shape (patches, shots); bit j is qubit measure[j]. "
         "Past 62 bits, a last axis holds its bytes, the lowest first",
     )
-    gradients: dict[str, ResultArray] = Field(default_factory=dict)
+    gradients: dict[str, ResultArray] = Field(
+        default_factory=dict,
+        description="By name, in its argument's shape; without a cotangent, (patches, outputs, …)",
+    )
     provenance: dict[str, Any] | None = Field(None, description="Where a device's job ran")
 
 

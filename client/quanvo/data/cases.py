@@ -54,7 +54,18 @@ class Cases:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Training cases, test cases if the source has them, and `notes` on what was assumed or filled in."""
+    """A data set as `load` reads it, which `quanvo.train` takes in place of a file.
+
+    Attributes:
+        name: The set's or the file's name.
+        kind: "series" or "images".
+        task: "classification", "regression", or None without labels.
+        classes: The names of the classes, in order.
+        train: The training cases, or all cases if the source has no test part.
+        test: The test cases, if the source has them.
+        notes: What was assumed or filled in while reading.
+        description: How a table was read, so that later files are read alike.
+    """
 
     name: str
     kind: Kind
@@ -82,14 +93,20 @@ class Reading:
 
 
 def as_cases(x: Any, y: Any = None) -> Cases:
-    """Pad and fill series in memory, as the readers do. `x` is not changed.
+    """Turn series in memory into `Cases`, padded and filled as the readers do it. `x` is not changed.
 
     A series ends at its last value. A gap inside it is interpolated linearly, and a gap at either end of a
     channel takes the nearest value.
 
     Args:
         x: `(cases, time)`, `(cases, channels, time)`, or a list of `(time,)` or `(channels, time)` arrays.
-        y: one label or target for each case.
+        y: One label or target for each case.
+
+    Examples:
+        >>> import numpy as np, quanvo
+        >>> cases = quanvo.data.as_cases([np.array([1, np.nan, 3]), np.array([4.0, 5])])
+        >>> cases.x.tolist(), cases.lengths.tolist()
+        ([[[1.0, 2.0, 3.0]], [[4.0, 5.0, 0.0]]], [3, 2])
     """
     try:
         with np.errstate(over="ignore"):

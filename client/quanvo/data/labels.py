@@ -53,10 +53,12 @@ def class_names(labels: np.ndarray, keep_case: bool) -> tuple[tuple[str, ...], l
 
 
 def class_indices(y: Any, classes: Sequence[Any]) -> np.ndarray:
-    """Return the position in `classes` of each label. Case counts only if it tells two classes apart.
+    """Give the position in `classes` of each label in `y`. Case counts only if it tells two classes apart.
 
-    >>> class_indices(["b ", "1.0"], ["1", "B"]).tolist()
-    [1, 0]
+    Examples:
+        >>> import quanvo
+        >>> quanvo.data.class_indices(["b ", "1.0"], ["1", "B"]).tolist()
+        [1, 0]
     """
     keep_case = differ_in_case(classes)
     index = {key(name, keep_case): number for number, name in enumerate(classes)}

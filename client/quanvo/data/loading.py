@@ -24,17 +24,23 @@ def load(
     test: Source | None = None,
     labelled: bool = True,
 ) -> Dataset:
-    """Read series or images.
+    """Read series or images from a file, a folder, a well-known data set or arrays.
 
     Args:
-        source: a file, a folder with a TRAIN and TEST pair, a folder per class of images, the name of a UCR
-            or UEA set, `cifar10`, `cifar100`, `mnist` or `fashion-mnist`; arrays `(x, y)`; or a `Dataset`.
-        options: answers to what the file leaves open.
-        test: a file, a folder, arrays or a `Dataset` with the test cases, if `source` has none.
-        labelled: whether cases without labels are an error.
+        source: A file, a folder with a TRAIN and TEST pair, a folder for each class of images, the name of a
+            UCR or UEA set, cifar10, cifar100, mnist or fashion-mnist; arrays `(x, y)`; or a `Dataset`.
+        options: How to read what the file leaves open.
+        test: A file, a folder, arrays or a `Dataset` with the test cases, if `source` has none.
+        labelled: Whether cases without labels are an error.
 
     Raises:
-        DataError: the data is unreadable or ambiguous. The message names the option that settles it.
+        DataError: The data is unreadable or ambiguous. The message names the option that settles it.
+
+    Examples:
+        >>> import quanvo
+        >>> dataset = quanvo.data.load("ItalyPowerDemand")
+        >>> dataset.classes, dataset.train.x.shape, len(dataset.test)
+        (('1', '2'), (67, 1, 24), 1029)
     """
     if isinstance(source, Dataset) and test is None:
         return source
@@ -78,14 +84,20 @@ def load_series(path: str | Path, split: str | None = None, **options: Any) -> t
     """Read time series as `x[case][channel][time]`, and their labels.
 
     Args:
-        path: any source of series that `load` takes.
-        split: `"train"` or `"test"` for one part of a pair. The default is both, training cases first.
-        **options: the fields of `ReadOptions`.
+        path: Any source of series that `load` takes.
+        split: "train" or "test" for one part of a pair. The default is both, training cases first.
+        **options: The fields of `ReadOptions`, such as `window` and `hop` to cut a recording into cases.
 
     Returns:
-        `x`, a float32 array, or a list of `(channels, time)` arrays if the lengths differ; and `y`, class
-        names or float64 targets, or `None` with `label="none"`. Windows that overlap come as `Windows`,
-        which are indexed like the array but share the recording's memory.
+        `x`, a float32 array (cases, channels, time), or a list of (channels, time) arrays if the lengths
+            differ; and `y`, class names or float64 targets, or None with `label="none"`. Windows that
+            overlap come as `Windows`, which are indexed like the array but share the recording's memory.
+
+    Examples:
+        >>> import quanvo
+        >>> x, y = quanvo.data.load_series("ItalyPowerDemand", split="train")
+        >>> x.shape, y.shape
+        ((67, 1, 24), (67,))
     """
     data = load(path, ReadOptions(**{"kind": "series", **options}))
     parts = {name: cases for name, cases in (("train", data.train), ("test", data.test)) if cases}

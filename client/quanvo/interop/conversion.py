@@ -32,12 +32,22 @@ def custom_circuit(
     temperature: float = 1.0,
     values: ArrayLike | None = None,
 ) -> CustomSpec:
-    """Convert a circuit for `Backend.run`. The result's `model_dump(mode="json")` is what REST takes.
+    """Convert a Qiskit circuit for `Backend.run` and `Backend.quote`, which need no torch.
 
-    `circuit` is a `QuantumCircuit` or OpenQASM 3 text. `inputs` and `weights` list its parameters, or
-    their names, in the order of a patch and of `values` (zeros by default). Without `observables` the
-    outputs are ⟨Z⟩ on each qubit, or the distribution of the qubits in `probabilities`. Final measurements
-    are ignored.
+    The arguments are those of `quanvo.nn.CircuitLayer`. `values` holds the weights, with shape (weights,),
+    and is zeros by default. Final measurements are ignored.
+
+    Returns:
+        The job's circuit. Its `model_dump(mode="json")` is what the REST API takes.
+
+    Examples:
+        >>> import quanvo
+        >>> from qiskit.circuit import Parameter, QuantumCircuit
+        >>> circuit = QuantumCircuit(1)
+        >>> _ = circuit.rx(Parameter("x"), 0)
+        >>> spec = quanvo.custom_circuit(circuit, inputs=["x"])
+        >>> quanvo.Backend().run(spec, [[0.0], [3.14159]]).expectations.round(3).tolist()
+        [[1.0], [-1.0]]
     """
     circuit = as_circuit(circuit)
     inputs, weights = _resolved(circuit, inputs, "inputs"), _resolved(circuit, weights, "weights")

@@ -31,20 +31,32 @@ class _Entry(NamedTuple):
 
 
 class Estimator(BaseEstimatorV2):
-    """Runs Estimator pubs on `backend`, in one job for each circuit and number of shots.
+    """Qiskit's `BaseEstimatorV2` on any Quanvo backend.
 
-    The backend's `shots` apply, so by default the values are exact. A positive `precision` is met by
-    sampling ceil(1 / precision²) shots; the 1/64 that `EstimatorQNN` sends by default counts as none.
+    It follows Qiskit's broadcasting rules and needs no pass manager. Pubs with equal circuits and shots
+    become one job, which measures all its observables at each of its rows of parameters.
 
-    >>> from qiskit import QuantumCircuit
-    >>> Estimator("fast").run([(QuantumCircuit(1), ["Z", "I"])]).result()[0].data.evs
-    array([1., 1.])
+    Args:
+        backend: A `Backend` or its name. The default is exact `fast`.
+
+    Examples:
+        >>> import quanvo
+        >>> from qiskit import QuantumCircuit
+        >>> quanvo.Estimator("fast").run([(QuantumCircuit(1), ["Z", "I"])]).result()[0].data.evs
+        array([1., 1.])
     """
 
     def __init__(self, backend: Backend | str | None = None) -> None:
         self.backend = as_backend(backend)
 
     def run(self, pubs: Iterable[EstimatorPubLike], *, precision: float | None = None) -> PrimitiveJob:
+        """Estimate the pubs' observables, with their measured standard errors in `stds`.
+
+        Args:
+            pubs: Each a circuit, its observables and any parameter values, as in Qiskit.
+            precision: A positive one is met by sampling ⌈1 / precision²⌉ shots. Without it the backend's
+                `shots` apply. The 1/64 that `EstimatorQNN` sends by default counts as none.
+        """
         coerced = _coerced(list(pubs), precision)
         templates = merging.templates_for(pub.circuit for pub in coerced)
         observables = merging.once_each(_listed, (pub.observables for pub in coerced))
@@ -53,6 +65,7 @@ class Estimator(BaseEstimatorV2):
         return merging.started(self.backend, keys, partial(self._answer, entries))
 
     def shots_for(self, precision: float | None) -> int | None:
+        """Give the shots that meet a `precision`, or None for exact values."""
         if not precision or precision == _QNN_DEFAULT_PRECISION:
             return self.backend.options.shots
         if not precision**2 * MAX_SHOTS >= 1:

@@ -19,9 +19,24 @@ from quanvo_circuits.contract.errors import InvalidRequest, shown
 
 
 class EstimatorGradient(BaseEstimatorGradient):
-    """Asks for all the gradients of a circuit in one job, by the backend's `weight_gradient` and `shots`.
+    """A gradient for qiskit-machine-learning that takes one job for each circuit, whatever the batch.
 
-    Give it the `quanvo.Estimator` of the network, or a backend.
+    It uses the backend's `shots` and `weight_gradient` for every parameter, and shifts only the gates of the
+    parameters that are asked for. A `precision` given to `run` sets the shots as in `Estimator`, but
+    `EstimatorQNN` never passes one on. It also differentiates through `raw_feature_vector`.
+
+    Args:
+        estimator: The network's `quanvo.Estimator`, or a `Backend` or its name.
+
+    Examples:
+        >>> import quanvo
+        >>> from qiskit.circuit import Parameter, QuantumCircuit
+        >>> from qiskit.quantum_info import SparsePauliOp
+        >>> circuit = QuantumCircuit(1)
+        >>> _ = circuit.ry(Parameter("w"), 0)
+        >>> job = quanvo.EstimatorGradient("fast").run([circuit], [SparsePauliOp("Z")], [[1.5708]])
+        >>> job.result().gradients[0].round(3)
+        array([-1.])
     """
 
     def __init__(self, estimator: Estimator | Backend | str | None = None) -> None:

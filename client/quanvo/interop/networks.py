@@ -48,11 +48,26 @@ class _CircuitNetwork(NeuralNetwork):
 
 
 class Quanv1dQNN(_CircuitNetwork):
-    """`quanvo.nn.Quanv1d`'s filters on one patch of `in_channels * kernel_size` values, without a bias.
+    """`quanvo.nn.Quanv1d`'s filters as a `NeuralNetwork` of qiskit-machine-learning, without a bias.
 
-    The weights are `theta` and then `lam`, each of shape (filters, kernel_size, wires) and flattened. `phi`
-    has that shape and is fixed. It is the same on every construction by default, so saved weights keep
-    their meaning.
+    It maps patches (batch, in_channels × kernel_size), channel by channel, to (batch, out_channels). The
+    weights are `theta` and then `lam`, each of shape (filters, kernel_size, wires) and flattened.
+
+    Args:
+        in_channels: The channels of a patch.
+        out_channels: The outputs.
+        kernel_size: The taps of each channel.
+        temperature: Of the encoding's softmax.
+        phi: The fixed angles, with `theta`'s shape. The default is the same on every construction, so saved
+            weights keep their meaning.
+        backend: A `Backend` or its name. The default is exact `fast`.
+        input_gradients: Whether `backward` also gives the inputs' gradients.
+
+    Examples:
+        >>> import numpy as np, quanvo
+        >>> network = quanvo.Quanv1dQNN(in_channels=2, out_channels=3, kernel_size=2)
+        >>> network.forward(np.ones((5, 4)), np.zeros(network.num_weights)).shape
+        (5, 3)
     """
 
     def __init__(
@@ -79,7 +94,20 @@ class Quanv1dQNN(_CircuitNetwork):
 
 
 class HqdQNN(_CircuitNetwork):
-    """`quanvo.nn.QuantumPool2d`'s circuit on one window of `pixels` values. The weights are `theta`."""
+    """`quanvo.nn.QuantumPool2d`'s circuit as a `NeuralNetwork` of qiskit-machine-learning.
+
+    It maps windows (batch, pixels), row by row, to (batch, 1). The weights are `theta`, of shape (pixels,).
+
+    Args:
+        pixels: The pixels of a window.
+        backend: A `Backend` or its name. The default is exact `fast`.
+        input_gradients: Whether `backward` also gives the inputs' gradients.
+
+    Examples:
+        >>> import numpy as np, quanvo
+        >>> quanvo.HqdQNN(pixels=4).forward(np.ones((5, 4)), np.zeros(4)).shape
+        (5, 1)
+    """
 
     def __init__(
         self, pixels: int, *, backend: Backend | str | None = None, input_gradients: bool = False

@@ -32,15 +32,22 @@ class _Registers(DataBin):
 
 
 class Sampler(BaseSamplerV2):
-    """Runs Sampler pubs on `backend`, in one job for each circuit and number of shots.
+    """Qiskit's `BaseSamplerV2` on any Quanvo backend, for `SamplerQNN`, `VQC` or your own code.
 
-    The shots are the pub's, else those given to `run`, else the backend's, else 1,024.
+    Pubs with equal circuits and shots become one job. The shots are raw, so a backend with `mitigation` or
+    `resilience_level` is refused. A result holds only registers, and a measured bit outside them gets a
+    warning. If no register is named `meas`, `data.meas` gives all of them joined.
 
-    >>> from qiskit import QuantumCircuit
-    >>> circuit = QuantumCircuit(2)
-    >>> _ = circuit.x(0), circuit.measure_all()
-    >>> Sampler("fast").run([circuit], shots=10).result()[0].data.meas.get_counts()
-    {'01': 10}
+    Args:
+        backend: A `Backend` or its name. The default is `fast`.
+
+    Examples:
+        >>> import quanvo
+        >>> from qiskit import QuantumCircuit
+        >>> circuit = QuantumCircuit(2)
+        >>> _ = circuit.x(0), circuit.measure_all()
+        >>> quanvo.Sampler("fast").run([circuit], shots=10).result()[0].data.meas.get_counts()
+        {'01': 10}
     """
 
     def __init__(self, backend: Backend | str | None = None) -> None:
@@ -48,10 +55,12 @@ class Sampler(BaseSamplerV2):
 
     @property
     def default_shots(self) -> int:
+        """The backend's shots, or 1,024 if it has none."""
         shots = self.backend.options.shots
         return shots if isinstance(shots, int) else DEFAULT_SHOTS
 
     def run(self, pubs: Iterable[SamplerPubLike], *, shots: int | None = None) -> PrimitiveJob:
+        """Sample each pub with its own shots, or else with `shots`, or else with `default_shots`."""
         coerced = [SamplerPub.coerce(pub, self.default_shots if shots is None else shots) for pub in pubs]
         templates = merging.templates_for(pub.circuit for pub in coerced)
         for position, template in enumerate(templates):

@@ -102,14 +102,28 @@ class _Block(nn.Module):
 
 
 class FQN(nn.Module):
-    """An embedding, `depth` dilated blocks, a projection and the mean over time, all of `Quanv1d`.
+    """The fully quanvolutional network for series: an embedding, dilated blocks, a projection and a mean.
 
-    `recipe="paper"` is the published network. `"robust"` also survives sampling: it has BatchNorm after
-    every layer, padded residual blocks whose dilation doubles, and a learned scale on the outputs. With
-    `groups`, each of its layers runs that many narrower circuits, which pass on more and clearer signals.
+    Every layer is a `Quanv1d`. It maps standardised series (cases, in_channels, time) to (cases,
+    num_classes). For series of unequal length, pad them at the end with anything and also pass `lengths`, of
+    shape (cases,). On a QPU, `NarrowFQN` is far cheaper.
 
-    `x` is (cases, in_channels, time), standardised, and the output (cases, num_classes). For series of
-    unequal length, pad them at the end with anything and pass `lengths`, of shape (cases,).
+    Args:
+        in_channels: The channels of the input.
+        num_classes: The outputs; 1 for regression.
+        dim: The channels of each block.
+        depth: The number of blocks.
+        embed_kernel: The kernel size of the first layer.
+        embed_stride: The stride of the first layer.
+        kernel_size: The kernel size of the blocks.
+        recipe: "paper" is the published network. "robust" also survives sampling: it has BatchNorm after
+            every layer, padded residual blocks whose dilation doubles, and a learned scale on the outputs.
+        groups: How many narrower circuits each layer runs. They pass on more and clearer signals.
+
+    Examples:
+        >>> import quanvo, torch
+        >>> quanvo.models.FQN(1, 3, dim=4, depth=1)(torch.randn(2, 1, 40)).shape
+        torch.Size([2, 3])
     """
 
     layer: type[nn.Module] = Quanv1d
@@ -185,6 +199,6 @@ class FQN(nn.Module):
 
 
 class FCN(FQN):
-    """The same network with `torch.nn.Conv1d` in place of every quantum layer."""
+    """`FQN`'s classical twin, with the same arguments and a `torch.nn.Conv1d` for every quantum layer."""
 
     layer = nn.Conv1d

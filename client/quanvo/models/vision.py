@@ -48,11 +48,24 @@ def build_backbone(
     unit: Literal["window", "step"] = "window",
     share_weights: bool = True,
 ) -> nn.Module:
-    """An untrained network from normalised `(batch, in_channels, height, width)` images to logits.
+    """Build an untrained network from normalised images (batch, in_channels, height, width) to logits.
+
+    It needs the libraries of the `vision` extra: torchvision, timm and pytorchcv.
 
     Args:
-        name: one of `BACKBONES`; case and hyphens do not matter.
-        every, unit, share_weights: as in `replace_max_pool`. `every=None` keeps max pooling.
+        name: resnet18, resnet50, seresnet18, seresnet50, resnext50, squeezenet, xception, vgg13, vgg16,
+            vgg19, attention56 or nasneta. Case and hyphens do not matter.
+        num_classes: The outputs.
+        in_channels: The channels of the images.
+        every: Make one in this many poolings quantum, by `replace_max_pool`. None keeps max pooling.
+        unit: What `every` counts.
+        share_weights: Whether layers with one window shape share one `theta`.
+
+    Examples:
+        >>> import quanvo, torch
+        >>> network = quanvo.models.build_backbone("squeezenet", num_classes=10, every=10)
+        >>> network(torch.randn(2, 3, 32, 32)).shape
+        torch.Size([2, 10])
     """
     if _plain(name) not in _BUILDERS:
         raise InvalidRequest("model", f"{name!r} is not a backbone", f"Use {', '.join(BACKBONES)}.", name)

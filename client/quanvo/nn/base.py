@@ -15,14 +15,23 @@ Model = TypeVar("Model", bound=nn.Module)
 
 
 class QuantumLayer(nn.Module):
-    """A layer that runs a circuit.
+    """The base class of all layers that run a circuit.
 
     Attributes:
-        backend: where it runs. While that is None, it runs on `fast`, exactly.
-        shots: the shots that the layer was trained for, which a backend with `shots="auto"` gives it.
-        training_shots: if set, training on a backend without shots adds Gaussian noise with the variance
-            of that many shots. A tensor of shape (batch,) gives each sample its own number.
-        generator: the source of that noise and of `reset_parameters`. None is torch's global one.
+        backend: Where the layer runs. While that is None, it runs on `fast`, exactly. See `set_backend`.
+        shots: The shots that the layer was trained for, which a backend with `shots="auto"` gives it.
+        training_shots: If set, training on a backend without shots adds Gaussian noise with the variance of
+            that many shots: to each moment of a convolution, and to each output of other layers. A tensor
+            of shape (batch,) gives each sample its own number. This is nearly as fast as the exact layer,
+            but ignores correlations between outputs, so report scores only from a backend with shots.
+        generator: The source of that noise and of `reset_parameters`. None is torch's global generator.
+
+    Examples:
+        >>> import quanvo, torch
+        >>> layer, x = quanvo.nn.Quanv1d(1, 2, kernel_size=4), torch.randn(2, 1, 9)
+        >>> layer.training_shots = 1000
+        >>> torch.equal(layer(x), layer(x)), torch.equal(layer.eval()(x), layer(x))
+        (False, True)
     """
 
     backend: Backend | None = None
@@ -84,7 +93,23 @@ class MomentLayer(QuantumLayer):
 
 
 def set_backend(model: Model, backend: Backend | str | None) -> Model:
-    """Give every quantum layer at or below `model` this backend (None: the default). Returns `model`."""
+    """Give every quantum layer in `model` a backend. It stays out of the model's `state_dict`.
+
+    Args:
+        model: A quantum layer, or any module that holds some.
+        backend: A `Backend`, its name, or None for exact `fast`.
+
+    Returns:
+        `model` itself.
+
+    Examples:
+        >>> import quanvo, torch
+        >>> backend = quanvo.Backend("fast", shots=100)
+        >>> layer = quanvo.set_backend(quanvo.nn.Quanv1d(1, 2, kernel_size=4), backend)
+        >>> y = layer(torch.randn(1, 1, 8))  # 5 patches, with 2 circuits each
+        >>> backend.usage.shots
+        1000
+    """
     chosen = None if backend is None else as_backend(backend)
     for path, module in model.named_modules():
         if isinstance(module, QuantumLayer):

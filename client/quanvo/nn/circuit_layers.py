@@ -21,19 +21,49 @@ if TYPE_CHECKING:
 
 
 class CircuitLayer(QuantumLayer):
-    """Runs `circuit` and gives the expectations of `observables`: (…, inputs) → (…, observables).
+    """Runs a Qiskit circuit of your own as a layer: (…, inputs) → (…, observables).
 
-    `circuit` is a `QuantumCircuit` or OpenQASM 3 text. `inputs` and `weights` list its parameters, or their
-    names, in the order of the input's last axis and of `.weight`. The default observables are Z on each
-    qubit. With a list of qubits as `probabilities`, the outputs are the chances of their outcomes instead,
-    as in `Statevector.probabilities`. The circuit starts from the amplitudes x / ‖x‖ with `encoding="state"`,
-    and from sqrt(softmax(x / temperature)) with `"amplitude"`. Both are numbered as in a `Statevector`.
+    Only the order of your lists counts, never the parameters' names. The `state_dict` holds `weight` alone,
+    so build the layer from the same circuit before you load one.
 
-    >>> from qiskit.circuit.library import real_amplitudes, zz_feature_map
-    >>> features, ansatz = zz_feature_map(3), real_amplitudes(3)
-    >>> layer = CircuitLayer(features.compose(ansatz), inputs=features.parameters, weights=ansatz.parameters)
-    >>> layer(torch.rand(5, 3)).shape
-    torch.Size([5, 3])
+    | in the circuit | what happens |
+    | --- | --- |
+    | standard gates, shared parameters, expressions | They are run and differentiated. |
+    | composite gates, unitaries, Cliffords, `for` loops, boxes | They are expanded by their definitions. |
+    | `PauliEvolutionGate` | It is exact, or its own `synthesis`. Terms that do not commute fit 6 qubits. |
+    | `initialize` or `reset` before a qubit's first gate | It prepares the state. |
+    | `raw_feature_vector` at the start | It acts as `encoding="state"` on its qubits and inputs. |
+    | barriers, delays, global phases, final measurements | They are ignored. |
+    | a layout from `transpile` | Outputs follow it; an observable as wide as the circuit is physical. |
+    | mid-circuit measurement or reset, `if`, `while`, `switch` | They are refused by name. |
+    | a parameter in neither `inputs` nor `weights` | It is refused by name. |
+
+    Args:
+        circuit: A `QuantumCircuit` or OpenQASM 3 text. The layer keeps a copy.
+        inputs: Parameters, or their names, in the order of the input's last axis.
+        weights: Parameters, or their names, in the order of `weight`.
+        observables: One for each output: a `SparsePauliOp`, `SparseObservable`, `Pauli`, label, or dict of
+            labels and coefficients. Qubit 0 is the rightmost letter. The default is Z on each qubit.
+        probabilities: A list of qubits. The outputs are then the chances of their outcomes in place of
+            observables, as in `Statevector.probabilities`: the first qubit is the lowest bit.
+        encoding: With "angle", the input only sets parameters. With "state", the circuit starts from the
+            amplitudes x / ‖x‖, signs included, and a row of zeros is refused. With "amplitude", it starts
+            from sqrt(softmax(x / temperature)). Amplitudes are numbered as in a `Statevector`, and zeros
+            fill the rest. Any `inputs` get the same values as angles.
+        temperature: Of the softmax in `encoding="amplitude"`.
+        device: Where torch keeps the weights.
+        dtype: Their type.
+
+    Attributes:
+        weight: Shape (weights,). It starts uniform in ±1.
+
+    Examples:
+        >>> import quanvo, torch
+        >>> from qiskit.circuit.library import real_amplitudes, zz_feature_map
+        >>> features, ansatz = zz_feature_map(3), real_amplitudes(3)
+        >>> layer = quanvo.nn.CircuitLayer(features.compose(ansatz), features.parameters, ansatz.parameters)
+        >>> layer(torch.rand(5, 3)).shape
+        torch.Size([5, 3])
     """
 
     def __init__(
@@ -75,7 +105,7 @@ class CircuitLayer(QuantumLayer):
         return self._source.copy()
 
     def forward(self, x: Tensor, noise_of: QuantumLayer | None = None) -> Tensor:
-        """`noise_of` is an outer layer whose `training_shots` apply in place of this one's."""
+        """Run the circuit on each row of `x`. The `training_shots` of an outer layer `noise_of` apply."""
         if not x.ndim or self.in_features not in (None, x.shape[-1]):
             raise ValueError(
                 f"input: expected shape (…, {self.in_features or 'inputs'}), got {tuple(x.shape)}"
@@ -133,16 +163,35 @@ class _SlidingCircuit(CircuitLayer):
 
 
 class CircuitConv1d(_SlidingCircuit):
-    """Slides a `CircuitLayer` along series: (batch, channels, length) → (batch, observables, windows).
+    """Slides a circuit of your own along series: (batch, channels, length) → (batch, observables, windows).
 
-    A patch is channel-major, so input `channel * kernel_size + tap` is that value of the window. The
-    keyword arguments are `CircuitLayer`'s.
+    It takes `circuit, kernel_size, stride=1, padding=0, dilation=1`, as `torch.nn.Conv1d` means them, and
+    then `CircuitLayer`'s arguments as keywords. Input `channel * kernel_size + tap` is that value of the
+    window, so the circuit has channels × kernel_size inputs. Padding is 0.
+
+    Examples:
+        >>> import quanvo, torch
+        >>> from qiskit.circuit.library import zz_feature_map
+        >>> circuit = zz_feature_map(3)
+        >>> quanvo.nn.CircuitConv1d(circuit, 3, inputs=circuit.parameters)(torch.rand(2, 1, 10)).shape
+        torch.Size([2, 3, 8])
     """
 
     _axes = 1
 
 
 class CircuitConv2d(_SlidingCircuit):
-    """Slides a `CircuitLayer` over images. A patch is ordered by channel, then row, then column."""
+    """Slides a circuit of your own over images: (batch, channels, h, w) → (batch, observables, h', w').
+
+    The arguments are those of `CircuitConv1d`. A patch is ordered by channel, then row, then column.
+
+    Examples:
+        >>> import quanvo, torch
+        >>> from qiskit.circuit.library import zz_feature_map
+        >>> circuit = zz_feature_map(4)
+        >>> layer = quanvo.nn.CircuitConv2d(circuit, 2, stride=2, inputs=circuit.parameters)
+        >>> layer(torch.rand(2, 1, 6, 6)).shape
+        torch.Size([2, 4, 3, 3])
+    """
 
     _axes = 2

@@ -182,13 +182,41 @@ class _Quanv(MomentLayer):
 class Quanv1d(_Quanv):
     """Convolves series with quantum filters: (batch, in_channels, length) → (batch, out_channels, windows).
 
-    The arguments are those of `torch.nn.Conv1d`.
-    Each patch is encoded as the amplitudes sqrt(softmax(patch / temperature)). A filter applies
-    `kernel_size` layers of U(π·theta, phi, lam) to every wire, and each wire's ⟨Z⟩ is an output channel.
-    The parameters `theta` and `lam` and the buffer `phi` have shape (filters, kernel_size, wires).
+    With k = `kernel_size`, the layer is defined by these steps:
 
-    >>> Quanv1d(3, 8, kernel_size=5)(torch.randn(2, 3, 20)).shape
-    torch.Size([2, 8, 16])
+    1. A patch holds the k taps of every input channel, at index `channel * k + tap`, padding included.
+    2. It is encoded on n = max(1, ⌈log₂(in_channels·k)⌉) wires, 16 at most, as the amplitudes
+       sqrt(softmax(patch / temperature)) and then zeros. Wire 0 is an index's most significant bit. Adding
+       a constant to a patch changes nothing.
+    3. Each of ⌈out_channels / n⌉ filters applies k layers of U(π·theta, phi, lam) to every wire. The layer
+       with the highest index acts first.
+    4. Output channel `filter * n + wire` is that wire's ⟨Z⟩ plus a bias. Extra wires are dropped.
+
+    Args:
+        in_channels: The channels of the input.
+        out_channels: The channels of the output.
+        kernel_size: The taps of a window.
+        stride: The steps from one window to the next.
+        padding: The steps added at both ends, "valid" for none, or "same" for ⌈length / stride⌉ windows.
+        dilation: The steps from one tap to the next.
+        bias: Whether to add a learned number to each output channel.
+        temperature: Of the softmax. A lower one makes the encoding more sensitive.
+        groups: Splits the channels as in `torch.nn.Conv1d`. Each group has its own patches and filters. All
+            share one job, except under `plan="literal"`.
+        padding_mode: As in `torch.nn.Conv1d`.
+        device: Where torch keeps the parameters.
+        dtype: Their type.
+
+    Attributes:
+        theta: Shape (filters, k, n). It starts uniform in ±sqrt(3 / (k·n)).
+        lam: The same shape and start as `theta`.
+        phi: A buffer of that shape, uniform in [0, 1). It is saved, and never trained.
+        bias: Shape (out_channels,). It starts as in `Conv1d`.
+
+    Examples:
+        >>> import quanvo, torch
+        >>> quanvo.nn.Quanv1d(3, 8, kernel_size=5)(torch.randn(2, 3, 20)).shape
+        torch.Size([2, 8, 16])
     """
 
     def __init__(
@@ -214,12 +242,15 @@ class Quanv1d(_Quanv):
 
 
 class Quanv2d(_Quanv):
-    """Convolves images with `Quanv1d`'s circuit, and takes the arguments of `torch.nn.Conv2d`.
+    """Convolves images with `Quanv1d`'s circuit: (batch, in_channels, h, w) → (batch, out_channels, h', w').
 
-    A filter has one layer for each of the kernel's height × width taps.
+    The arguments are those of `torch.nn.Conv2d`, and `Quanv1d`'s `temperature`. The k taps of a window are
+    its height × width pixels, row by row, and a filter has one layer for each.
 
-    >>> Quanv2d(3, 8, kernel_size=3, padding="same")(torch.randn(2, 3, 6, 6)).shape
-    torch.Size([2, 8, 6, 6])
+    Examples:
+        >>> import quanvo, torch
+        >>> quanvo.nn.Quanv2d(3, 8, kernel_size=3, padding="same")(torch.randn(2, 3, 6, 6)).shape
+        torch.Size([2, 8, 6, 6])
     """
 
     def __init__(

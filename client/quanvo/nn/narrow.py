@@ -33,9 +33,11 @@ class NarrowQuanv(MomentLayer):
         shots: what `shots="auto"` gives each circuit. Training on an exact backend imitates that many.
         summed: add up each filter's wires, bins and groups, which gives the shape (batch, filters).
 
-    >>> picks = torch.randint(20, (4, 2, 5, 8))
-    >>> NarrowQuanv(20, picks, filters=2)(torch.randn(3, 20)).shape
-    torch.Size([3, 24, 2])
+    Examples:
+        >>> import quanvo, torch
+        >>> picks = torch.randint(20, (4, 2, 5, 8))
+        >>> quanvo.nn.NarrowQuanv(20, picks, filters=2)(torch.randn(3, 20)).shape
+        torch.Size([3, 24, 2])
     """
 
     picks: Tensor

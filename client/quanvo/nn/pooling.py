@@ -39,15 +39,42 @@ def _tensor_form(windows: Windows, x: Tensor, theta: Tensor) -> Tensor:
 class QuantumPool2d(QuantumLayer):
     """Pools images as `torch.nn.MaxPool2d` does, but sends some windows through a circuit, one pixel a wire.
 
-    With `unit="window"`, each `every`-th window of a sample is quantum, counted row-major over channel, row
-    and column. With `unit="step"`, each `every`-th training call is wholly quantum, and evaluation is
-    quantum only if `every` is 1. All other windows are max-pooled.
+    It maps (batch, channels, h, w) to (batch, channels, h', w'). The circuit is Quanvo's reading of the HQD
+    paper, whose figures are missing:
 
-    `theta` has shape (pixels in a window,). A `circuit` takes the place of HQD's circuit and of `theta`:
-    a layer such as `CircuitLayer` that maps (windows, pixels) to (windows, outputs), which are averaged.
+    1. Pixel j of the window, row by row, goes on wire j: as RX(x) on even wires, and as H and then RZ(x) on
+       odd ones. Padding is 0.
+    2. Every wire gets RY(theta[j]).
+    3. A chain of CX(j, j + 1) follows.
+    4. The output is the mean ⟨Z⟩ of all wires.
 
-    >>> QuantumPool2d(2, every=4)(torch.randn(2, 3, 8, 8)).shape
-    torch.Size([2, 3, 4, 4])
+    Without noise that is the mean of the running products of c[j]·cos(x[j]), where c is cos θ on even wires
+    and −sin θ on odd ones. So the layer ignores a pixel's sign, and θ only attenuates.
+
+    Args:
+        kernel_size: The window: any rectangle of up to 1,024 pixels that the backend can hold.
+        stride: The pixels from one window to the next; by default `kernel_size`.
+        padding: The pixels added at each edge, or "valid" or "same".
+        ceil_mode: As in `torch.nn.MaxPool2d`.
+        every: One in this many windows or steps is quantum. All other windows are max-pooled.
+        unit: With "window", windows `every`, 2·`every`, … of each sample are quantum, counted from 1 over
+            channel, row and column. With "step", calls `every`, 2·`every`, … of training are wholly quantum,
+            and evaluation is quantum only if `every` is 1. Under activation checkpointing, "step" needs
+            `preserve_rng_state` left on.
+        circuit: A layer such as `CircuitLayer` that takes the place of this circuit and of `theta`. It maps
+            (windows, pixels) to (windows, outputs), and its outputs are averaged.
+        device: Where torch keeps the parameters.
+        dtype: Their type.
+
+    Attributes:
+        theta: Shape (pixels,). It starts 0.05 to 0.2 above 0 on even wires and above −π/2 on odd ones. Far
+            from there the products vanish, and exactly there the gradient does, so spare it weight decay.
+        training_calls: The buffer that counts calls for `unit="step"`, unless `every` is 1.
+
+    Examples:
+        >>> import quanvo, torch
+        >>> quanvo.nn.QuantumPool2d(2, every=4)(torch.randn(2, 3, 8, 8)).shape
+        torch.Size([2, 3, 4, 4])
     """
 
     kernel_size, stride, padding, ceil_mode = (WindowArgument() for _ in range(4))

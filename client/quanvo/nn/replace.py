@@ -23,20 +23,39 @@ Model = TypeVar("Model", bound=nn.Module)
 def replace_max_pool(
     model: Model, every: int = 100, share_weights: bool = False, unit: Literal["window", "step"] = "window"
 ) -> Model:
-    """Replace each `MaxPool2d` below `model`, in place, by a `QuantumPool2d` with the same windows.
+    """Replace each `MaxPool2d` in `model`, in place, by a `QuantumPool2d` with the same windows.
 
-    Build the optimiser afterwards, so that it has the new parameters. Returns `model`.
+    Build the optimiser afterwards, so that it has the new parameters.
+
+    | the model has | result |
+    | --- | --- |
+    | hooks on a layer | They move to its replacement. |
+    | a subclass that only pads with −∞, as timm's `MaxPool2dSame` | It is replaced, with that padding. |
+    | any other subclass with its own `forward` | It still runs, and its `max_pool2d` becomes quantum. |
+    | dilation, `return_indices`, or too large a window | The layer stays, with a warning that names it. |
+    | a layer with fewer than `every` windows in a sample | It warns at its first call: none is quantum. |
+    | `F.max_pool2d` in `forward`; adaptive, 1-D or 3-D pooling | They are not replaced. |
+
+    `torch.compile` leaves a subclass with its own `forward` uncompiled, and `torch.export` and `vmap` cannot
+    take it.
 
     Args:
-        every, unit: which windows are quantum, as in `QuantumPool2d`.
-        share_weights: whether layers with one window shape share one `theta`, as in the HQD paper.
+        model: Any module.
+        every: One in this many windows or steps is quantum, as in `QuantumPool2d`.
+        share_weights: Whether layers with one window shape share one `theta`, as in the HQD paper.
+        unit: What `every` counts.
+
+    Returns:
+        `model` itself.
 
     Raises:
-        ValueError: there is nothing to replace. A layer that has to stay gets a warning with the reason.
+        ValueError: There is nothing to replace.
 
-    >>> model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.MaxPool2d(2))
-    >>> replace_max_pool(model, every=10)[1].theta.shape
-    torch.Size([4])
+    Examples:
+        >>> import quanvo, torch
+        >>> model = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3), torch.nn.MaxPool2d(2))
+        >>> quanvo.nn.replace_max_pool(model, every=10)[1].theta.shape
+        torch.Size([4])
     """
     found = _max_pools(model)
     obstacles = [f"{name} {reason}" for name, layer in found.items() if (reason := _obstacle(layer))]

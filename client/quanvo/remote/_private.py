@@ -17,10 +17,20 @@ _OWN = {"host": "127.0.0.1", "port": 0, "redis_url": "", "admin_key": "", "log_l
 
 @contextmanager
 def private_service(**settings: object) -> Iterator[str]:
-    """Start a service on loopback, and yield its URL.
+    """Start a service on this machine for the length of a `with` block, and yield its URL.
 
     It uses the Redis on PATH, or else memory. It keeps nothing, refuses QPU work, and ends with this
-    process at the latest. `settings` are those of `quanvo serve`, such as `workers=2`.
+    process at the latest.
+
+    Args:
+        **settings: The service's settings, such as `workers=2`.
+
+    Examples:
+        >>> import quanvo
+        >>> with quanvo.remote.private_service(workers=1) as url:
+        ...     circuit = {"kind": "hqd", "theta": [0.0]}
+        ...     quanvo.Backend(url=url).run(circuit, [[0.0]]).expectations
+        array([[1.]])
     """
     with tempfile.TemporaryDirectory(prefix="quanvo-") as folder:
         settings = _OWN | settings | {"state_dir": folder}

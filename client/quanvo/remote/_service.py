@@ -40,12 +40,22 @@ T = TypeVar("T")
 class Service:
     """Sends jobs to a running `quanvo serve`, and looks at its jobs and runs.
 
+    A `Backend` with a `url` uses one of these. A pickled copy leaves the key out.
+
+    | when | the client |
+    | --- | --- |
+    | a batch is past one of the service's limits | splits it, and joins the results in order |
+    | the service is away, or answers 429 or 503 | backs off, and repeats the call |
+    | a run is resumed | finds its QPU jobs again, and replaces a failed one unless IBM may have run it |
+    | a QPU job waits | waits without limit, and prints its status and place in the queue |
+    | you press Ctrl-C | cancels the job, unless it runs on a QPU or was sent in the last second |
+
     Args:
-        url: such as "https://host:8000".
-        api_key: by default QUANVO_API_KEY.
-        patience_seconds: how long a call is repeated while the service is away or busy.
-        allow_plain_http: send the key over http:// to another machine, as QUANVO_ALLOW_PLAIN_HTTP=1 does.
-        ca_file: the certificates to trust, by default QUANVO_CA_FILE or else the system's.
+        url: Such as "https://host:8000".
+        api_key: The default is QUANVO_API_KEY.
+        patience_seconds: How long a call is repeated, or 3 seconds if the service has never answered.
+        allow_plain_http: Send the key over http:// to another machine, as QUANVO_ALLOW_PLAIN_HTTP=1 does.
+        ca_file: The certificates to trust. The default is QUANVO_CA_FILE, or else the system's.
     """
 
     def __init__(
@@ -72,6 +82,7 @@ class Service:
         return merge(self._in_pieces(request, self._run_job), summed=request.cotangent is not None)
 
     def quote(self, request: Request) -> Usage:
+        """Count the circuits, shots and QPU seconds that `run` would take, without running anything."""
         return self.price(request).usage
 
     def price(self, request: Request, dry_run: bool = False) -> Quote:
@@ -85,6 +96,7 @@ class Service:
         return Quote.joined(self._in_pieces(request, ask))
 
     def job(self, job_id: str) -> Job:
+        """Fetch a job's state."""
         return Job.read(self._connection.call("GET", _path(job_id)).document)
 
     def jobs(self, status: Status | None = None, limit: int = 100, *, run: str | None = None) -> list[Job]:
@@ -93,9 +105,11 @@ class Service:
         return [Job.read(job) for job in self._connection.call("GET", f"/v1/jobs?{query}").document["jobs"]]
 
     def cancel(self, job_id: str) -> Job:
+        """Cancel a job, and return its state. A QPU job ends only once IBM has stopped it."""
         return Job.read(self._connection.call("POST", f"{_path(job_id)}/cancel").document)
 
     def delete(self, job_id: str) -> None:
+        """Delete a job that has ended, with its result."""
         self._connection.call("DELETE", _path(job_id))
 
     def runs(self, limit: int = 100, *, search: str | None = None) -> list[Run]:
@@ -113,9 +127,9 @@ class Service:
 
     @contextmanager
     def reporting(self, run_id: str, name: str) -> Iterator[None]:
-        """Name a run, and report how the block ends. A block inside another one does nothing.
+        """Name a run on the dashboard, and report how the `with` block ends. A nested block does nothing.
 
-        Starting a run's work again is meant, so it lifts a cancellation. Going on to its next block does not.
+        The first block of a run lifts a cancellation, since the user has started the run again on purpose.
         """
         if run_id in self._open_runs:
             yield
@@ -149,6 +163,7 @@ class Service:
                 )
 
     def backends(self) -> list[BackendInfo]:
+        """List the backends that the service offers."""
         return [
             BackendInfo.read(one) for one in self._connection.call("GET", "/v1/backends").document["backends"]
         ]

@@ -12,4 +12,5 @@ from .reporting.comparison import compare as compare
 from .results import Run as Run
 from .results import Runs as Runs
 from .run import train as train
+from .spending import Work as Work
 from .sweeps import sweep as sweep

@@ -16,11 +16,20 @@ def quote(
 ) -> quoting.RunQuote:
     """Count the circuits, shots and QPU seconds that work would take on `backend`, without running it.
 
-    `quote(module, batch, backend, training=False, repeats=1)` counts forward passes, or training steps.
-    Only the batch's shape matters, and the module is left as it is.
+    Args:
+        model: A torch module, which is left as it is; or a run, to count what `evaluate` would send. For
+            the folder of your own network, pass `Run.load(folder, model=function)`.
+        batch: A module's input, of which only the shape matters; or a run's data, by default its test cases.
+        backend: The backend to price the work for. A device that Qiskit knows needs no service or account.
+        **options: For a module, `training=True` counts training steps in place of forward passes, `repeats`
+            says how many, and `dry_run=True` asks IBM for the price. For a run, `read`, `cases` and `seed`
+            are those of `evaluate`.
 
-    `quote(run, data=None, backend=backend, read=None, cases=None, seed=0)` counts what `evaluate` would
-    send. For the folder of your own network, pass `Run.load(folder, model=function)`.
+    Examples:
+        >>> import quanvo, torch
+        >>> layer, batch = quanvo.nn.Quanv1d(1, 2, kernel_size=4), torch.zeros(10, 1, 8)
+        >>> quanvo.quote(layer, batch, quanvo.Backend("aer", shots=100)).total.usage.circuits
+        100
     """
     if isinstance(batch, Backend) and backend is None:
         batch, backend = None, batch

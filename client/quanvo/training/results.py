@@ -18,10 +18,37 @@ from quanvo.training.reporting.comparison import compare
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Run:
-    """A finished run. It stands for its folder wherever a path is expected.
+    """A finished run, as `quanvo.train` returns it. It stands for its folder wherever a path is expected.
 
-    It also remembers what no folder holds: the function that builds a user's own network, and test cases
-    that were given in memory.
+    `metrics` holds these keys, as far as they apply:
+
+    | key | meaning |
+    | --- | --- |
+    | `test_accuracy`, `test_accuracy_std_error`, `test_balanced_accuracy` | from 0 to 1 |
+    | `test_top5_accuracy` | with more than five classes |
+    | `test_rmse`, `test_mae`, `test_r2` | for regression, in the target's unit |
+    | `test_cases`, `test_loss`, `classes`, `test_confusion` | the matrix has a row for each true class |
+    | `history`, `kept_epoch` | each epoch's learning rate and scores; the epoch that was saved |
+    | `parameters`, `seconds` | the number of trained parameters, and the time of training |
+    | `backend`, `usage` | the backend's options; its jobs, circuits, shots and QPU seconds |
+    | `quoted_qpu_seconds` | on a simulated device, what the real one would charge for the same jobs |
+    | `controls` | the scores of the models to compare with |
+
+    The controls are `classical` (`Conv1d`, or max pooling), `frozen` (the circuits' angles stay random),
+    `frozen_gains` (the narrow network's gains and levels do) and `constant` (the commonest class, or the
+    mean).
+
+    Attributes:
+        folder: Where the run is kept.
+        metrics: The contents of its metrics.json.
+        build: The function that builds the network, if that is your own. No folder holds it.
+        test_cases: The test cases, if they were given in memory. No folder holds those either.
+
+    Examples:
+        >>> import quanvo
+        >>> _ = quanvo.train("ItalyPowerDemand", "runs/power", epochs=2, controls=False)
+        >>> quanvo.Run.load("runs/power").model.classes
+        ('1', '2')
     """
 
     folder: Path
@@ -39,6 +66,7 @@ class Run:
 
     @property
     def model(self) -> TrainedModel:
+        """The trained model, read from the folder anew."""
         return TrainedModel.load(self.folder, self.build)
 
     @property
@@ -68,10 +96,12 @@ class Runs(tuple[Run, ...]):
 
     @property
     def folder(self) -> Path:
+        """The folder that holds all the seeds."""
         return self[0].folder.parent
 
     @property
     def build(self) -> Builder | None:
+        """The function that builds the network, if that is your own."""
         return self[0].build
 
     def __fspath__(self) -> str:

@@ -21,7 +21,15 @@ _UPLOAD = "upload"  # a submission before its body is read
 
 @dataclass(frozen=True)
 class Fault:
-    """What happens to one request. With `accepted` it takes effect first, and only its reply goes wrong."""
+    """What goes wrong with one request to the stand-in. Pass it to `StandIn.inject`.
+
+    Attributes:
+        status: Answer with this HTTP status.
+        drop: Close the connection without an answer.
+        delay: Wait this many seconds.
+        accepted: Let the request take effect first, so that only its reply goes wrong.
+        then: A function to call while the client waits for the reply.
+    """
 
     status: int | None = None
     drop: bool = False
@@ -31,14 +39,31 @@ class Fault:
 
 
 class StandIn(Cloud):
-    """IBM Quantum's API on loopback, while this context manager is open.
+    """Imitates IBM Quantum's API on this machine, while this context manager is open.
 
-    A Quanvo service that is given `environment` talks to this object. `Cloud.reset` lists its settings.
+    It bills like IBM, and runs circuits on simulated chips that are worse than their calibrations. A
+    `TrialService`, or any service that is given its `environment`, talks to it. These attributes change how
+    it behaves; the names in capitals are in `quanvo_service.stand_in` and its module `billing`.
+
+    | set | to get |
+    | --- | --- |
+    | `queue_seconds = 5` | jobs that wait; `math.inf` holds them until `release()` |
+    | `row_seconds = WORST_ROW_SECONDS` | the dearest reported row of parameters, 11 ms |
+    | `scatter = 0`, `slowness = 2` | bills without scatter, or twice as high, up to error 1305 at the cap |
+    | `instances[FREE_INSTANCE].used_elsewhere = 600` | no time left: a 409, or a job that is held |
+    | `instances[FREE_INSTANCE].queues_past_limit = True` | the latter |
+    | `instances[FREE_INSTANCE].plan = FLEX` | dry runs |
+    | `withdrawn.add("ibm_fez")` | a device that has left the account |
+    | `has_retiring_fields = False` | no `max_shots`, and usage in resource units only |
+    | `chips["ibm_fez"].extra_noise = 2` | other noise from the next job on |
+    | `chips["ibm_fez"].recalibrate(readout_factor=3)` | a new calibration, as may come while a job waits |
 
     Args:
         devices: "ibm_phoenix", or any device of which Qiskit ships a calibration: "ibm_fez" for FakeFez.
-        extra_noise: how much worse the chips are than their calibrations. 1 is as reported, and 0 no worse.
-        seed: decides that noise, the shots and the scatter of the bills.
+        extra_noise: How much worse the chips are than their calibrations. 1 is as reported, and 0 no worse.
+            A mapping such as `{"zz": 3}` gives only the effects that it names: `layered_error`, `zz`,
+            `detuning`, `idle_decay`, `over_rotation` and `readout_drift`.
+        seed: Decides that noise, the shots and the scatter of the bills.
     """
 
     def __init__(
@@ -67,6 +92,7 @@ class StandIn(Cloud):
         self._server.server_close()
 
     def reset(self) -> None:
+        """Forget all jobs and faults, put the attributes back, and renew the free plan's 600 seconds."""
         super().reset()
         self.calls: Counter[str] = Counter()
         self.faults: dict[str, deque[Fault]] = defaultdict(deque)

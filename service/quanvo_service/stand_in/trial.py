@@ -13,14 +13,21 @@ _IMPATIENT = {"QUANVO_IBM_SUBMISSIONS_PER_MINUTE": "100000", "QUANVO_IBM_POLL_SE
 class TrialService(ServiceProcess):
     """Starts a service whose IBM account is the stand-in's. It keeps nothing after its `with` block.
 
-    Args:
-        ibm: a stand-in that is running.
-        qpu_seconds: the budget of its one API key, `key`.
-        settings: those of `quanvo serve`.
+    It needs `redis-server` on the PATH.
 
-    Example:
-        with StandIn() as ibm, TrialService(ibm) as service:
-            backend = quanvo.Backend("ibm:ibm_fez", shots=100, max_qpu_seconds=60, **service.access)
+    Args:
+        ibm: A stand-in that is running.
+        qpu_seconds: The budget of its one API key, `key`.
+        **settings: The service's settings.
+
+    Examples:
+        >>> import quanvo
+        >>> from quanvo_service.stand_in import StandIn, TrialService
+        >>> with StandIn(["ibm_manila"]) as ibm, TrialService(ibm) as service:
+        ...     backend = quanvo.Backend("ibm:ibm_manila", shots=100, max_qpu_seconds=60, **service.access)
+        ...     result = backend.run({"kind": "hqd", "theta": [0.1, -1.4]}, [[0.2, 0.7]])
+        >>> result.expectations.shape, backend.usage.qpu_seconds > 0
+        ((1, 1), True)
     """
 
     def __init__(self, ibm: StandIn, qpu_seconds: float = 600, **settings: object) -> None:
@@ -37,4 +44,5 @@ class TrialService(ServiceProcess):
         return {"url": self.url, "api_key": self.key}
 
     def stop(self) -> None:
+        """Stop the service, and delete what it stored."""
         self._cleanup.close()

@@ -70,9 +70,19 @@ def _with_device_defaults(settings: Settings, folder: Path) -> Settings:
 
 
 class TrainedModel:
-    """A network with the normalisation and class names that let it take raw data.
+    """A trained network, with the normalisation and class names that let it take raw data.
 
-    `network` is a plain torch module: `quanvo.set_backend(model.network, backend)` moves it.
+    Get one from `Run.model` or `TrainedModel.load`.
+
+    Attributes:
+        network: The plain torch module. `quanvo.set_backend(model.network, backend)` moves it to a backend.
+        settings: The `Settings` that it was trained with.
+
+    Examples:
+        >>> import numpy as np, quanvo
+        >>> _ = quanvo.train("ItalyPowerDemand", "runs/power", epochs=2, controls=False)
+        >>> quanvo.TrainedModel.load("runs/power").predict_proba(np.ones((3, 1, 24))).shape
+        (3, 2)
     """
 
     def __init__(self, settings: Settings, preparation: Preparation, build: Builder | None = None) -> None:
@@ -104,6 +114,7 @@ class TrainedModel:
 
     @property
     def classes(self) -> tuple[str, ...]:
+        """The names of the classes, in the order of the outputs. Regression has none."""
         return self.preparation.classes
 
     @property
@@ -111,6 +122,7 @@ class TrainedModel:
         return next(self.network.parameters()).device
 
     def save(self, folder: Path) -> None:
+        """Write model.safetensors and model.json, which suffice to predict, into `folder`."""
         write_tensors(folder / "model.safetensors", self.network.state_dict(), {})
         description = {"settings": self.settings.model_dump(), "preparation": self.preparation.model_dump()}
         structure = {"structure": structure_digest(self.network)} if self.settings.model == OWN_MODEL else {}
@@ -139,10 +151,11 @@ class TrainedModel:
 
     @staticmethod
     def digest(folder: str | os.PathLike[str]) -> str:
-        """Of the saved weights, so that work begun with them is never continued with others."""
+        """Hash the saved weights, so that work begun with them is never continued with others."""
         return hashlib.sha256(Path(folder, "model.safetensors").read_bytes()).hexdigest()[:12]
 
     def check_fits(self, cases: Cases) -> None:
+        """Raise unless the cases have the kind and shape that the model takes."""
         preparation = self.preparation
         kind, lengths = "images" if cases.lengths is None else "series", np.asarray(cases.lengths)
         expected, found = (len(preparation.mean), preparation.kind), (cases.x.shape[1], kind)
@@ -246,11 +259,14 @@ class TrainedModel:
         return as_images(np.asarray(x), ReadOptions()) if self.preparation.kind == "images" else as_cases(x)
 
     def predict(self, x: Any) -> Array:
-        """Class names or targets for raw cases: an array, or a list of series of any lengths."""
+        """Predict a class name or a target for each raw case in `x`.
+
+        `x` is an array (cases, channels, time) or (cases, channels, height, width), or a list of series.
+        """
         return self.decode(self.outputs(self._as_cases(x)))
 
     def predict_proba(self, x: Any) -> Array:
-        """Shape (cases, classes), in the order of `classes`."""
+        """Give the probabilities (cases, classes) of the raw cases `x`, in the order of `classes`."""
         if not self.classes:
             raise RunError("a regression model has no class probabilities; use predict")
         return self.outputs(self._as_cases(x)).double().softmax(1).numpy()
