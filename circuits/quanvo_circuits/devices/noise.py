@@ -51,10 +51,7 @@ def _as_error(own: SuperOp, added: tuple[Noise, ...]) -> QuantumError:
 
 
 def _calibrated(qubits: tuple[Qubit, ...], gate: NativeGate) -> SuperOp:
-    """Aer's model of a device's gate: relaxation, after as much depolarising as makes up the measured error.
-
-    Aer's own functions build it from up to 144 circuits, which takes half a minute for a packed chip.
-    """
+    """Build Aer's model of a device's gate: enough depolarising for the measured error, then relaxation."""
     relaxation = reduce(SuperOp.expand, (_relaxation(qubit.t1, qubit.t2, gate.seconds) for qubit in qubits))
     size = 2 ** len(qubits)
     fidelity = (relaxation.data.trace().real / size + 1) / (size + 1)

@@ -76,7 +76,7 @@ def calibrated_variance(placement: Placement, means: Array) -> Array:
 def _of_chances(
     device: Device, circuit: Circuit, regions: tuple[Region, ...], misread: bool, chances: Array
 ) -> Array:
-    """Each region moves a distribution toward the even one, by as much as it errs."""
+    """Compute the variance of `chances` between regions, each of which flattens them as far as it errs."""
     measured = np.isin(np.arange(circuit.wires), circuit.distribution.wires if circuit.distribution else ())
     kept = np.empty(len(regions))
     for index, region in enumerate(regions):
@@ -101,7 +101,10 @@ def unexplained_variance(program: Program, means: Array, ideal: Array, explained
 def _lines(
     device: Device, circuit: Circuit, regions: tuple[Region, ...], misread: bool, uneven: bool
 ) -> _Lines:
-    """`misread` says that readout error is left in the means, and `uneven` that it favours 0 or 1."""
+    """Model how each region scales and offsets the circuit's terms.
+
+    `misread` says that readout error is left in the means, and `uneven` that it favours 0 or 1.
+    """
     masks = sorted({mask for terms in circuit.observables for mask, _ in terms})
     column = {mask: index for index, mask in enumerate(masks)}
     coefficients = np.zeros((len(masks), len(circuit.observables)))

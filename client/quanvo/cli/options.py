@@ -153,7 +153,7 @@ def json_in(path: str | Path, what: str) -> Any:
 
 @contextlib.contextmanager
 def served(given: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """`backend_arguments`, with the URL of a private service where Aer was asked for without one."""
+    """Yield `backend_arguments`, with the URL of a private service if Aer was asked for without one."""
     from quanvo import Backend
 
     arguments = backend_arguments(given)

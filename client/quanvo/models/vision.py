@@ -118,7 +118,7 @@ def _squeezenet(classes: int) -> nn.Module:
 
 
 def _vgg(layout: str, classes: int) -> nn.Module:
-    """With BatchNorm, and a head of the paper's size: ImageNet's 7×7 input would add 100M parameters."""
+    """Build a VGG with BatchNorm and the paper's head. ImageNet's head would add 100M parameters."""
     from torchvision.models import vgg
 
     with torch.device("meta"):

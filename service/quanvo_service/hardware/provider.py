@@ -272,7 +272,7 @@ class Provider:
 
 
 def _job_seconds(usage: dict[str, Any]) -> float:
-    """IBM is replacing seconds with resource units. A QPU job's details still say how long it was metered."""
+    """Read a job's charged seconds from IBM's usage, which is moving from seconds to resource units."""
     if (seconds := usage.get("qpu_charge_time_seconds")) is not None:
         return seconds
     if details := usage.get("details"):

@@ -130,7 +130,7 @@ class Cloud:
         }
 
     def _devices(self, call: Call) -> dict[str, Chip]:
-        """A dry run is a job on a device's twin, whose name starts with "mock"."""
+        """List the caller's devices. A plan with dry runs also has their "mock" twins, which take those."""
         real = {name: chip for name, chip in self.chips.items() if name not in self.withdrawn}
         if not self.instances[call.instance].plan.has_dry_runs:
             return real

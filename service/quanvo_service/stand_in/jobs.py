@@ -124,7 +124,7 @@ class Job:
 
 
 def _tensor(array: np.ndarray) -> dict[str, Any]:
-    """IBM's form of an array. Shots hardly compress, and trying would take longer than simulating them."""
+    """Write an array as IBM does. Shots stay uncompressed: that would take longer than simulating them."""
     if array.dtype != bool:
         return CompressedTensorModel.from_numpy(array).model_dump()
     packed = zlib.compress(np.packbits(array, bitorder="little").tobytes(), level=0)

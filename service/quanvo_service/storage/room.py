@@ -49,7 +49,10 @@ class Room:
         self._free_bytes, self._scarce = min((in_memory, "Redis"), (on_disk, "Redis's disk"))
 
     async def _on_disk(self, folder: Path, info: dict[str, Any], wanted: int) -> float:
-        """Redis's own rule for rewriting ignores the disk, and once that is full no rewrite can start."""
+        """Work out the bytes that the disk still has room for, and rewrite the append-only file if it is due.
+
+        Redis's own rule for rewriting ignores the disk, and once that is full no rewrite can start.
+        """
         written, live = info["aof_current_size"], info["used_memory_dataset"]
         capacity = _FULL_AT * (shutil.disk_usage(folder).free + written)
         # Each new byte is written twice: to the file, and to its rewrite, which must fit beside it.

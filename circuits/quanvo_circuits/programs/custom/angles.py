@@ -91,7 +91,7 @@ class Angles:
         return [family for family in self._families if vector in family.vectors[-1]]
 
     def _blocks(self, patches: Array, weights: Array) -> Iterator[tuple[slice, dict[str, Array]]]:
-        """A long expression holds many arrays at once, so it gets few patches at a time."""
+        """Cut the patches into small blocks, since a long expression holds many arrays at once."""
         for start in range(0, len(patches), self._block):
             rows = slice(start, start + self._block)
             yield rows, {"x": patches[rows, None].astype(np.float64), "w": weights.astype(np.float64)}

@@ -47,7 +47,7 @@ def _combine(params: tuple[Expression, ...], offset: float, *factors: float) -> 
 
 @cache
 def _parts(name: str) -> tuple[_BasicGate, ...]:
-    """Qiskit's own definition, in which every angle is an affine function of the gate's parameters."""
+    """Expand a standard gate by Qiskit's definition, whose angles are affine in the gate's parameters."""
     from qiskit.circuit.library import get_standard_gate_name_mapping  # most circuits never need Qiskit here
 
     from quanvo_circuits.gates.decomposing import affine, expand

@@ -36,15 +36,14 @@ class EncodedInputs:
         return States(self.encoding, rows, for_gradients).angles()
 
     def shift(self, patches: Array, angles: Array, moved: Array) -> None:
-        """Where the bindings `moved` differ from `angles` in a state's slots, turn that state instead."""
+        """Rewrite, in place, the shifts in `moved` that touch a state's slots as rotations of that state."""
+        if not self.is_state:
+            return
         slots = self.encoding.slots
-        if (
-            self.is_state
-            and (turned := (moves := moved[..., :slots] - angles[..., :slots]).any(axis=(0, 2))).any()
-        ):
-            moved[:, turned, :slots] = States(self.encoding, patches[:, self._columns]).shifted(
-                moves[:, turned]
-            )
+        moves = moved[..., :slots] - angles[..., :slots]
+        if (touching := moves.any(axis=(0, 2))).any():
+            states = States(self.encoding, patches[:, self._columns])
+            moved[:, touching, :slots] = states.shifted(moves[:, touching])
 
     def pullback(self, patches: Array, d_angles: Array, d_patches: Array, by_shifts: bool = False) -> None:
         """Add the share of (patches, cotangents, slots) to `d_patches` (patches, cotangents, length)."""

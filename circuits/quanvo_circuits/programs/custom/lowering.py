@@ -165,7 +165,7 @@ def _light_cone(gates: Sequence[Gate], qubits: set[int], whole: int) -> tuple[li
 
 
 def _to_z_basis(setting: _Setting, wire_of: dict[int, int]) -> list[Gate]:
-    """One gate a wire: H takes X to Z, and √X takes Y to Z."""
+    """List the gates that rotate a setting's basis into Z: H for X, and √X for Y."""
     return [Gate("sx" if setting.z >> qubit & 1 else "h", (wire_of[qubit],)) for qubit in _bits(setting.x)]
 
 

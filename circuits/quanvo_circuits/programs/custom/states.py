@@ -1,7 +1,7 @@
 """The state x / ‖x‖, signs included, on the gates of the amplitude encoding.
 
 Where two neighbouring amplitudes vanish, an angle of the tree has no effect, and the chain rule through it
-would lose their gradient or divide shot noise by zero. So a shift turns the state itself: slot j stands for
+would lose their gradient or divide shot noise by zero. So a shift rotates the state itself: slot j stands for
 a rotation toward the j-th of the directions that are orthogonal to the state. An output is a sinusoid of that
 rotation's angle, like of a gate's, so the shift rule and SPSA apply as they are.
 """
@@ -33,7 +33,7 @@ class States:
         return self._encoding.gate_angles(self._tree(self._states)[0])
 
     def shifted(self, moves: Array) -> Array:
-        """Compute the gates' angles for the states turned by `moves`. Both are (patches, shifts, slots)."""
+        """Compute the gates' angles for the states rotated by `moves`. Both are (patches, shifts, slots)."""
         directions = self._along_directions(moves)
         sizes = np.linalg.norm(directions, axis=-1, keepdims=True)
         states = np.cos(sizes / 2) * self._states[:, None] + np.sinc(sizes / (2 * np.pi)) / 2 * directions

@@ -66,7 +66,10 @@ class Encoding:
 
 
 def _level(target: int, paths: Sequence[Sequence[int]]) -> Iterator[Gate]:
-    """A Gray-code walk. Each path leads from a control to the target's neighbour; the first is used most."""
+    """Yield the gates of one level of the tree: an RY for each value of its controls, in Gray-code order.
+
+    Each path leads from a control to the target's neighbour. The first is used most.
+    """
     for step in range(2 ** len(paths)):
         if step:
             path = paths[(step & -step).bit_length() - 1]

@@ -47,7 +47,7 @@ def freeze(network: nn.Module, settings: Settings) -> None:
 
 
 def build_optimizer(network: nn.Module, settings: Settings) -> torch.optim.Optimizer:
-    """Its first group holds the classical weights, and its second the circuits' angles."""
+    """Build the optimiser, with one group for the classical weights and a second for the angles."""
     angles = circuit_weights(network)
     trained = [weight for weight in network.parameters() if weight.requires_grad]
     if not trained:

@@ -8,7 +8,7 @@ from quanvo_circuits.contract.arrays import Array
 
 
 def classification_scores(truth: Array, outputs: Array) -> Scores:
-    """`truth` holds class numbers, and `outputs` has a column for each class."""
+    """Score `outputs` (cases, classes) against `truth`, which holds each case's class number."""
     classes, chosen = np.arange(outputs.shape[1]), outputs.argmax(1)
     accuracy = metrics.accuracy_score(truth, chosen)
     scores: Scores = {

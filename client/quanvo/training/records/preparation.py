@@ -53,7 +53,7 @@ class Preparation(Value):
         return preparation
 
     def weighted(self, train: Cases | None) -> Self:
-        """A copy that weighs each class by its inverse frequency in `train`, or with None all alike."""
+        """Make a copy that weighs each class by its inverse frequency in `train`, or with None all alike."""
         if train is None:
             return self.replace(class_weights=())
         counts = np.bincount(class_indices(train.y, self.classes), minlength=len(self.classes))

@@ -38,7 +38,7 @@ def take(cases: Cases, rows: Array | tuple[int, ...]) -> Cases:
 
 
 def mixed_rows(cases: Cases, size: int, seed: int) -> Array:
-    """At most `size` rows, with the classes in proportion in every stretch of them."""
+    """Choose at most `size` rows, with the classes in proportion in every stretch of them."""
     return _interleaved(cases, derive_seed(seed, "subset"))[:size]
 
 
@@ -104,7 +104,7 @@ def learnt_and_new(pool: Cases, split: Split, earlier: Collection[str]) -> tuple
 
 
 def _interleaved(cases: Cases, seed: int) -> Array:
-    """A random order in which every stretch holds the classes in proportion, and one of each comes first."""
+    """Shuffle so that one of each class comes first, and every stretch holds them in proportion."""
     order = np.random.default_rng(seed).permutation(len(cases))
     if cases.y is None or cases.y.dtype.kind == "f":
         return order

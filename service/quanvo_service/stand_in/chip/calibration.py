@@ -32,7 +32,7 @@ class Calibration:
 
     @classmethod
     def read(cls, configuration: dict[str, Any], properties: dict[str, Any]) -> Self:
-        """From IBM's JSON."""
+        """Read a calibration from IBM's JSON."""
         qubits, gates = [], {}
         for gate in properties["gates"]:
             if gate["gate"] in _GATES:

@@ -19,8 +19,8 @@ _BASES = {2: _PAULIS, 4: np.array([np.kron(second, first) for second in _PAULIS 
 
 def unitary(matrix: NDArray) -> NDArray:
     basis = _BASES[len(matrix)]
-    turned = matrix @ basis @ matrix.conj().T
-    return (np.einsum("iab,jba->ij", basis, turned).real / len(matrix)).round(15)
+    conjugated = matrix @ basis @ matrix.conj().T
+    return (np.einsum("iab,jba->ij", basis, conjugated).real / len(matrix)).round(15)
 
 
 def zz_rotation(angle: float) -> NDArray:
@@ -57,10 +57,10 @@ def noisy_gate(
 
 
 def _ideal_gate(name: str, over_rotation: float) -> NDArray:
-    """CZ, CX and ECR each turn one subspace by π, and `over_rotation` is added to that angle."""
+    """Build a gate's channel. CZ, CX and ECR each give one subspace a phase of π, plus `over_rotation`."""
     matrix = _matrix(name)
-    turned = (np.eye(len(matrix)) - matrix) / 2
-    return unitary(matrix - np.expm1(1j * over_rotation) * turned)
+    subspace = (np.eye(len(matrix)) - matrix) / 2
+    return unitary(matrix - np.expm1(1j * over_rotation) * subspace)
 
 
 @cache
@@ -69,6 +69,6 @@ def _matrix(name: str) -> NDArray:
 
 
 def readout(zero_to_one: float, one_to_zero: float) -> NDArray:
-    """Leaves the chance of reading 0 in the place of I, and that of reading 1 in the place of Z."""
+    """Build the map that puts the chance of reading 0 in the place of I, and that of 1 in the place of Z."""
     reads_one = np.array([1 + zero_to_one - one_to_zero, 0, 0, zero_to_one + one_to_zero - 1]) / 2
     return np.array([[1, 0, 0, 0] - reads_one, [0, 1, 0, 0], [0, 0, 1, 0], reads_one])

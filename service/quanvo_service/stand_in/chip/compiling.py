@@ -1,10 +1,10 @@
 """Turns a scheduled circuit and all of its noise into the kernel's steps.
 
 Each connected part of the circuit is one density matrix, and all parts advance together in time. A gate
-acts at its midpoint. Whatever only turns a qubit about Z is added up, and applied just before the next gate
+acts at its midpoint. Whatever only rotates a qubit about Z is added up, and applied just before the next gate
 that would notice.
 
-ZZ is exact within a part. Between two parts it is a mean field: each qubit turns in proportion to the chance,
+ZZ is exact within a part. Between parts it is a mean field: each qubit rotates in proportion to the chance,
 in this row and at this moment, that its neighbour is in |1⟩. So parts shift each other but never entangle.
 """
 
@@ -20,7 +20,7 @@ from qiskit.circuit import Parameter, ParameterExpression
 
 from quanvo_service.stand_in.chip import channels
 from quanvo_service.stand_in.chip.calibration import Calibration
-from quanvo_service.stand_in.chip.kernel import ADD, MATRIX, STEP, TURN, Compiled
+from quanvo_service.stand_in.chip.kernel import ADD, MATRIX, ROTATE_Z, STEP, Compiled
 from quanvo_service.stand_in.chip.noise import ExtraNoise
 from quanvo_service.stand_in.chip.schedule import TICK, Event, connected_parts
 
@@ -32,10 +32,10 @@ class _Qubit:
     first: int  # its part's first cell
     size: int  # and number of cells
     stride: int  # between the cells of its own I, X, Y and Z
-    phase_cell: int  # holds the share of its pending turn that differs from row to row
+    phase_cell: int  # holds the share of its pending rotation that differs from row to row
     phase: float = 0.0  # the share that does not
     phase_varies: bool = False
-    turned_at: int | None = None  # the time up to which its detuning is counted; None before its first gate
+    rotated_at: int | None = None  # the time up to which its detuning is counted; None before its first gate
     idle_since: int | None = None
 
 
@@ -129,7 +129,7 @@ class Compiler:
                 for coupler in self._couplers[qubit]:
                     self._couple(coupler, now)
             for qubit in event.qubits:
-                self._turn(qubit, now)
+                self._rotate_z(qubit, now)
         waited = before[0] if len(before) == 1 else np.kron(before[1], before[0])
         self._apply(self._gate(event.name, event.qubits, side_by_side) @ waited, event.qubits)
 
@@ -163,16 +163,16 @@ class Compiler:
             self._add_cell(one, other.first + 3 * other.stride, -angle / 2)
             self._add_cell(other, one.first + 3 * one.stride, -angle / 2)
 
-    def _turn(self, number: int, now: int) -> None:
-        """Apply all that has turned a qubit about Z since this was last done."""
+    def _rotate_z(self, number: int, now: int) -> None:
+        """Apply all that has rotated a qubit about Z since this was last done."""
         qubit = self._qubits[number]
-        if qubit.turned_at is not None:
-            qubit.phase += self._noise.detuning[number] * (now - qubit.turned_at) * TICK
+        if qubit.rotated_at is not None:
+            qubit.phase += self._noise.detuning[number] * (now - qubit.rotated_at) * TICK
         if qubit.phase or qubit.phase_varies:
             self._steps.append(
-                (TURN, qubit.phase_cell, qubit.first, qubit.size, qubit.stride, 0, qubit.phase)
+                (ROTATE_Z, qubit.phase_cell, qubit.first, qubit.size, qubit.stride, 0, qubit.phase)
             )
-        qubit.phase, qubit.phase_varies, qubit.turned_at = 0.0, False, now
+        qubit.phase, qubit.phase_varies, qubit.rotated_at = 0.0, False, now
 
     def _readout(self, number: int) -> NDArray:
         qubit, factor = self._calibration.qubits[number], 1 + self._noise.readout_drift[number]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 # The kinds of step:
 ADD = 0  # cells[target] += number · cells[source]
-TURN = 1  # turn the qubit about Z by number + cells[source], and clear that cell
+ROTATE_Z = 1  # rotate the qubit about Z by number + cells[source], and clear that cell
 MATRIX = 2  # apply matrices[source] to the qubit, or to it and the second
 
 STEP = np.dtype(
@@ -32,7 +32,7 @@ class Compiled(NamedTuple):
 
     cells: int
     ones: NDArray  # the cells that start at 1
-    steps: NDArray  # of STEP. For TURN and MATRIX, `target` and `size` are the part's first cell and length
+    steps: NDArray  # of STEP. For ROTATE_Z and MATRIX, `target` and `size` are the part's start and length
     matrices: NDArray  # (matrices, 16, 16)
     widths: NDArray  # the measured qubits of each part
     outcomes: NDArray  # part by part, the cell that ends with the chance of each outcome
@@ -61,8 +61,8 @@ def _evolve(cells: NDArray, steps: NDArray, matrices: NDArray) -> None:
             target, source, number = step.target, step.source, step.number
             for row in range(cells.shape[1]):
                 cells[target, row] += number * cells[source, row]
-        elif step.kind == TURN:
-            _turn(cells, step.target, step.size, step.stride, step.source, step.number, spare)
+        elif step.kind == ROTATE_Z:
+            _rotate_z(cells, step.target, step.size, step.stride, step.source, step.number, spare)
         else:
             width, count = 16 if step.second_stride else 4, 0
             for i in range(width):
@@ -77,7 +77,7 @@ def _evolve(cells: NDArray, steps: NDArray, matrices: NDArray) -> None:
 
 
 @_compiled
-def _turn(
+def _rotate_z(
     cells: NDArray, first: int, size: int, stride: int, phase: int, angle: float, spare: NDArray
 ) -> None:
     rows = cells.shape[1]
@@ -94,7 +94,7 @@ def _turn(
 
 @_compiled
 def _cosine_and_sine(angle: float) -> tuple[float, float]:
-    """By Taylor series at half the angle. Unlike calls to the C library, these run many rows at once."""
+    """Sum the Taylor series at half the angle, which runs many rows at once, unlike the C library."""
     half = 0.5 * (angle - math.tau * np.rint(angle / math.tau))
     sine = cosine = 1.0
     for power in range(12, 0, -2):

@@ -32,7 +32,7 @@ class ExtraNoise:
     """Each effect's size on each qubit or coupler, during one job. Zeros leave the calibration true."""
 
     layered_error: dict[tuple[int, int], float]  # added to a gate's error, as a multiple of it
-    zz: dict[tuple[int, int], float]  # in radians a second, by which |11⟩ turns
+    zz: dict[tuple[int, int], float]  # in radians a second, of the phase that |11⟩ gains
     over_rotation: dict[tuple[int, int], float]  # in radians a gate
     detuning: NDArray  # in radians a second
     idle_relaxation: NDArray  # 1 / T1

@@ -126,7 +126,11 @@ def _backward(
 def _count(
     start: int, stop: int, x: Array, grid: Grid, wires: int, c: Array, up: float, down: float, chances: Array
 ) -> None:
-    """Each wire holds the parity of independent bits up to it: a chain over (parity, ones so far)."""
+    """Fill `chances` with the distribution of how many wires read 1.
+
+    Each wire holds the parity of independent bits up to it, so this follows a Markov chain over that parity
+    and the count so far.
+    """
     size = chances.shape[1]
     pixels, even, odd = zeros(2 * wires, x), zeros(size, x), zeros(size, x)
     for first in range(start, stop, width(x)):

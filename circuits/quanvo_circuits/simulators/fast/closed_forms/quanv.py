@@ -221,7 +221,7 @@ def _filters_backward(
 
 @kernel
 def _group(array: Array, samples: int, groups: int, group: int) -> Array:
-    """An array (samples, groups, …) from the group's first value on."""
+    """Slice a flattened array (samples, groups, …) from the first value of `group` on."""
     return array[group * (len(array) // (samples * groups)) :]
 
 

@@ -11,7 +11,7 @@ from quanvo_circuits.simulators.fast.simd.lanes import gather, load, scatter, sp
 
 
 def as_input(array: Array) -> Array:
-    """Contiguous, writable float64. Numba would compile each kernel again for any other kind of array."""
+    """Make an array contiguous, writable float64. Numba would compile each kernel again for any other."""
     return np.require(array, np.float64, ("C", "A", "W"))
 
 

@@ -45,7 +45,7 @@ def draw_outcomes(chances: Array, state: np.uint64, drawn: Array, counts: Array,
 
 @inner
 def _fill(randoms: Array, size: int, state: np.uint64) -> np.uint64:
-    """Numbers below 2**62."""
+    """Fill `randoms` with `size` random numbers below 2**62, and return the generator's next state."""
     for place in range(size):
         bits, state = next_bits(state)
         randoms[place] = bits >> np.uint64(2)

@@ -110,7 +110,7 @@ def _log_factorial(count: float) -> float:
 
 @_inlined
 def _log(value: float) -> float:
-    """For positive values. The library's logarithm cannot be inlined."""
+    """Compute the logarithm of a positive value. The C library's cannot be inlined."""
     bits = np.float64(value).view(np.int64)
     exponent = bits - _ROOT_HALF >> 52
     mantissa = np.int64(bits - (exponent << 52)).view(np.float64)

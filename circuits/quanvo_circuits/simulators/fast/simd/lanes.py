@@ -48,7 +48,7 @@ def call_llvm(builder: Any, name: str, returns: Any, *values: Any) -> Any:
 
 
 def _shuffled(builder: Any, value: Any, places: list[int]) -> Any:
-    """A place past the end gives zero."""
+    """Pick the lanes at `places` from a vector. A place past the end gives zero."""
     return builder.shuffle_vector(value, value.type(None), ir.VectorType(_INT32, len(places))(places))
 
 

@@ -50,7 +50,7 @@ def follow(size: Callable[[], int], library: str | None = None) -> None:
 
 
 def _leave_openmp() -> None:
-    """A forked child has none of its parent's OpenMP threads, and would wait for them for ever."""
+    """Stop using OpenMP. A forked child has none of its parent's threads, and would wait for ever."""
     _Pool.run, _Pool.least_seconds = _on_new_threads, 10 * _SECONDS_PER_THREAD
 
 

@@ -63,7 +63,10 @@ def _rotation_matrix(axis: int) -> Array:
 
 @partial(cached, key=lambda error: error.id)
 def _from_error(error: QuantumError) -> Array:
-    """Qiskit's own conversion takes 20 times as long: it converts the few operations anew in every branch."""
+    """Convert one of Aer's errors to a Pauli transfer matrix.
+
+    Qiskit's own conversion takes 20 times as long, since it converts the operations anew in every branch.
+    """
     qubits, total = tuple(range(error.num_qubits)), np.zeros((4**error.num_qubits,) * 2)
     for branch, chance in zip(error.circuits, error.probabilities, strict=True):
         matrix = chance * np.eye(len(total))
@@ -123,7 +126,7 @@ def _product(later: Block, earlier: Block, qubits: tuple[int, ...]) -> Block | N
 
 
 def _cost(matrix: Array) -> float:
-    """Additions for each term. A row with one entry only renames and scales its term, which is free."""
+    """Count a matrix's additions for each term. A row with one entry only scales its term, for free."""
     return (np.count_nonzero(matrix) - np.count_nonzero(matrix.any(axis=1))) / len(matrix)
 
 
