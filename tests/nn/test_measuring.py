@@ -63,3 +63,39 @@ def test_a_layer_that_is_called_twice_is_refused():
     layer = Quanv1d(2, 2, 1)
     with pytest.raises(quanvo.InvalidRequest, match="twice"):
         MeasuredNetwork(nn.Sequential(layer, layer), torch.randn(3, 2, 4))
+
+
+def test_a_replay_gives_what_the_backend_would():
+    network, x = two_layers()
+    backend = quanvo.Backend(noise=DAMPED["noise"] | {"at": "end"})
+    measured = MeasuredNetwork(network, x)
+    for _ in measured.layers:
+        measured.measure(backend)
+    torch.testing.assert_close(measured(torch.arange(6)), quanvo.set_backend(network, backend)(x))
+
+
+def test_a_module_that_works_in_place_leaves_the_measurement_alone():
+    network, x = nn.Sequential(QuantumPool2d(2), nn.Hardtanh(5, 6, inplace=True)), torch.randn(3, 1, 2, 2)
+    measured = MeasuredNetwork(network, x)
+    measured.measure(quanvo.Backend())
+    torch.testing.assert_close(measured.measurements[0], network[0](x))
+
+
+class ByPatch(nn.Module):
+    def __init__(self, cases_first):
+        super().__init__()
+        self.layer, self.flatten, self.axis = Quanv1d(1, 2, 4), nn.Flatten(), int(not cases_first)
+
+    def forward(self, x):
+        patches = x.unflatten(1, (-1, 4)).transpose(0, self.axis)
+        y = self.layer(patches.reshape(-1, 1, 4)).unflatten(0, patches.shape[:2])
+        return self.flatten(input=y.transpose(0, self.axis))
+
+
+def test_a_layer_may_get_several_rows_of_each_case_if_they_stand_together():
+    network, x, rows = ByPatch(cases_first=True), torch.randn(6, 12), torch.tensor([4, 1])
+    measured = MeasuredNetwork(network, x)
+    measured.measure(quanvo.Backend())
+    torch.testing.assert_close(measured(rows), network(x[rows]))
+    with pytest.raises(quanvo.InvalidRequest, match="case by case"):
+        MeasuredNetwork(ByPatch(cases_first=False), x)

@@ -101,3 +101,29 @@ def test_bad_picks_and_inputs_are_refused():
     with pytest.raises(quanvo.InvalidRequest, match="finite"):
         layer(x * torch.inf)
     assert layer(x[:0]).shape == (0, 18, 2)
+
+
+def test_picks_that_change_later_never_reach_the_kernels():
+    layer, x = layer_and_input()
+    y = layer(x)
+    layer.picks += 10**9
+    for call in y.sum().backward, lambda: layer(x):
+        with pytest.raises(ValueError, match="from 0 to 10"):
+            call()
+
+
+def test_the_network_can_be_exported_and_compiled():
+    network = quanvo.models.NarrowFQN(1, 2, 30, 0.08).eval()
+    x = torch.randn(4, 1, 37)  # of a length that no other test has put in the cache
+    exported = torch.export.export(network, (x,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},)).module()
+    torch.testing.assert_close(exported(x[:3]), network(x[:3]))
+    torch.compiler.reset()
+    compiled = torch.compile(network, backend="aot_eager", fullgraph=True)
+    for batch in x, x[:3, :, :20]:
+        torch.testing.assert_close(compiled(batch), network(batch))
+
+
+@pytest.mark.parametrize("lengths", [[30, 0], [30, 31], [30]])
+def test_the_network_refuses_lengths_that_its_series_cannot_have(lengths):
+    with pytest.raises(quanvo.InvalidRequest, match="from 1 to 30"):
+        quanvo.models.NarrowFQN(1, 2, 30, 0.08)(torch.randn(2, 1, 30), torch.tensor(lengths))

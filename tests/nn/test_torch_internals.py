@@ -43,3 +43,8 @@ def test_torch_keeps_a_modules_hooks_where_they_can_be_moved_from():
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the kernels start threads of their own")
 def test_torch_links_to_an_openmp_runtime_that_the_kernels_can_share():
     assert hasattr(ctypes.CDLL(torch_internals.OPENMP_LIBRARY), "GOMP_parallel")
+
+
+def test_a_constant_for_the_compiler_is_marked_as_torch_would_mark_it():
+    ours = torch_internals.constant_when_compiling(lambda: 0)
+    assert vars(ours) == vars(torch.compiler.assume_constant_result(lambda: 0))

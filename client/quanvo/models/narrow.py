@@ -81,9 +81,13 @@ class NarrowFQN(nn.Module):
         if x.ndim != 2 + self.axes or x.shape[1] != self.in_channels or not x.numel():
             expected = f"(cases, {self.in_channels}, {'time' if self.axes == 1 else 'height, width'})"
             raise InvalidRequest("x", f"expected shape {expected}, got {tuple(x.shape)}")
+        if lengths is not None and (
+            self.axes != 1 or lengths.shape != x.shape[:1] or lengths.min() < 1 or lengths.max() > x.shape[2]
+        ):
+            raise InvalidRequest("lengths", f"expected for each series a number from 1 to {x.shape[2]}")
         # The cases stay the last axis in memory, which is what the kernels read fastest.
         views = self.views_norm(self.views(x, lengths).T.reshape(1, self.views_norm.num_features, -1))
-        binned = self.first(_INPUT_GAIN * views.view(-1, len(x)).T).movedim(0, -1)
+        binned = self.first(_INPUT_GAIN * views.view(-1, x.shape[0]).T).movedim(0, -1)
         if binned.shape[1] > 1:
             binned = torch.cat([binned, binned.mean(1, keepdim=True)], 1)
         return self.head_norm(self.head(self.first_norm(binned.flatten(0, 1)[None])[0].T))
@@ -119,5 +123,5 @@ class _PickedConv(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         groups, values, bins, patches = self.picks.shape
         picked = x.T.index_select(0, self.picks.flatten()).view(groups, values, -1)
-        y = torch.baddbmm(self.bias, self.weight, picked).relu_().view(groups, -1, bins, patches, len(x))
+        y = torch.baddbmm(self.bias, self.weight, picked).relu_().view(groups, -1, bins, patches, x.shape[0])
         return y.sum((0, 2, 3)).T if self.summed else y.mean(3).flatten(0, 1).movedim(-1, 0)

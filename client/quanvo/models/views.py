@@ -1,6 +1,7 @@
 """The fixed part of the narrow network: smoothed values and differences of a series or image."""
 
 import math
+import operator
 from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from torch.nn import functional
 
 from quanvo.models.lengths import zero_past
 from quanvo.nn.narrow import PATCH_LENGTH
+from quanvo.nn.torch_internals import constant_when_compiling
 from quanvo_circuits.contract.arrays import Array
 
 # The order of the difference along each axis: the value, the slope and the curvature.
@@ -33,9 +35,9 @@ class Layout(NamedTuple):
 class _Stencil(NamedTuple):
     """Each value of a view as a weighted sum of running sums, in the terms of `embedding_bag`."""
 
-    terms: Tensor
-    starts: Tensor
-    weights: Tensor
+    terms: Array
+    starts: Array
+    weights: Array
 
 
 class Views(nn.Module):
@@ -62,7 +64,8 @@ class Views(nn.Module):
         sums = functional.pad(x.to(torch.promote_types(x.dtype, torch.float32)), (1, 0) * (x.ndim - 2))
         for axis in range(2, x.ndim):
             sums = sums.cumsum(axis)
-        terms, starts, weights = (part.to(x.device) for part in _stencil(self.layout, tuple(x.shape[2:])))
+        size = map(operator.index, x.shape[2:])  # so that torch.compile treats each size on its own
+        terms, starts, weights = (part.to(x.device) for part in _stencil_tensors(*self.layout, *size))
         table, weights = sums.flatten(1).T.contiguous(), weights.to(sums.dtype)
         return functional.embedding_bag(terms, table, starts, mode="sum", per_sample_weights=weights).to(
             x.dtype
@@ -72,8 +75,13 @@ class Views(nn.Module):
         return ", ".join(f"{name}={value}" for name, value in self.layout._asdict().items())
 
 
+@constant_when_compiling
+def _stencil_tensors(channels: int, groups: int, bins: int, patches: int, *size: int) -> tuple[Tensor, ...]:
+    """Wrap the stencil anew for each call. A cached tensor could be one of the fakes that export makes."""
+    return tuple(map(torch.from_numpy, _stencil(Layout(channels, groups, bins, patches), size)))
+
+
 @lru_cache(maxsize=256)
-@torch.inference_mode(False)
 def _stencil(layout: Layout, size: tuple[int, ...]) -> _Stencil:
     groups, orders = np.arange(layout.groups), _ORDERS[len(size)]
     scales = -(-layout.groups // len(orders))
@@ -93,8 +101,7 @@ def _stencil(layout: Layout, size: tuple[int, ...]) -> _Stencil:
     terms, weights = (array.transpose(by_kind).reshape(-1, 4 ** len(size)) for array in (terms, weights))
     used = weights != 0
     counts = used.sum(1)
-    starts = torch.from_numpy(counts.cumsum() - counts).int()
-    return _Stencil(torch.from_numpy(terms[used]).int(), starts, torch.from_numpy(weights[used]))
+    return _Stencil(terms[used].astype(np.int32), (counts.cumsum() - counts).astype(np.int32), weights[used])
 
 
 def _taps(layout: Layout, axes: int) -> tuple[Array, Array]:

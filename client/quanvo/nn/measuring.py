@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +14,7 @@ from quanvo_circuits.contract.errors import InvalidRequest
 
 _NORMS = nn.BatchNorm1d, nn.BatchNorm2d
 _ENCODING_WEIGHTS = {"gain", "level"}
+_OR_STEPS = "Or train it step by step (device_training='steps')."
 
 
 class MeasuredNetwork:
@@ -26,7 +28,8 @@ class MeasuredNetwork:
     Each call adds fresh noise of the size of the shot noise, so that training cannot learn its one draw.
 
     Args:
-        network: any module that calls each of its quantum layers once.
+        network: any module that calls each of its quantum layers once. A layer may get several rows
+            for each case, such as its patches, if those of a case stand together.
         inputs: its arguments for all the cases to measure, which lie along the first axis.
         trained: whether its BatchNorm has statistics to keep. `measure` then moves them by what the device
             changes. Otherwise they follow the batches, as in ordinary training.
@@ -50,7 +53,7 @@ class MeasuredNetwork:
         self.network, self.inputs, self.trained = network, inputs, trained
         self.layers: list[QuantumLayer] = []
         self.measurements: list[Tensor] = []
-        self._shots: list[int | None] = []
+        self._backends: list[Backend] = []  # of each measurement, with its number of shots
         self._followers: dict[QuantumLayer, list[nn.Module]] = {}  # the modules up to the next quantum layer
         self._simulated: dict[nn.Module, tuple[Tensor, Tensor]] = {}  # each norm's mean and variance
         self._trace()
@@ -71,7 +74,7 @@ class MeasuredNetwork:
         own = layer.named_parameters() if isinstance(layer, MomentLayer) else ()
         following = (weight for module in self._followers[layer] for weight in module.parameters(False))
         filters = [weight for name, weight in own if name not in _ENCODING_WEIGHTS]
-        return [weight for weight in (*filters, *following) if weight.requires_grad]
+        return [weight for weight in dict.fromkeys([*filters, *following]) if weight.requires_grad]
 
     @torch.no_grad()
     def measure(self, backend: Backend, jobs: int = 1) -> None:
@@ -83,20 +86,21 @@ class MeasuredNetwork:
 
         def measuring(x: Tensor) -> Tensor:
             parts.append(layer.moments(x) if isinstance(layer, MomentLayer) else own_forward(x))
-            return _outputs(layer, parts[-1])
+            return _outputs(layer, parts[-1].clone())  # the next module may work in place
 
         for rows in torch.arange(len(self)).tensor_split(jobs):
             with self._replaying(rows, noisy=False), _in_place_of_forward(layer, measuring):
                 layer.backend = backend
                 self.network(*(tensor[rows] for tensor in self.inputs))
-        self.add(torch.cat(parts), backend.for_layer(layer.shots, layer.label).options.shots)
+        self.add(torch.cat(parts), backend)
 
     @torch.no_grad()
-    def add(self, measurement: Tensor, shots: int | None) -> None:
-        """Take one of the `measurements` that was saved earlier, in place of measuring the next layer."""
+    def add(self, measurement: Tensor, backend: Backend) -> None:
+        """Take one of the `measurements` that `backend` gave earlier, and do not measure the next layer."""
+        layer = self.layers[len(self.measurements)]
+        self._backends.append(backend.for_layer(layer.shots, layer.label))
         self.measurements.append(measurement)
-        self._shots.append(shots)
-        self._on_all_cases(dict.fromkeys(self._latest_norms(), self._refit), noisy=False)
+        self._run(torch.arange(len(self)), dict.fromkeys(self._latest_norms(), self._refit), noisy=False)
 
     def _latest_norms(self) -> list[nn.Module]:
         followers = self._followers[self.layers[len(self.measurements) - 1]] if self.measurements else []
@@ -121,24 +125,52 @@ class MeasuredNetwork:
     def _trace(self) -> None:
         """Find the order of the modules, and what each norm gets in a simulation."""
 
+        row_counts = set[int]()
+
         def note(module: nn.Module, x: Tensor) -> None:
-            if module in self._followers:
-                raise InvalidRequest("network", f"it calls {self.layers[-1].label} twice", "Call it once.")
             if isinstance(module, QuantumLayer):
+                if module in self._followers:
+                    raise InvalidRequest(
+                        "network", f"it calls {module.label} twice", f"Call it once. {_OR_STEPS}"
+                    )
                 self.layers.append(module)
+                row_counts.add(len(x))
                 self._followers[module] = []
             elif self.layers:
                 self._followers[self.layers[-1]].append(module)
             if isinstance(module, _NORMS):
                 self._simulated[module] = _statistics(x)
 
-        self._on_all_cases(dict.fromkeys(_outermost(self.network), note), noisy=True)
+        self._run(torch.arange(len(self)), dict.fromkeys(_outermost(self.network), note), noisy=True)
+        if row_counts - {len(self)}:
+            self._check_order_of_rows()
 
-    def _on_all_cases(self, hooks: dict[nn.Module, Callable[[nn.Module, Tensor], None]], noisy: bool) -> None:
-        with self._replaying(torch.arange(len(self)), noisy), contextlib.ExitStack() as stack:
+    def _check_order_of_rows(self) -> None:
+        """Refuse a layer whose rows do not go case by case, since a replay would give a case another's."""
+        inputs: dict[nn.Module, Tensor] = {}
+
+        def layer_inputs(rows: Tensor) -> list[Tensor]:
+            self._run(
+                rows, dict.fromkeys(self.layers, lambda layer, x: inputs.update({layer: x.clone()})), False
+            )
+            return [inputs[layer] for layer in self.layers]
+
+        pair = torch.tensor([0, len(self) - 1])
+        for layer, x, swapped in zip(
+            self.layers, layer_inputs(pair), layer_inputs(pair.flip(0)), strict=True
+        ):
+            if len(x) % 2 or (x.roll(len(x) // 2, 0) - swapped).abs().max() > 0.01 * x.abs().max():
+                problem = f"the first axis of the input of {layer.label} does not go case by case"
+                raise InvalidRequest("network", problem, f"Put the cases first. {_OR_STEPS}")
+
+    def _run(self, rows: Tensor, hooks: dict[nn.Module, Callable[..., None]], noisy: bool) -> None:
+        """Run the network on these cases, and show each module's input to its hook."""
+        with self._replaying(rows, noisy), contextlib.ExitStack() as stack:
             for module, hook in hooks.items():
-                stack.enter_context(module.register_forward_pre_hook(partial(_with_input, hook)))
-            self.network(*self.inputs)
+                stack.enter_context(
+                    module.register_forward_pre_hook(partial(_with_input, hook), with_kwargs=True)
+                )
+            self.network(*(tensor[rows] for tensor in self.inputs))
 
     @contextlib.contextmanager
     def _replaying(self, rows: Tensor, noisy: bool) -> Iterator[None]:
@@ -150,9 +182,10 @@ class MeasuredNetwork:
                 if isinstance(module, QuantumLayer):
                     stack.callback(setattr, module, "backend", module.backend)
                     module.backend = None
-            for layer, measurement, shots in zip(self.layers, self.measurements, self._shots, strict=False):
-                values = measurement[rows]
-                if noisy and shots:
+            for layer, whole, backend in zip(self.layers, self.measurements, self._backends, strict=False):
+                layer.backend = backend  # it gets no job, but a filter adds the offset of its noise
+                values = whole.unflatten(0, (len(self), -1))[rows].flatten(0, 1)
+                if noisy and (shots := backend.options.shots):
                     deviation = ((1 - values**2).clamp(min=0) / (shots * layer.patches_per_value)).sqrt()
                     values = values + deviation * torch.empty_like(values).normal_(generator=layer.generator)
                 stack.enter_context(_in_place_of_forward(layer, partial(_outputs, layer, values)))
@@ -169,8 +202,9 @@ def _statistics(x: Tensor) -> tuple[Tensor, Tensor]:
     return variance, mean
 
 
-def _with_input(hook: Callable[[nn.Module, Tensor], None], module: nn.Module, inputs: tuple[Tensor]) -> None:
-    hook(module, *inputs[:1])
+def _with_input(hook: Callable[..., None], module: nn.Module, *arguments: Any) -> None:
+    positional, named = arguments
+    hook(module, next(iter([*positional, *named.values()]), None))
 
 
 def _outermost(module: nn.Module) -> Iterator[nn.Module]:

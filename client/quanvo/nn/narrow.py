@@ -87,7 +87,8 @@ class NarrowQuanv(MomentLayer):
             y = self._noiseless(x, self.theta, self.lam, draws, self.summed)
             if y is not None:
                 shifted = (PATCH_LENGTH - 1) * self._shifts_encoding(x)
-                count_as_jobs(backend, y, 2 * len(x) * groups * bins * patches, shifted)  # all-X and all-Z
+                circuits = 2 * x.shape[0] * groups * bins * patches  # all-X and all-Z
+                count_as_jobs(backend, y, circuits, shifted)
                 return y
         literal = backend and backend.options.plan == "literal"
         y = self._literal(x) if literal else self.filter(self.moments(x))

@@ -68,12 +68,15 @@ def narrow(
 ) -> Tensor | None:
     """Compute a narrow layer. `draws` (groups × 6 × bins, samples) of variance 1 / shots imitate sampling."""
     groups, bins, patches, values = picks.shape
-    if not gain.shape == level.shape == (groups, values) or theta.shape != lam.shape:
+    filters = theta.shape[1]
+    if not (
+        gain.shape == level.shape == (groups, values) and theta.shape == lam.shape == (groups, filters, 3)
+    ):
         return None
     grid = kernels.Grid(
         x.shape[0], x.shape[1], kernels.Axis(windows=bins), kernels.Axis(windows=patches), groups
     )
-    call = _Call(tensor_form, grid, theta.shape[1] if summed else theta.numel(), picks=picks)
+    call = _Call(tensor_form, grid, filters if summed else theta.numel(), picks=picks)
     return _apply(_Narrow, call, x, gain, level, theta, lam, draws)
 
 

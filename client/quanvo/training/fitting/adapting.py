@@ -65,17 +65,15 @@ def train_on_measurements(
     generator = torch.Generator(model.device).manual_seed(derive_seed(settings.seed, "measured"))
     x, *lengths = model.inputs(cases, np.arange(len(cases)))
     if settings.augment:  # a case that goes round again is worth more if it is changed a little
-        x[len(train) :] = augmented(model, x, lengths[0] if lengths else None, len(train), generator)[
-            len(train) :
-        ]
+        changed = augmented(model, x, lengths[0] if lengths else None, len(train), generator)
+        x[len(train) :] = changed[len(train) :]
     trained, history = settings.device_training == "adapt", list[Epoch]()
     with imitated_shots(model.network, generator, settings.training_shots):
         measured = MeasuredNetwork(model.network, x, *lengths, trained=trained)
         for index, layer in enumerate(measured.layers):
             backend.report(step=index, steps=len(measured.layers), stage=f"measuring layer {index + 1}")
             if saved and saved.path(index).exists():
-                tensors, record = read_tensors(saved.path(index))
-                measured.add(tensors["values"].to(model.device), record["shots"])
+                measured.add(read_tensors(saved.path(index))[0]["values"].to(model.device), backend)
             else:
                 jobs = list[dict[str, Any]]()
                 measured.measure(backend.recording(jobs), model.batch_count(cases))

@@ -40,6 +40,7 @@ def forward(grid: Grid, *arrays: Array) -> bool:
     numbers of variance 1 / shots, which stand in for sampling.
     """
     *encoding, theta, lam, draws, y, moments = arrays
+    _check_picks(grid, encoding[1])
     launch(_measure, grid.groups, _seconds(grid), *_sizes(grid), *encoding, draws, moments)
     return _filter(grid.groups, grid.rows.windows, grid.samples, theta, lam, moments, y)
 
@@ -50,11 +51,20 @@ def backward(grid: Grid, *arrays: Array) -> None:
     The arrays are x, picks, gain, level, theta, lam, moments, d_y, d_gain, d_level, d_theta, d_lam and d_x.
     """
     *encoding, theta, lam, moments, d_y, d_gain, d_level, d_theta, d_lam, d_x = arrays
+    _check_picks(grid, encoding[1])
     d_moments = _filter_back(
         grid.groups, grid.rows.windows, grid.samples, theta, lam, moments, d_y, d_theta, d_lam
     )
     seconds = 0 if d_x.size else 2 * _seconds(grid)  # groups share features, so only one thread may add
     launch(_measure_back, grid.groups, seconds, *_sizes(grid), *encoding, d_moments, d_x, d_gain, d_level)
+
+
+def _check_picks(grid: Grid, picks: Array) -> None:
+    """Refuse picks outside `x`. A user may change them at any time, and the kernels check no bounds."""
+    if (low := picks.min()) < 0 or picks.max() >= grid.channels:
+        raise ValueError(
+            f"picks: expected features from 0 to {grid.channels - 1}, got {low} to {picks.max()}"
+        )
 
 
 def _seconds(grid: Grid) -> float:
