@@ -118,6 +118,8 @@ class Backend:
 
     def __repr__(self) -> str:
         shown = self.options.model_dump(mode="json", exclude={"name"}, exclude_defaults=True)
+        if self.options.shots == "auto":  # which is the default only on a QPU
+            shown = {"shots": "auto"} | shown
         if self.options.target:  # these hold thousands of numbers
             shown["target"] = self.options.target
         for at, noise in enumerate(self.options.noise):

@@ -17,6 +17,7 @@ from quanvo.training.fitting.progress import stderr_console
 from quanvo.training.planning import planned
 from quanvo.training.preparing.study import prepare_run
 from quanvo.training.records.settings import Settings
+from quanvo.training.spending import Work
 from quanvo_circuits.contract.arrays import Array
 
 _TAGS = {
@@ -65,7 +66,10 @@ class _FQNEstimator:
         backend = as_backend(given.pop("backend"))
         seed = int(check_random_state(given.pop("random_state")).randint(2**31))
         asked = Settings.given(**given, seed=seed, test_share=0, validation=0)
-        model = planned(prepare_run(dataset, asked, backend), tested_later=True).fitted()
+        study = planned(prepare_run(dataset, asked, backend), tested_later=True)
+        if backend.options.on_qpu:  # a fit that stops half done would lose what it has paid for
+            Work(study.device_backend, study.dry_run).check_budget()
+        model = study.fitted()
         for line in correction_note(backend, corrected(backend, model.settings)):
             stderr_console(True).print(line)
         self.settings_, self.preparation_ = model.settings, model.preparation

@@ -5,6 +5,7 @@ from shutil import copytree
 
 import numpy as np
 import pytest
+import torch
 from sklearn.datasets import load_digits
 
 import quanvo
@@ -91,6 +92,7 @@ def test_a_simulated_device_trains_the_default_network_and_tells_the_real_cost(c
     assert quanvo.Run.load(tmp_path).model.settings.case_qpu_seconds == 0.5
     quoted = quanvo.quote(tmp_path, backend="ibm:fake_guadalupe").total.usage.qpu_seconds
     assert f"about {quoted:,.0f} QPU seconds" in scored.output
+    assert f"about {quoted:,.0f} QPU" in command(f"evaluate {tmp_path} --backend fast:fake_guadalupe").output
     assert "--mitigation" not in command(f"evaluate {tmp_path} {flags} --mitigation none").output
 
 
@@ -116,3 +118,43 @@ def test_an_estimator_corrects_a_device_too():
     estimator.fit(waves(LABELS)[:, None], LABELS)
     assert estimator.to_model().network.head.backend.options.mitigation == "response"
     assert estimator.score(waves(LABELS, seed=1)[:, None], LABELS) >= 0.9
+
+
+ON_A_DEVICE = SMALL | {"measured_cases": 8, "measured_epochs": 2}
+
+
+def device(**options):
+    return quanvo.Backend("fast:fake_guadalupe", **{"shots": "auto"} | options)
+
+
+def test_other_shots_or_no_mitigation_make_another_run(data, tmp_path):
+    def train(**options):
+        return quanvo.train(data, tmp_path, backend=device(**options), epochs=1, **ON_A_DEVICE)
+
+    assert train() == train(mitigation="response")
+    for name, value in ("shots", None), ("mitigation", "none"):
+        with pytest.raises(quanvo.QuanvoError, match=f"another run: its {name}"):
+            train(**{name: value})
+
+
+@pytest.mark.parametrize(("mode", "words"), [("adapt", "adapted to"), ("scratch", "trained from scratch on")])
+def test_a_run_on_measurements_alone_says_so_and_takes_no_settings_of_steps(data, tmp_path, mode, words):
+    start = quanvo.train(data, tmp_path / "start", epochs=1, **SMALL) if mode == "adapt" else None
+    settings = ON_A_DEVICE | {"backend": device(), "device_training": mode, "init": start, "report": True}
+    with pytest.raises(quanvo.InvalidRequest, match="learning_rate: this has no effect"):
+        quanvo.train(data, tmp_path / "run", learning_rate=0.5, **settings)
+    epochs = []
+    run = quanvo.train(data, tmp_path / "run", callback=epochs.append, **settings)
+    page = " ".join((run.folder / "report.html").read_text().split())
+    assert f"{words} one measurement of each layer: 8 cases" in page and "The loss by epoch" in page
+    assert len(epochs) == 2 and "adapting, from scratch" not in page
+
+
+def test_your_own_layers_keep_their_shots_on_a_device(data, tmp_path):
+    def build(channels, outputs):
+        layer = quanvo.nn.NarrowQuanv(24, torch.randint(24, (2, 1, 1, 8)), outputs, shots=40, summed=True)
+        return torch.nn.Sequential(torch.nn.Flatten(), layer, torch.nn.BatchNorm1d(outputs))
+
+    settings = ON_A_DEVICE | {"case_qpu_seconds": None, "device_training": "adapt", "epochs": 1}
+    usage = quanvo.train(data, tmp_path, model=build, backend=device(), **settings).metrics["usage"]
+    assert usage["shots"] == 40 * usage["circuits"]

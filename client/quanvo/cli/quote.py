@@ -33,20 +33,30 @@ def _has_terminal() -> bool:
     return sys.stdin.isatty()
 
 
-def asking(yes: bool) -> "Approve":
-    """An `approve` function that asks before QPU time is spent, unless the answer is already `yes`."""
+def asking(yes: bool, runs: int = 1) -> "Approve":
+    """Make an `approve` function that asks before QPU time is spent, unless the answer is already `yes`.
+
+    It asks once for all of a command's `runs`, since the next may start only after hours in IBM's queue.
+    """
 
     def approve(backend: "Backend", work: "Work") -> None:
+        nonlocal yes
         if yes or not backend.options.on_qpu:
             return
         # `prepaid` counts caps and charges, not estimates, so subtracting it could understate the spend.
         total, less = work.quote.total, ", less the jobs already sent" if work.prepaid_seconds else ""
         cost = f"{total.usage.qpu_seconds:,.1f} QPU seconds (${total.dollars:,.2f})"
         question = f"Spend about {cost}{less}, and at most {work.unspent_seconds:g}?"
+        if runs > 1 and (cap := backend.options.max_qpu_seconds):
+            question = (
+                f"Spend about {cost}{less} on this seed, and go on with the others unasked, "
+                f"for at most {runs} × {cap:g} = {runs * cap:g} QPU seconds in all?"
+            )
         if not (_has_terminal() and typer.confirm(question, err=True)):
             raise QuanvoError(
                 "the quote was not accepted, and nothing was sent. --yes accepts it without a terminal."
             )
+        yes = runs > 1
 
     return approve
 
@@ -124,6 +134,7 @@ def quote(
         work = Work(
             studies[0].device_backend,
             lambda counter: list(map(Study.dry_run, studies, [counter] * len(studies))),
+            runs=len(studies),
         )
     work.asks_ibm = dry_run
     document = json.dumps(dataclasses.asdict(work.quote), default=to_jsonable_python, indent=2)

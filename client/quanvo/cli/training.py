@@ -91,7 +91,7 @@ def train(
             overwrite=overwrite,
             device=device,
             insist=insist,
-            approve=asking(yes),
+            approve=asking(yes, seeds or 1),
             **without_commas(settings),
         )
     if isinstance(run, quanvo.Run):
@@ -130,6 +130,7 @@ def evaluate(
     """Score a trained model on any backend, or sweep shots and noise. The run's folder keeps the result."""
     import quanvo
     from quanvo.training.records.files import write_json
+    from quanvo.training.records.folder import seed_folders
 
     shots, strengths = listed("--sweep-shots", sweep_shots, int), listed("--sweep-noise", sweep_noise, float)
     choice: dict[str, Any] = {"read": ReadOptions(**read), "cases": cases, "seed": seed, "model": model}
@@ -153,8 +154,9 @@ def evaluate(
             _print_sweep(sweep, run)
         else:
             backend = quanvo.Backend(**arguments, seed=seed)
+            approve = asking(yes, len(seed_folders(run)) or 1)
             found = quanvo.evaluate(
-                run, data, backend=backend, anew=anew, insist=insist, approve=asking(yes), **choice
+                run, data, backend=backend, anew=anew, insist=insist, approve=approve, **choice
             )
             result = {"seeds": found} if isinstance(found, list) else found
             _print_evaluation(found, run)

@@ -57,8 +57,8 @@ def refuse_chance(scores: Scores, simulated: str) -> None:
     score = f"{scores['test_accuracy']:.0%}" if "test_accuracy" in scores else f"R² {scores['test_r2']:.2f}"
     raise AtChance(
         f"on {simulated}, a simulation of this QPU, the model scores {score} on {scores['test_cases']} "
-        "cases, which is no better than guessing. Nothing was spent. Try more shots, --mitigation response, "
-        "or a model trained on that simulator; --insist (insist=True) runs it all the same."
+        "cases, which is no better than guessing. Nothing was spent. Train it longer, or try more shots or "
+        "--mitigation response if it lacks that; --insist (insist=True) runs it all the same."
     )
 
 

@@ -14,13 +14,12 @@ from quanvo.training.fitting.adapting import Measurements, train_on_measurements
 from quanvo.training.fitting.model import TrainedModel
 from quanvo.training.fitting.progress import run_name
 from quanvo.training.preparing.study import Study
+from quanvo.training.records.evaluations import BEFORE_ADAPTING
 from quanvo.training.records.files import read_json, write_json
+from quanvo.training.records.folder import DEVICE_FILE
 from quanvo.training.records.metrics import Metrics, score_text
 from quanvo.training.scoring import score_on
 from quanvo.training.spending import Approve, Work
-
-BEFORE_ADAPTING = "before adapting"
-_RUN_ID_FILE = "device.json"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,30 +32,24 @@ class DeviceRun:
     insist: bool
     console: Console
 
-    def check_budget(self) -> None:
-        """Refuse a new run that could not finish, before time goes into its simulated training."""
-        if self.study.backend.options.on_qpu:
-            Work(self.study.device_backend, self.study.dry_run).check_budget()
-
     def finish(self, model: TrainedModel) -> Metrics:
         """Train `model` on the device's measurements, save it, and test it."""
         study, folder, saved = self.study, self.folder, Measurements(self.folder)
         backend, test, before = study.device_backend, study.test_cases(), copy.deepcopy(model)
-        if (folder / _RUN_ID_FILE).exists():
-            backend.load_state_dict(read_json(folder / _RUN_ID_FILE))
+        if (folder / DEVICE_FILE).exists():
+            backend.load_state_dict(read_json(folder / DEVICE_FILE))
         saved.restore(backend)
         if resumed_after_measuring := (folder / "model.json").exists():
-            model = TrainedModel.load(
-                folder, study.build
-            )  # its test may be paid for under these very weights
-            history = read_json(folder / _RUN_ID_FILE).get("history", [])
+            # Its test may be paid for under these very weights.
+            model = TrainedModel.load(folder, study.build)
+            history = read_json(folder / DEVICE_FILE).get("history", [])
         else:
             self._authorize(model, Work(backend, partial(study.dry_run, measured=saved)))
-            write_json(folder / _RUN_ID_FILE, backend.state_dict())  # it must outlive the first paid job
+            write_json(folder / DEVICE_FILE, backend.state_dict())  # it must outlive the first paid job
             self.console.print(f"Measuring each layer on {backend.options.name}, and training on that.")
             with backend.reporting(run_name(folder)):
                 history = train_on_measurements(model, study.train_cases(), backend, saved)
-            write_json(folder / _RUN_ID_FILE, backend.state_dict() | {"history": history})
+            write_json(folder / DEVICE_FILE, backend.state_dict() | {"history": history})
             model.save(folder)
         usage = dataclasses.asdict(backend.usage)
         metrics: Metrics = {"usage": usage, "measured_history": history}

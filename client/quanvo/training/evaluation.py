@@ -72,8 +72,7 @@ def evaluate(
         chosen = HeldOut(subset(available, cases, seed), name)
         scored = _score(run, trained, chosen, backend, lambda: None if insist else available, anew, approve)
         renew_report(run.folder, trained)
-        corrected_backend = backend_for(trained, backend, run.folder, chosen.cases)
-        seconds = seconds_on_the_real_device(scoring_work(corrected_backend, trained, chosen.cases))
+        seconds = seconds_on_the_real_device(Work(backend, partial(_send_corrected, trained, chosen.cases)))
         quoted: EvaluationResult = {} if seconds is None else {"quoted_qpu_seconds": seconds}
         return {
             **quoted,
@@ -86,11 +85,15 @@ def evaluate(
 
     if not (seeds := Runs.of(run, model)):
         return evaluate_one(Run.load(run, model), backend)
-    first = (
-        (backend.asked_seed or 0) if backend.options.on_qpu else backend.asked_seed
-    )  # as saved work is found
+    # On a QPU no seed counts as 0, so that the same call finds its saved work.
+    first = (backend.asked_seed or 0) if backend.options.on_qpu else backend.asked_seed
     backends = backends_of_seeds(backend, len(seeds), first, stderr_console(True))
     return list(map(evaluate_one, seeds, backends))
+
+
+def _send_corrected(model: TrainedModel, cases: Cases, backend: Backend) -> None:
+    backend = corrected(backend, model.settings)
+    scoring_work(backend, model, cases).send(backend)
 
 
 def backends_of_seeds(
@@ -162,12 +165,13 @@ def evaluation_work(
     model: object = None,
 ) -> Work:
     """Describe the jobs that `evaluate` would send to `backend`, for all the seeds of `run` together."""
-    works = []
+    sends = []
     for one in Runs.of(run, model) or [Run.load(run, model)]:
         trained = one.model
         chosen = subset(cases_to_score(one, trained, data, read).cases, cases, seed)
-        works.append(scoring_work(corrected(backend, trained.settings), trained, chosen))
-    return Work(works[0].backend, lambda counter: [work.send(counter) for work in works])
+        sends.append(partial(_send_corrected, trained, chosen))
+    shown = corrected(backend, trained.settings)
+    return Work(shown, lambda counter: [send(counter) for send in sends], runs=len(sends))
 
 
 def _any_labelled(run: Run, model: TrainedModel, cases: Cases) -> Cases | None:
@@ -227,11 +231,7 @@ def _fewer_cases(backend: Backend, model: TrainedModel, cases: Cases) -> str:
     """Offer the most cases that the cap, the key and IBM's instance all allow, if there are any."""
 
     def fits(backend: Backend, count: int) -> bool:
-        try:
-            scoring_work(backend, model, take(cases, np.arange(count))).check_budget()
-        except BudgetExceeded:
-            return False
-        return True
+        return scoring_work(backend, model, take(cases, np.arange(count))).fits_budget()
 
     fewer_shots = [backend.with_options(most_shots=LEAST_SHOTS)] if backend.options.shots == "auto" else []
     for one in backend, *fewer_shots:

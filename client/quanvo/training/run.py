@@ -18,13 +18,20 @@ from quanvo.training.fitting.correction import correction_note
 from quanvo.training.fitting.loop import Trainer
 from quanvo.training.fitting.model import TrainedModel
 from quanvo.training.fitting.progress import run_name, shown_steps, stderr_console
-from quanvo.training.planning import planned, seconds_on_the_real_device
+from quanvo.training.planning import (
+    check_planned_runs,
+    fewer_steps,
+    planned,
+    replanned,
+    seconds_on_the_real_device,
+)
 from quanvo.training.preparing.sources import reading_as_before
 from quanvo.training.preparing.study import Study, asked_for, prepare_run
 from quanvo.training.records.evaluations import evaluation_path, is_exact
 from quanvo.training.records.files import RunError, read_json, write_json
 from quanvo.training.records.folder import (
     clear,
+    has_paid,
     interrupted_run,
     locked,
     run_to_continue,
@@ -38,7 +45,7 @@ from quanvo.training.reporting.report import write_report
 from quanvo.training.results import Run, RunLike, Runs
 from quanvo.training.scoring import describe, save, score_on
 from quanvo.training.spending import Approve, Work
-from quanvo_circuits.contract.errors import InvalidRequest
+from quanvo_circuits.contract.errors import BudgetExceeded, InvalidRequest
 
 Callback = Callable[[Epoch], object]
 
@@ -62,6 +69,7 @@ class _Conduct:
     insist: bool
     callback: Callback | None
     console: Console
+    later_runs: int  # the seeds that this call has yet to start after this one
 
 
 def train(
@@ -125,9 +133,10 @@ def train(
         if seeds:
             console.print(f"Seed {seed}, run {number + 1} of {seeds}.")
         wanted = study.record.preparation.kind == "series" and not init if controls is None else controls
-        metrics = _carry_out(
-            study, folder, _Conduct(wanted, report, overwrite, device, approve, insist, callback, console)
-        )
+        later = (folder.with_name(f"seed-{one}") for one in range(seed + 1, asked.seed + len(backends)))
+        later_runs = sum(overwrite or not has_paid(one) for one in later)
+        how = _Conduct(wanted, report, overwrite, device, approve, insist, callback, console, later_runs)
+        metrics = _carry_out(study, folder, how)
         in_memory = any(isinstance(source, Dataset | tuple) for source in (data, test))
         test_cases = take(study.pool, study.record.split.test) if in_memory else None
         runs.append(Run(folder, metrics, study.build, test_cases))
@@ -153,6 +162,9 @@ def _carry_out(study: Study, folder: Path, how: _Conduct) -> Metrics:
     """Do whatever the run in `folder` still lacks."""
     with locked(folder):
         stored = (interrupted_run if how.overwrite else run_to_continue)(folder, study.record)
+        unsent = study.backend.options.on_qpu and not has_paid(folder)  # so its cap may still change
+        if stored and unsent and (stored := replanned(study, stored)):
+            stored.write(folder)
         study = dataclasses.replace(study, record=stored) if stored else planned(study)
         how.console.print(*study.record.remarks(), sep="\n")
         if stored and (folder / "metrics.json").exists():
@@ -178,13 +190,13 @@ def _train(study: Study, folder: Path, resuming: bool, how: _Conduct) -> None:
     backend, measures_once = study.device_backend, study.record.settings.measures_once
     for line in correction_note(study.backend, backend):
         how.console.print(line)
-    on_device = DeviceRun(study, folder, how.approve, how.insist, how.console)
     if not measures_once:
-        Work(backend, partial(study.dry_run, from_step=trainer.step)).authorize(how.approve, how.console)
-    elif not resuming:
-        on_device.check_budget()
+        _authorize_steps(study, trainer, resuming, how)
+    elif backend.options.on_qpu and not (resuming and has_paid(folder)):
+        check_planned_runs(study, 1 + how.later_runs)  # before time goes into the simulated training
     if not resuming:
-        clear(folder)
+        if kept := clear(folder):
+            how.console.print(f"The earlier run spent QPU time, so it is kept in {kept}.")
         trainer.save(checkpoint)  # the run's id must outlive the first paid job
         study.record.write(folder)
     _finish(trainer, checkpoint, "Training", how.console, how.callback)
@@ -198,7 +210,9 @@ def _train(study: Study, folder: Path, resuming: bool, how: _Conduct) -> None:
     }
     if measures_once:
         trainer.save(checkpoint)
-        metrics.update(on_device.finish(trainer.model))
+        metrics.update(DeviceRun(study, folder, how.approve, how.insist, how.console).finish(trainer.model))
+        for epoch in metrics["measured_history"] if how.callback and not trainer.history else ():
+            how.callback({**epoch, "seed": study.record.settings.seed})
     else:
         trainer.model.save(folder)
         if len(test):
@@ -210,6 +224,17 @@ def _train(study: Study, folder: Path, resuming: bool, how: _Conduct) -> None:
     if (seconds := seconds_on_the_real_device(Work(backend, study.dry_run))) is not None:
         metrics["quoted_qpu_seconds"] = seconds
     write_json(folder / "metrics.json", metrics)
+
+
+def _authorize_steps(study: Study, trainer: Trainer, resuming: bool, how: _Conduct) -> None:
+    """Quote the steps that are left and ask, or refuse a new run with an offer of fewer."""
+    work = Work(study.device_backend, partial(study.dry_run, from_step=trainer.step))
+    try:
+        work.authorize(how.approve, how.console)
+    except BudgetExceeded as error:
+        raise BudgetExceeded(
+            f"{error}{'' if resuming else fewer_steps(study, trainer.total_steps)}"
+        ) from None
 
 
 def _finish(

@@ -25,6 +25,7 @@ class Work:
     backend: Backend
     send: Callable[[Backend], object]
     asks_ibm: bool = False  # for its dry runs
+    runs: int = 1  # that share the jobs evenly, and of which each has its own cap
 
     def __call__(self, backend: Backend) -> None:
         self.send(backend)
@@ -76,7 +77,14 @@ class Work:
             lines.append("The jobs passed IBM's dry run, and their seconds are IBM's.")
         elif self.asks_ibm:
             lines.append("These are estimates. A dry run needs a service, a key, and a Flex or Premium plan.")
-        if quote.total.provider_jobs:
+        if quote.total.provider_jobs and self.runs > 1:
+            each = advised_cap(
+                quote.total.usage.qpu_seconds / self.runs, quote.total.provider_jobs // self.runs
+            )
+            lines.append(
+                f"IBM's bills scatter, so allow {each:,} for --max-qpu-seconds, which each run gets."
+            )
+        elif quote.total.provider_jobs:
             lines.append(f"IBM's bills scatter, so allow {self.advised_cap:,} for --max-qpu-seconds.")
         if prepaid := self.prepaid_seconds:
             lines.append(
@@ -96,6 +104,14 @@ class Work:
             self.check_budget()
         if approve:
             approve(self.backend, self)
+
+    def fits_budget(self) -> bool:
+        """Whether the cap, the key and IBM's instance all allow the work."""
+        try:
+            self.check_budget()
+        except BudgetExceeded:
+            return False
+        return True
 
     def check_budget(self) -> None:
         if self.backend.url is None:

@@ -10,7 +10,7 @@ from quanvo._backend import Backend
 from quanvo.data import ReadOptions, Source
 from quanvo.nn import set_backend
 from quanvo.training.evaluation import NO_CIRCUIT, cases_to_score
-from quanvo.training.fitting.correction import corrected
+from quanvo.training.fitting.correction import corrected, correction_note
 from quanvo.training.fitting.progress import stderr_console
 from quanvo.training.records.evaluations import writing_results
 from quanvo.training.records.files import write_atomically, write_json
@@ -56,7 +56,10 @@ def sweep(
         raise InvalidRequest("sweep", "expected some shots or strengths, a channel, and at least one repeat")
     if not trained.predicts_with_circuits:
         raise InvalidRequest("sweep", f"the model {NO_CIRCUIT}, so every point would be the same")
-    options = corrected(Backend(**base), trained.settings).options
+    start = corrected(Backend(**base), trained.settings)
+    options = start.options
+    for line in correction_note(Backend(**base), start):
+        stderr_console(progress).print(line)
     changes: list[tuple[str, float, dict[str, Any]]] = [
         ("shots", count, {"shots": count}) for count in sorted(shots)
     ]

@@ -54,7 +54,7 @@ def choose_settings(
     if backend.on_qpu and not on_device.measures_once:
         chosen |= Settings(validation=0, refit_cases=min(32, chosen.refit_cases))
     settings = chosen | on_device | wanted
-    _refuse_idle_options(asked, settings, dataset, backend)
+    _refuse_idle_options(asked, settings, dataset, backend, start is not None)
     if settings.model in FQN_MODELS and not settings.is_narrow:
         geometry_of(settings).check(usual_length(dataset))
     return settings | _for_later_devices(settings, backend) | asked
@@ -92,11 +92,10 @@ def _device_training(
 ) -> Settings:
     """Choose between measuring each layer once and sending jobs in every step."""
     given = asked.model_fields_set | backend.model_fields_set
+    in_steps = fine_tuning or given & _CHOOSING_STEPS or backend.plan == "literal"
     if "device_training" in given:
         mode = asked.device_training
-    elif (
-        fine_tuning or given & _CHOOSING_STEPS or backend.plan == "literal" or not (kind | asked).has_circuits
-    ):
+    elif in_steps or not (kind | asked).predicts_with_circuits:
         mode = "steps"
     else:
         saves_much = backend.on_qpu or (backend.device and backend.provider == "fast" and kind.is_narrow)
@@ -126,7 +125,10 @@ def _for_later_devices(settings: Settings, backend: BackendOptions) -> Settings:
     return Settings(layer_shots=shots, default_mitigation=mitigation or "response")
 
 
-def _refuse_idle_options(asked: Settings, settings: Settings, data: Dataset, backend: BackendOptions) -> None:
+def _refuse_idle_options(
+    asked: Settings, settings: Settings, data: Dataset, backend: BackendOptions, fine_tuning: bool
+) -> None:
+    measured_only = settings.device_training == "scratch" or (settings.measures_once and fine_tuning)
     needs = (
         (["unit"], "every", settings.every is not None),
         (["momentum"], "optimizer 'sgd'", settings.optimizer == "sgd"),
@@ -140,11 +142,14 @@ def _refuse_idle_options(asked: Settings, settings: Settings, data: Dataset, bac
             "device_training 'adapt' or 'scratch'",
             settings.measures_once,
         ),
+        (["epochs", "max_steps"], "training in steps; use measured_epochs", not measured_only),
         (
-            ["epochs", "max_steps"],
-            "a simulated training; use measured_epochs",
-            settings.device_training != "scratch",
+            ["optimizer", "learning_rate", "angle_rate", "weight_decay"],
+            "training in steps",
+            not measured_only,
         ),
+        (["schedule"], "training in steps", not measured_only),
+        (["keep"], "training in steps", not measured_only or asked.keep == "last"),
         (["layer_shots", "default_mitigation"], "a quantum layer", settings.has_circuits),
         (["class_weights", "label_smoothing"], "classes", data.classes),
         (["test_share"], "resplit, since the data have a test part", settings.resplit or not data.test),
@@ -152,9 +157,11 @@ def _refuse_idle_options(asked: Settings, settings: Settings, data: Dataset, bac
     if asked.freeze_gains != "none" and not (settings.is_narrow and settings.has_circuits):
         raise InvalidRequest("freeze_gains", "only the narrow network's circuits have gains", "Leave it out.")
     if settings.measures_once and not (
-        settings.has_circuits and (backend.device or backend.shots or backend.noise)
+        settings.predicts_with_circuits and (backend.device or backend.shots or backend.noise)
     ):
-        problem = "there is nothing to measure without a quantum layer, and a device, shots or noise"
+        problem = (
+            "there is nothing to measure without a quantum layer that predicts, and a device, shots or noise"
+        )
         raise InvalidRequest("device_training", problem, "Leave it out.")
     for fields, other, met in needs:
         for field in fields:

@@ -13,7 +13,7 @@ from quanvo.training.fitting.adapting import Measurements, train_on_measurements
 from quanvo.training.fitting.correction import corrected
 from quanvo.training.fitting.loop import Trainer
 from quanvo.training.fitting.model import TrainedModel
-from quanvo.training.fitting.optimizing import circuit_weights
+from quanvo.training.fitting.optimizing import circuit_weights, quantum_layers
 from quanvo.training.fitting.own_module import Builder, as_builder, structure_digest
 from quanvo.training.preparing.defaults import choose_settings, forward_only
 from quanvo.training.preparing.sources import LoadedData, reading_like
@@ -178,17 +178,24 @@ def prepare_run(
         **held_out._asdict(),
     )
     if build:
-        record = _with_own_network(record, asked, build, loaded.pool)
+        record = _with_own_network(record, asked, backend.options, build, loaded.pool)
     return Study(record, loaded.pool, backend, start, build)
 
 
-def _with_own_network(record: RunRecord, asked: Settings, build: Builder, pool: Cases) -> RunRecord:
+def _with_own_network(
+    record: RunRecord, asked: Settings, backend: BackendOptions, build: Builder, pool: Cases
+) -> RunRecord:
     """Check the settings against the user's network, and make its layers part of what the run is."""
     model = TrainedModel(record.settings, record.preparation, build)
     for field in sorted(asked.model_fields_set & {"angle_rate", "freeze_quantum", "training_shots"}):
         if getattr(asked, field) and not model.has_circuits:
             raise InvalidRequest(field, "this has no effect without a quantum layer", "Leave it out.")
     model.outputs(take(pool, record.split.train[:2]))  # so that a wrong shape leaves no run behind
+    if not (asked.layer_shots or asked.training_shots or isinstance(backend.shots, int)):
+        plain = record.settings.replace(layer_shots=None)
+        layers = quantum_layers(TrainedModel(plain, record.preparation, build).network).values()
+        if all(layer.shots for layer in layers):  # the user's numbers go before Quanvo's default
+            record = record.replace(settings=plain)
     return record.replace(
         asked=record.asked | {"model": f"a module with the layers {structure_digest(model.network)}"}
     )
@@ -199,6 +206,10 @@ def _identity(asked: Settings, backend: BackendOptions, init: str | Path | None)
     options = backend.model_dump(
         mode="json", exclude_defaults=True, exclude={"name", "seed", "max_qpu_seconds"}
     )
+    if backend.shots == "auto":
+        options["shots"] = "auto"
+    if backend.device and "mitigation" in backend.model_fields_set:  # even "none", which is no default there
+        options["mitigation"] = backend.mitigation
     identity = {"seed": 0, **asked.model_dump(mode="json", exclude_unset=True), "backend": backend.name}
     if init:
         identity["init"] = f"a model with the weights {TrainedModel.digest(init)}"  # wherever it is now

@@ -20,6 +20,7 @@ from quanvo_circuits.contract.values import Value
 if TYPE_CHECKING:
     import pandas as pd
 
+BEFORE_ADAPTING = "before adapting"  # the control that is an adapted model as it was trained
 _LIBRARIES = ("quanvo", "torch", "numpy", "qiskit", "qiskit-aer", "qiskit-ibm-runtime")
 _NO_EFFECT_ON_A_SCORE = {
     "input_gradient",

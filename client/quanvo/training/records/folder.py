@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import itertools
 import re
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self, cast
@@ -20,6 +22,7 @@ from quanvo.training.records.splits import Split
 from quanvo_circuits.contract.errors import QuanvoError
 from quanvo_circuits.contract.values import Value
 
+DEVICE_FILE = "device.json"  # a run that measures once writes its id there, just before its first job
 # run.json goes first, so that a half-cleared folder is never taken for a run.
 _OWN_FILES = (
     "run.json",
@@ -27,7 +30,7 @@ _OWN_FILES = (
     "model.json",
     "model.safetensors",
     "checkpoint.safetensors",
-    "device.json",
+    DEVICE_FILE,
     "report.html",
     "sweep.json",
     "sweep.png",
@@ -165,6 +168,8 @@ def run_to_continue(folder: Path, wanted: RunRecord) -> RunRecord | None:
     if record.data.fingerprint != wanted.data.fingerprint:
         raise RunError(f"{folder} holds a run on other data. {remedy}")
     settings = record.settings.model_dump(mode="json")
+    if ":" in record.asked["backend"] or "target" in record.asked:
+        settings["mitigation"] = record.settings.default_mitigation or "none"
     for name in sorted((wanted.asked.keys() | record.asked.keys()) - {"mode"}):
         then, now = (
             repr(run.asked[name]) if name in run.asked else "the default" for run in (record, wanted)
@@ -183,11 +188,35 @@ def interrupted_run(folder: Path, wanted: RunRecord) -> RunRecord | None:
     return None
 
 
-def clear(folder: Path) -> None:
-    """Remove a run's files, and nobody else's. Evaluations stay, since some may have been paid for."""
+def has_paid(folder: Path) -> bool:
+    """Whether the training of the run in `folder` may have spent QPU time."""
+    started = (folder / DEVICE_FILE).exists() or (folder / "model.json").exists()
+    with contextlib.suppress(QuanvoError):
+        if record := RunRecord.read(folder):
+            return record.asked["backend"].startswith("ibm:") and (
+                started or not record.settings.measures_once
+            )
+    return (folder / DEVICE_FILE).exists()  # whose run is unknown, so it is safer to keep
+
+
+def clear(folder: Path) -> Path | None:
+    """Remove a run's files, and nobody else's. Evaluations stay, since some may have been paid for.
+
+    A run that has spent QPU time is moved to a new folder within its own, which is returned.
+    """
     others = (*folder.glob("checkpoint-*.safetensors"), *folder.glob("measured-*.safetensors"))
-    for path in (*(folder / name for name in _OWN_FILES), *others):
-        path.unlink(missing_ok=True)
+    paths = [path for path in (*(folder / name for name in _OWN_FILES), *others) if path.exists()]
+    if not has_paid(folder):
+        for path in paths:
+            path.unlink()
+        return None
+    kept = next(path for n in itertools.count(1) if not (path := folder / f"replaced-{n}").exists())
+    kept.mkdir()
+    if (folder / "evaluations").is_dir():
+        shutil.copytree(folder / "evaluations", kept / "evaluations")
+    for path in paths:
+        path.rename(kept / path.name)
+    return kept
 
 
 @contextlib.contextmanager

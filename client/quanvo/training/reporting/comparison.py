@@ -13,7 +13,7 @@ from quanvo._notebook import html_table
 from quanvo.training.records.files import RunError, write_atomically
 from quanvo.training.records.folder import seed_folders
 from quanvo.training.reporting.intervals import Estimate
-from quanvo.training.reporting.rows import METRIC_NAMES, Row, one_line, rows_of
+from quanvo.training.reporting.rows import ADAPTED, MEASURED, METRIC_NAMES, Row, one_line, rows_of
 from quanvo_circuits.contract.errors import InvalidRequest
 
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]+$)")
@@ -100,6 +100,10 @@ class Comparison:
             notes.append(
                 "A fine-tuned model has had more training than its controls, which start from scratch."
             )
+        if any(row.model == ADAPTED for row in rows):
+            notes.append("An adapted model is fitted to its device's errors, and may do worse elsewhere.")
+        if any(row.model == MEASURED for row in rows):
+            notes.append("The controls of a model from measurements are trained exactly, step by step.")
         return notes
 
     def _columns(self, escape: Callable[[str], str]) -> list[list[str]]:

@@ -81,13 +81,14 @@ def _details(folder: Path, record: RunRecord, model: TrainedModel) -> dict[str, 
     from quanvo.training.reporting.transpiled import for_report
 
     metrics, sweep = cast(Metrics, read_json(folder / "metrics.json")), read_sweep(folder)
-    trained = {"Model": metrics} | {
+    own: Metrics = {**metrics, "history": metrics["history"] or metrics.get("measured_history", [])}
+    trained = {"Model": own} | {
         control_title(name, record): control
         for name, control in metrics["controls"].items()
         if "history" in control
     }
     histories = {title: one["history"] for title, one in trained.items() if one["history"]}
-    kept = metrics.get("kept_epoch", len(metrics["history"]))
+    kept = metrics.get("kept_epoch") or len(own["history"])
     curves = ("loss", "accuracy") if model.classes else ("loss",)
     evaluations = saved_evaluations(folder, TrainedModel.digest(folder))
     return {

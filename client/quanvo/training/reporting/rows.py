@@ -10,7 +10,13 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, cast
 
 from quanvo.training.fitting.model import TrainedModel
-from quanvo.training.records.evaluations import Evaluation, backend_label, is_exact, saved_evaluations
+from quanvo.training.records.evaluations import (
+    BEFORE_ADAPTING,
+    Evaluation,
+    backend_label,
+    is_exact,
+    saved_evaluations,
+)
 from quanvo.training.records.files import RunError, read_json
 from quanvo.training.records.folder import RunRecord, is_seed_folder
 from quanvo.training.records.metrics import Metrics
@@ -20,6 +26,7 @@ from quanvo.training.reporting.intervals import Estimate, Outcome, Outcomes
 Kind = Literal["exact", "simulated", "QPU", "control"]
 KINDS: tuple[Kind, ...] = ("exact", "simulated", "QPU", "control")
 METRIC_NAMES = {"accuracy": "Accuracy", "rmse": "RMSE", "loss": "Loss"}
+ADAPTED, MEASURED = "Adapted model", "Model from measurements"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +65,13 @@ def control_title(name: str, record: RunRecord) -> str:
         "constant": "Commonest class" if record.preparation.classes else "Mean target",
     }
     title = titles.get(name) or name.replace("_", " ").replace("-", " ").capitalize()
-    return f"{title}, from scratch" if "init" in record.asked and name != "constant" else title
+    trained_anew = "init" in record.asked and name not in ("constant", BEFORE_ADAPTING)
+    return f"{title}, from scratch" if trained_anew else title
+
+
+def model_title(record: RunRecord) -> str:
+    in_steps = "Fine-tuned model" if "init" in record.asked else "Model"
+    return {"adapt": ADAPTED, "scratch": MEASURED, "steps": in_steps}[record.settings.device_training]
 
 
 class _Saved(NamedTuple):
@@ -91,6 +104,12 @@ class _Setting(NamedTuple):
     backend: str
     cases: int | None  # None for as many as the run's own test had
 
+    @property
+    def place(self) -> tuple[str, int, bool, bool]:
+        """Its order in a run. An adapted model suits only its device, so all is judged by the one before."""
+        kind = -1 if self.control == BEFORE_ADAPTING else KINDS.index(self.kind)
+        return self.data or "", kind, self.control == "constant", self.cases is not None
+
 
 class _Trial(NamedTuple):
     seed: int
@@ -111,10 +130,7 @@ def rows_of(folders: Sequence[Path]) -> list[Row]:
             for setting, trial in _trials(run):
                 trials[setting].append(trial)
         firsts: dict[str | None, tuple[int, str, Outcomes]] = {}
-        for setting in sorted(
-            trials,
-            key=lambda s: (s.data or "", KINDS.index(s.kind), s.control == "constant", s.cases is not None),
-        ):
+        for setting in sorted(trials, key=lambda setting: setting.place):
             outcomes = _averaged(trials[setting])
             row = _row(name, runs, setting, trials[setting], outcomes)
             rows.append(_paired(row, outcomes, [firsts[row.data]] if row.data in firsts else leading))
@@ -207,11 +223,7 @@ def _row(name: str, runs: list[_Saved], setting: _Setting, trials: list[_Trial],
     subjects = (len({one.subject for one in cases.values()} - {None}) for cases in outcomes.values())
     return Row(
         run=name,
-        model=control_title(setting.control, record)
-        if setting.control
-        else "Fine-tuned model"
-        if fine_tuned
-        else "Model",
+        model=control_title(setting.control, record) if setting.control else model_title(record),
         backend=setting.backend,
         kind=setting.kind,
         data=setting.data,
