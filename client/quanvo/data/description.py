@@ -1,4 +1,4 @@
-"""All that is decided about a table. It is inferred once, saved with the model, and read by."""
+"""How a table is to be read. This is inferred once, saved with the model, and used again for later files."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -48,13 +48,16 @@ class Description:
 
     @property
     def values(self) -> list[int]:
+        """The columns that hold the series' values."""
         return [column for columns in self.channels.values() for column in columns]
 
     @property
     def step_names(self) -> tuple[str, ...]:
+        """The names of a wide table's value columns, in order. Other layouts have none."""
         return tuple(self.dialect.name(column).casefold() for column in self.values if self.layout == "wide")
 
     def having(self, role: Role) -> list[int]:
+        """List the columns that have this role."""
         return [column for column in sorted(self.roles) if self.roles[column] == role]
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""What settles a file that does not speak for itself: a user's options, and the training data."""
+"""What decides how an ambiguous file is read: a user's options, and what the training data were like."""
 
 # ruff: noqa: RUF009  (`_option` makes a field)
 

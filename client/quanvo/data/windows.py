@@ -32,14 +32,17 @@ class Windows(NDArrayOperatorsMixin):
 
     @property
     def shape(self) -> tuple[int, int, int]:
+        """(cases, channels, length)."""
         return len(self.starts), len(self.signal), self.length
 
     @property
     def size(self) -> int:
+        """The number of values in all windows."""
         return len(self.starts) * len(self.signal) * self.length
 
     @property
     def stretch_of_windows(self) -> np.ndarray:
+        """For each window, the number of the stretch that it lies in."""
         return np.searchsorted(self.stretches, self.starts, side="right") - 1
 
     @property

@@ -47,6 +47,7 @@ class NarrowSize(NamedTuple):
 
     @classmethod
     def smallest(cls, size: tuple[int, ...], shots: int | None = None) -> Self:
+        """Give the smallest network for a series' length, or an image's height and width, in `size`."""
         bins, shots = min(_PROPORTIONS[len(size)].bins, *size), shots or LEAST_SHOTS
         return cls(groups=3, bins=bins, patches=1, shots=shots, head_groups=4, head_shots=shots)
 

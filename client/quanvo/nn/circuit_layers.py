@@ -98,6 +98,7 @@ class CircuitLayer(QuantumLayer):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draw the weights anew, from `generator`."""
         nn.init.uniform_(self.weight, -1, 1, generator=self.generator)
 
     def circuit(self) -> "QuantumCircuit":

@@ -118,6 +118,7 @@ class QuantumPool2d(QuantumLayer):
 
     @torch.no_grad()
     def reset_parameters(self) -> None:
+        """Draw the weights anew, from `generator`."""
         if self.window_circuit is None:
             # Each wire's factor is largest at 0 or −π/2, where its gradient vanishes, so start beside that.
             self.theta.uniform_(0.05, 0.2, generator=self.generator)

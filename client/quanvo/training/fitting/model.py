@@ -106,10 +106,12 @@ class TrainedModel:
 
     @property
     def has_circuits(self) -> bool:
+        """Whether the network has a quantum layer."""
         return bool(quantum_layers(self.network))
 
     @property
     def predicts_with_circuits(self) -> bool:
+        """Whether circuits also run in evaluation, and not only in training."""
         return self.has_circuits and self.settings.predicts_with_circuits
 
     @property
@@ -119,6 +121,7 @@ class TrainedModel:
 
     @property
     def device(self) -> torch.device:
+        """torch's device, on which the network's weights lie."""
         return next(self.network.parameters()).device
 
     def save(self, folder: Path) -> None:
@@ -176,7 +179,7 @@ class TrainedModel:
             )
 
     def inputs(self, cases: Cases, rows: Array) -> tuple[Tensor, ...]:
-        """The network's arguments for some of the cases."""
+        """Normalise these `rows` of the cases, and give them as the network's arguments."""
         x = cases.x[rows]
         by_channel = (-1,) + (1,) * (x.ndim - 2)
         x = (x - np.reshape(self.preparation.mean, by_channel)) / np.reshape(self.preparation.std, by_channel)
@@ -219,6 +222,7 @@ class TrainedModel:
         ).tolist()
 
     def targets(self, cases: Cases) -> Tensor:
+        """Give each case's class number, or its standardised target, with shape (cases,)."""
         if self.classes:
             return torch.from_numpy(class_indices(cases.y, self.classes))
         return torch.from_numpy(
@@ -226,6 +230,7 @@ class TrainedModel:
         ).float()
 
     def loss(self, outputs: Tensor, targets: Tensor, label_smoothing: float = 0) -> Tensor:
+        """Compute the cross entropy with any class weights, or for regression the mean squared error."""
         if not self.classes:
             return nn.functional.mse_loss(outputs[:, 0], targets)
         weights = (
@@ -235,7 +240,7 @@ class TrainedModel:
 
     @torch.no_grad()
     def outputs(self, cases: Cases, least_batch: int = 1) -> Tensor:
-        """The network's raw outputs, in whichever mode it is in."""
+        """Run the network on all the cases, in whichever mode it is in, and give its raw outputs."""
         self.check_fits(cases)
         batches = np.array_split(np.arange(len(cases)), self.batch_count(cases, least_batch))
         return torch.cat([self.forward(*self.inputs(cases, rows)).cpu() for rows in batches])
@@ -248,7 +253,7 @@ class TrainedModel:
         return min(-(-len(cases) // least_batch), -(-cases.x.size // _VALUES_PER_BATCH))
 
     def decode(self, outputs: Tensor) -> Array:
-        """Class names, or targets in their own unit."""
+        """Convert the network's outputs to class names, or to targets in their own unit."""
         if self.classes:
             return np.array(self.classes)[outputs.argmax(1).numpy()]
         return outputs[:, 0].double().numpy() * self.preparation.target_std + self.preparation.target_mean

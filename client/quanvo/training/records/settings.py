@@ -266,18 +266,22 @@ class Settings(Value):
 
     @property
     def is_narrow(self) -> bool:
+        """Whether the model is the narrow network or its classical twin."""
         return self.model in FQN_MODELS and self.recipe == "narrow"
 
     @property
     def measures_once(self) -> bool:
+        """Whether a device measures each layer once, and does not run every step."""
         return self.device_training != "steps"
 
     @property
     def has_circuits(self) -> bool:
+        """Whether the model may have quantum layers."""
         return self.model in ("fqn", OWN_MODEL) or self.every is not None
 
     @property
     def predicts_with_circuits(self) -> bool:
+        """Whether circuits also run in evaluation, which those of `unit="step"` usually do not."""
         return self.has_circuits and (self.unit == "window" or self.every == 1)
 
     def relevant(self) -> dict[str, Any]:
