@@ -120,7 +120,7 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("runs/qpu"))
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--extra-noise", type=float, default=24, help="of the chip in the part 'worse'")
+    parser.add_argument("--extra-noise", type=float, default=28, help="of the chip in the part 'worse'")
     options = parser.parse_args()
     with StandIn(["ibm_fez"]) as ibm, TrialService(ibm, 10**6, workers=0) as service:
         bench = Bench(options.data, ibm, service, options.extra_noise)

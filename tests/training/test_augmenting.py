@@ -1,7 +1,7 @@
 import torch
 from torch.nn import functional
 
-from quanvo.training.fitting.augmenting import shifted_images, shifted_series
+from quanvo.training.fitting.augmenting import shifted_images, shifted_series, warped
 
 
 def test_images_are_only_shifted_and_mirrored():
@@ -18,3 +18,16 @@ def test_a_shifted_series_takes_in_none_of_its_padding():
     batch = torch.tensor([1.0, 2, 3, -9]).expand(30, 1, 4)
     seen = shifted_series(batch, torch.full((30,), 3), 1, generator)[:, 0, :3].unique(dim=0)
     assert seen.tolist() == [[1, 1, 2], [1, 2, 3], [2, 3, 3]]
+
+
+def test_a_warp_keeps_the_finest_detail_of_a_long_series():
+    zigzag = (-1.0) ** torch.arange(1000).expand(8, 1, -1)
+    moved = warped(zigzag, None, 0.02, 0.04, torch.Generator().manual_seed(0))
+    assert (moved.abs() == 1).all() and not moved.equal(zigzag)
+
+
+def test_a_warp_reads_no_padding():
+    lengths = torch.tensor([30, 5, 12])
+    x = (torch.arange(30) < lengths[:, None, None]).float()
+    moved = warped(x, lengths, 0.2, 0.4, torch.Generator().manual_seed(0))
+    torch.testing.assert_close(moved, torch.ones_like(x))

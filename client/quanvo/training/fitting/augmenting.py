@@ -8,6 +8,7 @@ from quanvo.training.fitting.model import TrainedModel
 
 # The bend and the shift of a warp, as shares of half of an axis, and the spread of the gain.
 _SERIES_CHANGES, _IMAGE_CHANGES = (0.02, 0.04, 0.2), (0.06, 0.08, 0.1)
+_LONG_SERIES = 400  # the usual bend is then four steps
 _FEW_CASES = 100  # up to which series get the changes in full
 
 
@@ -43,7 +44,9 @@ def warped(
         share = ((lengths - 1) / max(1, width - 1)).view(-1, 1, 1)
         across = torch.minimum(across + share * places[:, 0], 2 * share - 1)
     grid = torch.stack([across, down[:, None] + places[:, 1]], -1)
-    return functional.grid_sample(images, grid, padding_mode="border", align_corners=True).view(x.shape)
+    # Interpolating blurs the finest detail, which test cases keep. A long series can move by whole steps.
+    mode = "nearest" if x.ndim == 3 and width >= _LONG_SERIES else "bilinear"
+    return functional.grid_sample(images, grid, mode, "border", align_corners=True).view(x.shape)
 
 
 def shifted_series(batch: Tensor, lengths: Tensor | None, reach: int, generator: torch.Generator) -> Tensor:
