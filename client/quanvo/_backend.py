@@ -12,10 +12,11 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from quanvo._auto_shots import AutoShotOptions, parse_options
+from quanvo._auto_shots import BACKEND_HELP, AutoShotOptions, parse_options
 from quanvo._notebook import html_table
 from quanvo._transport import InProcess, ShowsRuns, Transport, Unpickled, transport_to
 from quanvo_circuits.contract.arrays import Array
+from quanvo_circuits.contract.documenting import lists_options
 from quanvo_circuits.contract.errors import InvalidRequest
 from quanvo_circuits.contract.options import BackendOptions
 from quanvo_circuits.contract.quotes import Quote
@@ -81,23 +82,32 @@ class _Run:
         self.seed_unless_given()
 
 
+@lists_options({name: text for name, text in BACKEND_HELP.items() if name != "name"})
 class Backend:
-    """Runs circuits with these options, in this process or through the service at `url`.
+    """Says where and how circuits run: on a simulator or a QPU, in this process or through a service.
 
-    `name` is `fast`, `aer`, `fast:DEVICE`, `aer:DEVICE` or `ibm:DEVICE`. The usual `options`:
+    Give it to a model with `set_backend`, or to `train` and `evaluate`.
 
-    - `shots`: for each circuit. None, the default, gives exact expectations. "auto" gives each layer the
-      shots that it was trained for, and is the default on a QPU.
-    - `noise`: `{"channel": "depolarizing", "p": 0.01, "at": "end"}`, or a list of such.
-    - `plan`: "shared" or "literal". `input_gradient`: "parameter-shift", "spsa" or "ideal".
-    - `mitigation`: "none", "readout" or "response". `packing` and `qubits` place circuits on a device.
-    - `seed`: makes a run repeat. `max_qpu_seconds`: the cap on the whole run, which a QPU needs.
+    | when you | then |
+    | --- | --- |
+    | `deepcopy` a model, or use threads | All share the backend: one cap, one `usage`, and fresh noise. |
+    | pickle it | It loses its URL and key, and then runs here with a warning, or refuses if it is a QPU. |
+    | fork or unpickle it without a `seed` | Each copy has its own noise. |
+    | use `DataLoader` workers | Each has its own noise in each epoch. The parent's `usage` omits theirs. |
+    | use `DistributedDataParallel` | Ranks get different noise from one seed. Give them one `run_id`. |
 
-    docs/backends.md lists them all. Backends with the same `run_id`, such as those of distributed ranks,
-    share one cap. Threads may share a backend, and copies of a model do. A pickle drops `url` and `api_key`.
+    Args:
+        name: `fast`, `aer`, `fast:DEVICE`, `aer:DEVICE`, `ibm:DEVICE` or `ibm:least_busy`.
+        url: The service to run on, which a QPU needs. Without it the work runs in this process.
+        api_key: The service's key. The default is QUANVO_API_KEY.
+        run_id: Backends with the same id share one `max_qpu_seconds`. The default is a random one.
+        **options: `shots`, `noise`, `seed`, `max_qpu_seconds` and the other backend options.
 
-    >>> Backend("aer", shots=1000, seed=1)
-    Backend('aer', shots=1000, seed=1)
+    Examples:
+        >>> import quanvo
+        >>> quanvo.Backend("aer", shots=1000, seed=1)
+        Backend('aer', shots=1000, seed=1)
+        >>> noisy = quanvo.Backend(shots="auto", noise={"channel": "depolarizing", "p": 0.01, "at": "gates"})
     """
 
     _jobs: list[dict[str, Any]] | None = None
@@ -135,6 +145,7 @@ class Backend:
 
     @property
     def url(self) -> str | None:
+        """The service's URL, or None if the work runs in this process."""
         return self._url
 
     @property
@@ -146,10 +157,12 @@ class Backend:
 
     @property
     def asked_seed(self) -> int | None:
+        """The seed that was given, or None if one was drawn."""
         return self._run.asked_seed
 
     @property
     def usage(self) -> TotalUsage:
+        """The `jobs`, `circuits`, `shots` and `qpu_seconds` that this process has run here so far."""
         return self._run.usage
 
     def next_stream(self) -> int:
@@ -203,7 +216,22 @@ class Backend:
         stream: int | None = None,
         **fields: Any,
     ) -> Result:
-        """Run one job. `fields` are a REST job's other fields, such as `gradients` and `cotangent`."""
+        """Run one job, without torch.
+
+        Args:
+            circuit: What `quanvo.custom_circuit` gives, or a dict as in the REST API.
+            patches: The circuit's inputs, with shape (patches, patch length).
+            stream: Jobs with the same seed and stream get the same noise. The default is a new one.
+            **fields: A REST job's other fields, such as `gradients` and `cotangent`.
+
+        Returns:
+            `expectations` and `std_errors`, each of shape (patches, outputs), and any `gradients` by name.
+
+        Examples:
+            >>> import quanvo
+            >>> quanvo.Backend().run({"kind": "hqd", "theta": [0.0]}, [[0.0]]).expectations
+            array([[1.]])
+        """
         stream = self.next_stream() if stream is None else stream
         outcome = self._transport.run(self._request(circuit, patches, stream=stream, **fields))
         self.usage.add_job(outcome.usage.circuits, outcome.usage.shots, outcome.usage.qpu_seconds)
@@ -224,9 +252,11 @@ class Backend:
 
         If the run was cancelled there, it takes jobs again. Without a service, this and `report` do nothing.
 
-        >>> backend = Backend()
-        >>> with backend.reporting("my model"):
-        ...     backend.report(step=1, steps=10, stage="warming up")
+        Examples:
+            >>> import quanvo
+            >>> backend = quanvo.Backend()
+            >>> with backend.reporting("my model"):
+            ...     backend.report(step=1, steps=10, stage="warming up")
         """
         service = self._transport
         return service.reporting(self._run.id, name) if isinstance(service, ShowsRuns) else nullcontext()

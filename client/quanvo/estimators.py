@@ -88,9 +88,17 @@ class _FQNEstimator:
 
 
 class FQNClassifier(_FQNEstimator, BaseClassifier):
-    """An FQN that trains on all the cases given to `fit`.
+    """A classifier for aeon and scikit-learn that trains an FQN on all the cases given to `fit`.
 
-    The arguments are those of `quanvo.train`, and None leaves one to suit the data.
+    `X` has the shape (cases, channels, time), or is a list of (channels, time) arrays. The arguments are the
+    settings of `quanvo.train` with the same names, and None leaves one to suit the data. `backend` is a
+    `Backend` or its name, and `random_state` decides the seed.
+
+    Examples:
+        >>> import quanvo
+        >>> x, y = quanvo.data.load_series("ItalyPowerDemand", split="train")
+        >>> quanvo.FQNClassifier(epochs=2, random_state=0).fit(x, y).predict_proba(x).shape
+        (67, 2)
     """
 
     _tags: ClassVar = _TAGS
@@ -111,7 +119,14 @@ class FQNClassifier(_FQNEstimator, BaseClassifier):
 
 
 class FQNRegressor(_FQNEstimator, BaseRegressor):
-    """`FQNClassifier` for a numeric target."""
+    """A regressor for aeon and scikit-learn, with the arguments of `FQNClassifier`.
+
+    Examples:
+        >>> import numpy as np, quanvo
+        >>> x = np.random.default_rng(0).normal(size=(20, 1, 24))
+        >>> quanvo.FQNRegressor(epochs=2, random_state=0).fit(x, x.mean(axis=(1, 2))).predict(x).shape
+        (20,)
+    """
 
     _tags: ClassVar = _TAGS
 

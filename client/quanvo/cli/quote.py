@@ -34,10 +34,7 @@ def _has_terminal() -> bool:
 
 
 def asking(yes: bool, runs: int = 1) -> "Approve":
-    """Make an `approve` function that asks before QPU time is spent, unless the answer is already `yes`.
-
-    It asks once for all of a command's `runs`, since the next may start only after hours in IBM's queue.
-    """
+    """Make an `approve` function that asks before QPU time is spent, unless `yes` has answered."""
 
     def approve(backend: "Backend", work: "Work") -> None:
         nonlocal yes

@@ -186,7 +186,7 @@ def _print_sweep(sweep: Sweep, run: Path) -> None:
 
 
 def _refuse_existing(out: Path | None) -> None:
-    """Before any work, so that a paid result has somewhere to go."""
+    """Refuse an `out` that cannot be a new file, before any work, so that no paid result is lost."""
     if out and (out.exists() or not out.parent.is_dir()):
         problem = f"{out} exists" if out.exists() else f"{out.parent} is no folder"
         raise typer.BadParameter(f"{problem}; name a new file", param_hint="--out")

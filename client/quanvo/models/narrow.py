@@ -22,17 +22,20 @@ class NarrowFQN(nn.Module):
     few bins. The head's circuits each take eight of those averages, and have a filter for each class.
 
     Args:
-        in_channels: the channels of the input.
-        num_classes: the outputs; 1 for regression.
-        size: the usual length of a series, or the (height, width) of an image.
-        case_qpu_seconds: what a case may cost on IBM's Fez, in a batch of 100. It decides the circuits and
+        in_channels: The channels of the input.
+        num_classes: The outputs; 1 for regression.
+        size: The usual length of a series, or the (height, width) of an image.
+        case_qpu_seconds: What a case may cost on IBM's Fez, in a batch of 100. It decides the circuits and
             their shots, unless `circuits` gives them.
+        circuits: The numbers of circuits and shots, chosen by hand.
 
     `x` is standardised, with shape (cases, in_channels, time) or (cases, in_channels, height, width). The
     output is (cases, num_classes). Pad series of unequal length with anything, and pass `lengths` (cases,).
 
-    >>> NarrowFQN(1, 3, size=100)(torch.randn(4, 1, 100)).shape
-    torch.Size([4, 3])
+    Examples:
+        >>> import quanvo, torch
+        >>> quanvo.models.NarrowFQN(1, 3, size=100)(torch.randn(4, 1, 100)).shape
+        torch.Size([4, 3])
     """
 
     def __init__(

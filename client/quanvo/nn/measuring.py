@@ -28,25 +28,26 @@ class MeasuredNetwork:
     Each call adds fresh noise of the size of the shot noise, so that training cannot learn its one draw.
 
     Args:
-        network: any module that calls each of its quantum layers once. A layer may get several rows
+        network: Any module that calls each of its quantum layers once. A layer may get several rows
             for each case, such as its patches, if those of a case stand together.
-        inputs: its arguments for all the cases to measure, which lie along the first axis.
-        trained: whether its BatchNorm has statistics to keep. `measure` then moves them by what the device
+        *inputs: Its arguments for all the cases to measure, which lie along the first axis.
+        trained: Whether its BatchNorm has statistics to keep. `measure` then moves them by what the device
             changes. Otherwise they follow the batches, as in ordinary training.
 
-    >>> import quanvo
-    >>> x, y = torch.randn(16, 1, 30), torch.randint(2, (16,))
-    >>> backend = quanvo.Backend(shots="auto")
-    >>> measured = MeasuredNetwork(quanvo.models.NarrowFQN(1, 2, 30, 0.1), x, trained=False)
-    >>> for _ in measured.layers:
-    ...     measured.measure(backend)
-    ...     optimizer = torch.optim.Adam(measured.parameters(), 0.01)
-    ...     for rows in torch.randperm(16).split(8):
-    ...         optimizer.zero_grad()
-    ...         nn.functional.cross_entropy(measured(rows), y[rows]).backward()
-    ...         optimizer.step()
-    >>> backend.usage.jobs
-    2
+    Examples:
+        >>> import quanvo, torch
+        >>> x, y = torch.randn(16, 1, 30), torch.randint(2, (16,))
+        >>> backend = quanvo.Backend(shots="auto")
+        >>> measured = quanvo.nn.MeasuredNetwork(quanvo.models.NarrowFQN(1, 2, 30, 0.1), x, trained=False)
+        >>> for _ in measured.layers:
+        ...     measured.measure(backend)
+        ...     optimizer = torch.optim.Adam(measured.parameters(), 0.01)
+        ...     for rows in torch.randperm(16).split(8):
+        ...         optimizer.zero_grad()
+        ...         torch.nn.functional.cross_entropy(measured(rows), y[rows]).backward()
+        ...         optimizer.step()
+        >>> backend.usage.jobs
+        2
     """
 
     def __init__(self, network: nn.Module, *inputs: Tensor, trained: bool = True) -> None:

@@ -27,11 +27,11 @@ class NarrowQuanv(MomentLayer):
     every wire once for each filter. Three qubits keep a chip's noise low, and dozens fit on it side by side.
 
     Args:
-        in_features: the values of a sample.
-        picks: the features that make each patch, with shape (groups, bins, patches, 8).
-        filters: the filters of each group. They share their measurements, so more cost no QPU time.
-        shots: what `shots="auto"` gives each circuit. Training on an exact backend imitates that many.
-        summed: add up each filter's wires, bins and groups, which gives the shape (batch, filters).
+        in_features: The values of a sample.
+        picks: The features that make each patch, with shape (groups, bins, patches, 8).
+        filters: The filters of each group. They share their measurements, so more cost no QPU time.
+        shots: What `shots="auto"` gives each circuit. Training on an exact backend imitates that many.
+        summed: Add up each filter's wires, bins and groups, which gives the shape (batch, filters).
 
     Examples:
         >>> import quanvo, torch
@@ -67,6 +67,7 @@ class NarrowQuanv(MomentLayer):
             raise ValueError(f"picks: expected features from 0 to {self.in_features - 1}, got {found}")
 
     def reset_parameters(self) -> None:
+        """Put the weights back to a random start, drawn from `generator`."""
         for weights in (self.gain, self.level):
             nn.init.normal_(weights, generator=self.generator)
         for angles in (self.theta, self.lam):

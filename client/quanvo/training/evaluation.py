@@ -52,17 +52,26 @@ def evaluate(
     """Score a run's model on any backend, save each case's prediction in its folder, and renew its report.
 
     Args:
-        run: a `Run` or its folder. Several seeds give a list of results, and on a QPU each has its own cap.
-        data: anything that `train` takes. The default is the run's own test cases.
-        cases, seed: choose a subset of this size.
-        model: the function that builds the network, if that is your own and `run` is a folder.
-        anew: pay again for an evaluation that is saved. Otherwise the saved one is returned.
-        insist: spend QPU time even if a simulation of the device puts the model at chance.
-        approve: gets the backend and the `Work` before any job is sent, and raises to refuse it.
+        run: A `Run` or its folder. Several seeds give a list of results, and on a QPU each has its own cap.
+        data: Anything that `train` takes. The default is the run's own test cases.
+        backend: A `Backend` or its name. The default is exact `fast`.
+        read: How to read what a file leaves open.
+        cases: Score only a subset of this size.
+        seed: Decides that subset.
+        model: The function that builds the network, if that is your own and `run` is a folder.
+        anew: Pay again for an evaluation that is saved. Otherwise the saved one is returned.
+        insist: Spend QPU time even if a simulation of the device puts the model at chance.
+        approve: Gets the backend and the `Work` before any job is sent, and raises to refuse it.
 
     Returns:
-        The `test_*` keys of metrics.json, `backend`, this evaluation's `usage`, the file that it is `saved`
-        in, and whether it was `reused`.
+        The `test_*` keys of `Run.metrics`, `backend`, this evaluation's `usage`, the file that it is `saved`
+            in, and whether it was `reused`.
+
+    Examples:
+        >>> import quanvo
+        >>> run = quanvo.train("ItalyPowerDemand", "runs/power", epochs=2, controls=False)
+        >>> quanvo.evaluate(run, backend=quanvo.Backend(shots="auto"), cases=50)["test_cases"]
+        50
     """
     backend = as_backend(backend)
 
@@ -117,13 +126,20 @@ def predict(
     insist: bool = False,
     approve: Approve | None = None,
 ) -> "pd.DataFrame":
-    """Predict each case of `data` (of a pair, its TEST part), which needs no labels and may be an array.
+    """Predict each case of `data`, which needs no labels and may be a bare array.
 
-    The arguments are those of `evaluate`. What a QPU predicts is saved in the run's folder too.
+    The arguments are those of `evaluate`. Of a TRAIN and TEST pair, it predicts the TEST part. What a QPU
+    predicts is saved in the run's folder too.
 
     Returns:
-        A row for each case: `id`, `prediction`, and `p(name)` for each class. A window of a recording also
-        has its `start` and `end`.
+        A pandas table with a row for each case: `id`, `prediction`, and `p(name)` for each class. A window
+            of a recording also has its `start` and `end`.
+
+    Examples:
+        >>> import numpy as np, quanvo
+        >>> run = quanvo.train("ItalyPowerDemand", "runs/power", epochs=2, controls=False)
+        >>> list(quanvo.predict(run, np.ones((3, 1, 24))).columns)
+        ['id', 'prediction', 'p(1)', 'p(2)']
     """
     import pandas as pd
 

@@ -45,6 +45,7 @@ from quanvo.training.reporting.report import write_report
 from quanvo.training.results import Run, RunLike, Runs
 from quanvo.training.scoring import describe, save, score_on
 from quanvo.training.spending import Approve, Work
+from quanvo_circuits.contract.documenting import descriptions, lists_options
 from quanvo_circuits.contract.errors import BudgetExceeded, InvalidRequest
 
 Callback = Callable[[Epoch], object]
@@ -72,6 +73,7 @@ class _Conduct:
     later_runs: int  # the seeds that this call has yet to start after this one
 
 
+@lists_options(descriptions(Settings))
 def train(
     data: Source,
     out: str | Path | None = None,
@@ -91,21 +93,43 @@ def train(
     callback: Callback | None = None,
     **settings: Any,
 ) -> Run | Runs:
-    """Train a model on `data`, score it on held-out cases, and keep all in the folder `out`.
+    """Train a model on `data`, score it on held-out cases, and keep everything in the folder `out`.
 
-    The same call again resumes an unfinished run, and returns a finished one at once.
+    The same call again resumes an unfinished run, and returns a finished one at once. Settings that you
+    leave out suit the data's size and the backend's cost.
 
     Args:
-        data, test: a file, a folder, a data set's name, arrays `(x, y)` or a `Dataset`.
-        init: a run to fine-tune. One of several seeds gives each seed its own start.
-        seeds: repeat the run with this many seeds, from `seed` on, in `out`/seed-0 and so on, and return
-            `Runs`. On a QPU each has its own cap.
-        controls: also train the controls. The default is to do so for series, except in fine-tuning.
-        approve: gets the backend and the `Work` before any job is sent, and raises to refuse it.
-        insist: spend QPU time even if a simulation of the device puts the model at chance.
-        callback: gets each epoch's figures, as in `metrics["history"]`, with the run's `seed`.
-        **settings: the fields of `Settings`. `model` may also be a function that takes no arguments, or
-            `(channels, outputs)`, and builds your own `torch.nn.Module`.
+        data: A file, a folder, a data set's name, a `Dataset`, or arrays `(x, y)`. Series have the shape
+            (cases, channels, time), images (cases, channels, height, width), and `y` (cases,).
+        out: The run's folder. The default is runs/NAME.
+        backend: A `Backend` or its name. The default is exact `fast`.
+        test: The test cases, in any form that `data` takes.
+        read: How to read what a file leaves open.
+        init: A run to fine-tune. A run of several seeds gives each seed its own start.
+        seeds: Repeat the run with this many seeds, from `seed` on, in `out`/seed-0 and so on. On a QPU each
+            has its own cap.
+        controls: Also train the classical and frozen models to compare with. The default is to do so for
+            series, except in fine-tuning.
+        report: Write report.html.
+        overwrite: Replace the run in `out`, unless it is this one, interrupted. A run that has spent QPU
+            time is moved to `out`/replaced-N.
+        progress: Print progress to standard error.
+        device: torch's device for the classical parts.
+        approve: Gets the backend and the `Work` before any job is sent, and raises to refuse it. It is
+            called for each seed.
+        insist: Spend QPU time even if a simulation of the device puts the model at chance.
+        callback: Gets each epoch's figures, as in `metrics["history"]`, with the run's `seed`.
+        **settings: The fields of `Settings`. `model` may also be a function that builds your own
+            `torch.nn.Module`, from no arguments or from `(channels, outputs)`.
+
+    Returns:
+        The `Run`, or `Runs` if `seeds` is given.
+
+    Examples:
+        >>> import quanvo
+        >>> run = quanvo.train("ItalyPowerDemand", "runs/power", epochs=2, controls=False)
+        >>> run.metrics["test_cases"]
+        1029
     """
     if seeds is not None and seeds < 1:
         raise InvalidRequest("seeds", f"expected 1 or more, got {seeds}")

@@ -114,6 +114,7 @@ class Work:
         return True
 
     def check_budget(self) -> None:
+        """Raise if the run's cap, or the QPU time that is left to pay with, would not cover the work."""
         if self.backend.url is None:
             raise InvalidRequest("--url", "a QPU is reached only through a service", "Start `quanvo serve`.")
         quote, needed = self.quote, self.needed_seconds

@@ -38,11 +38,33 @@ def sweep(
     progress: bool = True,
     model: object = None,
 ) -> Sweep:
-    """Score a run at each of `shots`, and at each of `strengths` for each of the noise `channels`.
+    """Score a run's model at several shot counts and noise strengths, on a simulator.
 
-    `backend` holds the arguments of the `Backend` that every point starts from. The result is also
-    written to the run's sweep.json and plotted in its sweep.png. Its `exact` score is noiseless, and its
-    `baseline` is that of `backend` without shots. The other arguments are those of `evaluate`.
+    The result is also written to the run's sweep.json, and plotted in its sweep.png.
+
+    Args:
+        run: A `Run` or its folder.
+        data: Anything that `train` takes. The default is the run's own test cases.
+        shots: The shot counts to try.
+        strengths: The noise strengths to try, for each of the `channels`.
+        channels: The noise channels.
+        at: Where they act: "end" or "gates".
+        repeats: How often each sampled point is scored.
+        backend: The arguments of the `Backend` that every point starts from.
+        read: How to read what a file leaves open.
+        cases: Score only a subset of this size.
+        seed: Decides that subset and the noise.
+        progress: Print progress to standard error.
+        model: The function that builds the network, if that is your own and `run` is a folder.
+
+    Returns:
+        The `points`, the `exact` score without noise, and the `baseline` score of `backend` without shots.
+
+    Examples:
+        >>> import quanvo
+        >>> run = quanvo.train("ItalyPowerDemand", "runs/power", epochs=2, controls=False)
+        >>> [point["value"] for point in quanvo.sweep(run, shots=[10, 100], cases=50)["points"]]
+        [10, 100]
     """
     from quanvo.training.reporting.plots import rendered, sweep_figure
 

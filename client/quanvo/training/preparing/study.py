@@ -226,7 +226,7 @@ class _HeldOut(NamedTuple):
 
 
 def _new_split(data: LoadedData, settings: Settings, earlier: RunRecord | None) -> _HeldOut:
-    """A split that tests on nothing that this run or an `earlier` one learns."""
+    """Split the cases so that the test holds nothing that this run or an `earlier` one learns."""
     split = choose_split(data.dataset, data.pool, settings)
     learnt, new = learnt_and_new(data.pool, split, earlier.learnt if earlier else ())
     scored, y = split.test if settings.test_on_copies else new, np.asarray(data.pool.y)

@@ -33,7 +33,25 @@ _NO_EFFECT_ON_A_SCORE = {
 
 
 class Evaluation(Value):
-    """One model on some cases and one backend, as a file in the run's folder `evaluations` holds it."""
+    """One model's result on some cases and one backend, as a file in the run's `evaluations` holds it.
+
+    Attributes:
+        created: When it was made.
+        model: The digest of the run's weights.
+        control: The control that was scored, or None for the run's own model.
+        data: The name of the data, or None for the run's own test cases.
+        backend: The backend's options.
+        scores: The `test_*` keys of `Run.metrics`. Cases without labels have none.
+        usage: This evaluation's jobs, circuits, shots and charged QPU seconds.
+        jobs: On a device, each job's provenance: IBM's job ids, the calibration, the qubits and the charge.
+        versions: Those of Quanvo and its main libraries.
+        digests: For each case, a digest that identifies its values.
+        predictions: For each case, its predicted class or target.
+        truth: For each case, its label, if the data has labels.
+        ids: For each case, its name in the file, if it has one.
+        subjects: For each case, whom it was recorded from, if the file says so.
+        outputs: On a QPU, the network's outputs for each case.
+    """
 
     model_config = ConfigDict(extra="ignore", allow_inf_nan=True)  # a later release may add fields
 
@@ -57,13 +75,16 @@ class Evaluation(Value):
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        """Read an evaluation's file."""
         return cls.parse(read_json(path), within=str(path))
 
     def write(self, path: Path) -> None:
+        """Write the evaluation's file, whole or not at all."""
         write_json(path, self.model_dump(), indent=None, digest=True)
 
     @property
     def test_scores(self) -> Scores:
+        """The `scores`, with the types of their keys."""
         return cast(Scores, self.scores)
 
     def table(self) -> "pd.DataFrame":

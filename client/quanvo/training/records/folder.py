@@ -181,7 +181,7 @@ def run_to_continue(folder: Path, wanted: RunRecord) -> RunRecord | None:
 
 
 def interrupted_run(folder: Path, wanted: RunRecord) -> RunRecord | None:
-    """This very run, if it was interrupted. Overwriting that would pay for its jobs again."""
+    """Find this very run in `folder`, if it was interrupted. Overwriting it would pay for its jobs again."""
     with contextlib.suppress(QuanvoError):
         read_tensors(folder / "checkpoint.safetensors")
         return run_to_continue(folder, wanted)

@@ -137,9 +137,18 @@ def compare(*runs: str | os.PathLike[str]) -> Comparison:
 
     Nothing runs. A folder of several seeds gives rows of their means. Each row is compared with its run's
     first, which is the exact score where there is one, and each run's first row with that of an earlier run.
+    An adapted run's first row is its model before adapting.
 
     Args:
-        runs: each a `Run`, `Runs` or folder.
+        *runs: Each a `Run`, `Runs` or folder.
+
+    Examples:
+        >>> import quanvo
+        >>> run = quanvo.train("ItalyPowerDemand", "runs/power", epochs=2, controls=False)
+        >>> comparison = quanvo.compare(run)
+        >>> comparison.figure("power.svg")
+        >>> "toprule" in comparison.latex()
+        True
     """
     folders = [folder for run in map(Path, runs) for folder in seed_folders(run) or [run]]
     if not (rows := rows_of(folders)):

@@ -91,8 +91,8 @@ class _Saved(NamedTuple):
     def family(self) -> tuple[Path, str]:
         """What the seeds of one run have in common."""
         asked = {name: value for name, value in self.record.asked.items() if name not in ("seed", "init")}
-        home = self.folder.parent if is_seed_folder(self.folder) else self.folder
-        return home, json.dumps([self.record.data.fingerprint, asked], sort_keys=True)
+        out = self.folder.parent if is_seed_folder(self.folder) else self.folder
+        return out, json.dumps([self.record.data.fingerprint, asked], sort_keys=True)
 
 
 class _Setting(NamedTuple):
@@ -141,10 +141,8 @@ def rows_of(folders: Sequence[Path]) -> list[Row]:
 
 def _names(families: list[tuple[Path, str]], members: list[list[_Saved]]) -> list[str]:
     """Name each run by its folder, with as many of the folders above as tell the runs apart."""
-    homes = [home for home, _ in families]
-    paths = [
-        home if homes.count(home) == 1 else runs[0].folder for home, runs in zip(homes, members, strict=True)
-    ]
+    outs = [out for out, _ in families]
+    paths = [out if outs.count(out) == 1 else runs[0].folder for out, runs in zip(outs, members, strict=True)]
     depth = next(n for n in itertools.count(1) if len({path.parts[-n:] for path in paths}) == len(paths))
     return [str(Path(*path.parts[-depth:])) for path in paths]
 
