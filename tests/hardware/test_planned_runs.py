@@ -150,14 +150,14 @@ def test_overwriting_keeps_a_paid_run(qpu, tmp_path):
     assert [row.score for row in quanvo.compare(tmp_path / "replaced-1").rows] == [row.score for row in table]
 
 
-@pytest.mark.parametrize(("seeds", "budget"), [(None, 17), (2, 34)])
+@pytest.mark.parametrize(("seeds", "budget"), [(None, 18), (2, 36)])
 def test_a_key_that_falls_short_is_offered_a_cap_that_fits(qpu, lab, ibm, tmp_path, seeds, budget):
     lab.use_new_key(budget)
     settings = SMALL | {"epochs": 1, "measured_epochs": 0, "seeds": seeds, "approve": decline, "insist": True}
-    with pytest.raises(quanvo.BudgetExceeded, match="give --max-qpu-seconds 17,"):
+    with pytest.raises(quanvo.BudgetExceeded, match="give --max-qpu-seconds 18,"):
         quanvo.train(DATA, tmp_path, backend=qpu(60), **settings)
     with pytest.raises(Declined):
-        quanvo.train(DATA, tmp_path, backend=qpu(17), **settings)
+        quanvo.train(DATA, tmp_path, backend=qpu(18), **settings)
 
 
 def test_too_many_steps_are_offered_a_number_that_fits(qpu, tmp_path):

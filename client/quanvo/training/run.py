@@ -235,8 +235,9 @@ def _train(study: Study, folder: Path, resuming: bool, how: _Conduct) -> None:
     if measures_once:
         trainer.save(checkpoint)
         metrics.update(DeviceRun(study, folder, how.approve, how.insist, how.console).finish(trainer.model))
-        for epoch in metrics["measured_history"] if how.callback and not trainer.history else ():
-            how.callback({**epoch, "seed": study.record.settings.seed})
+        if how.callback and not trainer.history:  # then these are the run's only epochs
+            for epoch in metrics["measured_history"]:
+                how.callback({**epoch, "seed": study.record.settings.seed})
     else:
         trainer.model.save(folder)
         if len(test):
