@@ -177,6 +177,7 @@ class Results:
         )
         axes.set_title("15 UCR sets on a simulated IBM Fez, with true shots", fontsize=10)
         axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.xaxis.set_minor_formatter("")
         axes.spines[["top", "right"]].set_visible(False)
         figure.savefig(path)
 
