@@ -1,4 +1,4 @@
-"""One cache for all that is built from users' circuits, bounded by bytes. It is safe under threads and fork.
+"""One cache for all that is built from users' input, bounded by bytes. It is safe under threads and fork.
 
 QUANVO_CACHE_BYTES sets the bound. Results with a small, fixed set of arguments use `functools.cache`.
 """

@@ -1,7 +1,8 @@
 """What the name of a column says about it."""
 
 import re
-from functools import lru_cache
+
+from quanvo_circuits.caching import cached
 
 from ..description import Role
 
@@ -32,7 +33,7 @@ _ROLES = {
 _UNIT = re.compile(r"\s*[(\[].*[)\]]$|_m?s$")
 
 
-@lru_cache(maxsize=2**15)  # asked several times for each of thousands of columns
+@cached  # asked several times for each of thousands of columns
 def role_of(name: str) -> tuple[Role | None, int]:
     """Return the role that a column's name suggests, if any, and its rank: 0 for a sure name."""
     name = _UNIT.sub("", name.strip())
