@@ -70,9 +70,8 @@ def compare(device, qubits, threads):
 
     def aer_gradients():
         means = np.hstack([means(shifted.reshape(-1, shift.pairs)) for means in settings])
-        return program.chain(patches[:for_gradients], shift.gradient(means, d_means), "inputs")["inputs"][
-            :, 0
-        ]
+        slopes = shift.gradient(means, d_means)
+        return program.chain(patches[:for_gradients], slopes, "inputs", by_shifts=True)["inputs"][:, 0]
 
     def fast_values():
         return backend.run(spec, patches).moments.reshape(PATCHES, -1)

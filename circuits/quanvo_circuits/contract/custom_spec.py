@@ -147,10 +147,11 @@ class CustomSpec(Value):
 
     @property
     def structure(self) -> Structure:
-        if self._structure is None:
+        if (structure := self._structure) is None:  # pydantic reads a private attribute slowly
             observables = tuple(tuple(terms.items()) for terms in self.observables or ())
-            self._structure = _read(self.qubits, self.gates, observables, self.measure, self.probabilities)
-        return self._structure
+            structure = _read(self.qubits, self.gates, observables, self.measure, self.probabilities)
+            self._structure = structure
+        return structure
 
     @model_validator(mode="after")
     def _fields_suit_each_other(self) -> Self:

@@ -43,10 +43,8 @@ def _packed(kraus: object, info: ValidationInfo) -> object:
     """Write matrices as text. As lists, a chip's model would pass a service's limit on JSON values."""
     if isinstance(kraus, str):
         return kraus
-    values, size = (
-        finite_array(kraus, "operators", "rows", "columns", "2"),
-        2 ** _width(info.data.get("gate")),
-    )
+    values = finite_array(kraus, "operators", "rows", "columns", "2")
+    size = 2 ** _width(info.data.get("gate"))
     if values.shape[1:] != (size, size, 2):
         raise _wrong_shape(info.data.get("gate"), "")
     return base64.b64encode(values.astype("<f8").tobytes()).decode()

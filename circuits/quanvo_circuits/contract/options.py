@@ -207,8 +207,9 @@ class BackendOptions(Value):
 
     def _refuse(self, fields: Iterable[str], problem: str, remedy: str) -> None:
         """Raise if any of the fields is off its default."""
+        given = self.model_fields_set
         for field in fields:
-            if getattr(self, field) != type(self).model_fields[field].default:
+            if field in given and getattr(self, field) != type(self).model_fields[field].default:
                 raise InvalidRequest(field, problem, remedy)
 
     @property

@@ -12,6 +12,7 @@ from quanvo_circuits.contract.transpiled import TranspiledCircuit
 from quanvo_circuits.contract.values import Reply
 
 DOLLARS_PER_MINUTE = 96.0
+MAX_EXECUTIONS = 10_000_000  # in one of IBM's jobs
 IDEAL_GRADIENTS = 'input_gradient="ideal"'
 _MARGIN, _MARGIN_SECONDS = 1.5, 5
 _WORST_ROW_SECONDS = 0.011  # one published bill can be read that way

@@ -108,7 +108,7 @@ def _compile(source: Circuit, device: Device | None, region: Region, noise: tupl
     if device is None:
         circuit, measured = in_model_basis(source, noise), tuple(range(source.wires))
         readouts = model_readouts(noise, source.qubits_of(measured))
-        steps = dict.fromkeys((gate.name, wires) for gate, wires in operations(circuit, measured))
+        steps = dict.fromkeys((gate.name, wires) for gate, wires in operations(circuit))
         errors = {step: error_after(*step) for step in steps}
         if before := {wire: error for wire in measured if (error := error_after("measure", (wire,)))}:
             circuit = circuit.copy()

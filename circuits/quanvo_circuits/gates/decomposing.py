@@ -8,9 +8,9 @@ from qiskit.circuit import Instruction, Parameter, ParameterExpression, QuantumC
 Placed: TypeAlias = tuple[Instruction, tuple[int, ...]]  # an operation and its qubits
 
 
-def operations(circuit: QuantumCircuit, qubits: tuple[int, ...]) -> Iterator[Placed]:
-    """List a circuit's operations, with its own qubits standing for `qubits`."""
-    place = dict(zip(circuit.qubits, qubits, strict=True))
+def operations(circuit: QuantumCircuit, qubits: tuple[int, ...] = ()) -> Iterator[Placed]:
+    """List a circuit's operations, on `qubits` if those are given in place of its own."""
+    place = dict(zip(circuit.qubits, qubits or range(circuit.num_qubits), strict=True))
     for step in circuit:
         if step.qubits and not step.is_directive():
             yield step.operation, tuple(place[qubit] for qubit in step.qubits)

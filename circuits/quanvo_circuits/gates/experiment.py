@@ -75,7 +75,7 @@ class Estimate:
         if shots is None or self.variances is None:
             return self
         least = _one_bit_steps(circuits) ** 2 * min(9 / shots**2, 1 / shots)
-        return replace(self, variances=np.maximum(self.variances, least))
+        return Estimate(self.means, np.maximum(self.variances, least), self.samples)
 
 
 @cached

@@ -46,16 +46,15 @@ class Program(ABC):
         """Pull (patches, cotangents, outputs) back to (patches, cotangents, copies, observables)."""
 
     @abstractmethod
-    def chain(self, patches: Array, d_angles: Array, target: Target) -> dict[str, Array]:
-        """Pull (patches, cotangents, copies, slots) back to the target's arrays, by name."""
+    def chain(self, patches: Array, d_angles: Array, target: Target, by_shifts: bool) -> dict[str, Array]:
+        """Pull (patches, cotangents, copies, slots) back to the target's arrays, by name.
+
+        `by_shifts` says that the slopes were measured with `shifted` bindings.
+        """
 
     def shifted(self, patches: Array, angles: Array, moved: Array) -> Array:
         """Give the bindings that stand for `angles` with some slots `moved`: (patches, variants, slots)."""
         return moved
-
-    def chain_shifts(self, patches: Array, slopes: Array, target: Target) -> dict[str, Array]:
-        """Do what `chain` does, for slopes that were measured with `shifted` bindings."""
-        return self.chain(patches, slopes, target)
 
     def samples(self, outcomes: Array) -> Array:
         """Make the result's samples from the first circuit's outcomes, of shape (patches, shots)."""

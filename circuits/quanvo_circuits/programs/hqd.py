@@ -44,6 +44,6 @@ class Hqd(Program):
     def to_means(self, cotangents: Array) -> Array:
         return cotangents[:, :, None]
 
-    def chain(self, patches: Array, d_angles: Array, target: Target) -> dict[str, Array]:
+    def chain(self, patches: Array, d_angles: Array, target: Target, by_shifts: bool) -> dict[str, Array]:
         d_pixels, d_theta = np.split(d_angles[:, :, 0], 2, axis=-1)
         return {"inputs": d_pixels} if target == "inputs" else {"theta": d_theta}

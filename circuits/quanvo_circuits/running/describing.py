@@ -26,7 +26,7 @@ def _described(placement: Placement, source: Circuit) -> TranspiledCircuit:
         qubits = source.qubits_of(measured)
     gates = tuple(
         TranspiledGate(name=gate.name, qubits=own, params=tuple(map(_written, gate.params)))
-        for gate, own in operations(circuit, tuple(range(circuit.num_qubits)))
+        for gate, own in operations(circuit)
     )
     depths = [0] * len(qubits)
     for own in (*(gate.qubits for gate in gates), *((qubit,) for qubit in measured)):

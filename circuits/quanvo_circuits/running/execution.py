@@ -115,4 +115,4 @@ def _exact_gradients(placement: Placement, responses: Responses, derivative: Der
             circuit, d_means = placement.uncorrected(responses, circuit, d_means)
         by_binding = d_means.swapaxes(1, 2).reshape(len(bindings), cotangents, -1)
         d_angles += fast.pullback(circuit, bindings, by_binding, placement.regions[0])
-    return plan.chain(d_angles.reshape(patches, copies, cotangents, slots).swapaxes(1, 2), derivative.targets)
+    return plan.chain(d_angles.reshape(patches, copies, cotangents, slots).swapaxes(1, 2), derivative)

@@ -121,9 +121,10 @@ class Plan:
         ends = np.cumsum([circuit.outputs for circuit in self.program.circuits])
         return np.split(self.d_means, ends[:-1], axis=-1)
 
-    def chain(self, d_angles: Array, targets: Iterable[Target]) -> dict[str, Array]:
+    def chain(self, d_angles: Array, derivative: Derivative) -> dict[str, Array]:
         """Pull the angles' gradients (patches, cotangents, copies, slots) back to the targets' arrays."""
-        found = (self.program.chain(self.request.patches, d_angles, target) for target in targets)
+        patches, by_shifts = self.request.patches, not derivative.exact
+        found = (self.program.chain(patches, d_angles, target, by_shifts) for target in derivative.targets)
         return {name: gradient for own in found for name, gradient in own.items()}
 
     def reduce(self, estimates: Iterable[Estimate], exact: dict[str, Array]) -> Result:
@@ -158,8 +159,7 @@ class Plan:
         for shift, d_means in zip(derivative.shifts, self.d_means_by_circuit(), strict=True):
             if shift.pairs:
                 d_angles[..., shift.slots] += shift.gradient(next(estimates).means, d_means)
-        found = (self.program.chain_shifts(self.request.patches, d_angles, t) for t in derivative.targets)
-        return {name: gradient for own in found for name, gradient in own.items()}
+        return self.chain(d_angles, derivative)
 
     def _finished(self, result: Result, gradients: dict[str, Array]) -> Result:
         """Refuse overflow, and give each patch's values the patches' dtype, which halves a float32 reply."""

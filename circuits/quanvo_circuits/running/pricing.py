@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.errors import InvalidRequest
-from quanvo_circuits.contract.quotes import JobSize
+from quanvo_circuits.contract.quotes import MAX_EXECUTIONS, JobSize
 from quanvo_circuits.contract.result import Usage
 from quanvo_circuits.devices import Device
 from quanvo_circuits.devices.routing import Region, route
@@ -14,7 +14,6 @@ from quanvo_circuits.gates.circuit import Circuit
 from quanvo_circuits.request import Request
 from quanvo_circuits.running.placement import Placement
 
-MAX_EXECUTIONS = 10_000_000  # in one of IBM's jobs
 ROUNDING_SECONDS = 0.5  # what rounding a bill up to whole seconds adds on average
 USUAL_CIRCUIT_SECONDS = 7e-6  # with its measurement
 _ACTIVE_RESET_DELAY = 50e-6  # a chip whose usual delay is shorter does not wait for its qubits to relax

@@ -12,7 +12,7 @@ from qiskit.quantum_info import SparsePauliOp
 from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.arrays import Array
 from quanvo_circuits.contract.errors import QuanvoError
-from quanvo_circuits.contract.quotes import JobSize
+from quanvo_circuits.contract.quotes import MAX_EXECUTIONS, JobSize
 from quanvo_circuits.contract.result import Outcome
 from quanvo_circuits.devices import Device
 from quanvo_circuits.devices.routing import Region, route
@@ -23,7 +23,7 @@ from quanvo_circuits.request import Request
 from quanvo_circuits.running.estimator_errors import variances_of
 from quanvo_circuits.running.execution import finish
 from quanvo_circuits.running.placement import Batch, Placement
-from quanvo_circuits.running.pricing import MAX_EXECUTIONS, Tariff
+from quanvo_circuits.running.pricing import Tariff
 
 Slice: TypeAlias = tuple[int, int, int]  # a pub's index, and a range of its rows
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from quanvo_circuits.contract.quotes import DOLLARS_PER_MINUTE, IDEAL_GRADIENTS, Cost, Quote
+from quanvo_circuits.contract.quotes import DOLLARS_PER_MINUTE, IDEAL_GRADIENTS, MAX_EXECUTIONS, Cost, Quote
 from quanvo_circuits.contract.transpiled import TranspiledCircuit
 from quanvo_circuits.devices import Device, device_named, fake_device_names
 from quanvo_circuits.request import Request
@@ -32,16 +32,18 @@ def quote_on_qpu(
     request: Request,
     device: Device,
     dollars_per_minute: float = DOLLARS_PER_MINUTE,
-    max_executions: int | None = None,
+    max_executions: int = MAX_EXECUTIONS,
     prices: "Prices | None" = None,
 ) -> Quote:
     """Quote a request on a device, with the changes that would make it cheaper."""
-    from quanvo_circuits.running.pricing import MAX_EXECUTIONS, qpu_cost  # it imports Qiskit
+    from quanvo_circuits.running.pricing import qpu_cost  # it imports Qiskit
 
-    options, limit = request.backend, max_executions or MAX_EXECUTIONS
+    options = request.backend
 
     def cost_with(**changes: object) -> Cost:
-        cost = qpu_cost(request.replace(backend=options.replace(**changes)), device, None, limit, prices)
+        cost = qpu_cost(
+            request.replace(backend=options.replace(**changes)), device, None, max_executions, prices
+        )
         return Cost(usage=cost.usage, provider_jobs=cost.jobs, dollars=cost.seconds / 60 * dollars_per_minute)
 
     asked, cheaper = cost_with(), {}

@@ -35,15 +35,12 @@ class ParameterShift:
         moves[..., self.slots] = self._directions[:, None, :, None] * [[self._step], [-self._step]]
         return (angles[:, :, None, None] + moves).reshape(patches, copies * self.pairs * 2, slots)
 
-    def _slopes(self, means: Array, d_means: Array) -> Array:
+    def gradient(self, means: Array, d_means: Array) -> Array:
+        """Pull `d_means` (patches, cotangents, copies, observables) back through the shifted `means`."""
         patches, _, copies, observables = d_means.shape
         means = means.reshape(patches, copies, self.pairs, 2, observables)
         slopes = (means[:, :, :, 0] - means[:, :, :, 1]) / (2 * np.sin(self._step))
         return np.einsum("pfdo,pcfo->pcfd", slopes, d_means)
-
-    def gradient(self, means: Array, d_means: Array) -> Array:
-        """Pull `d_means` (patches, cotangents, copies, observables) back through the shifted `means`."""
-        return self._slopes(means, d_means)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,4 +69,4 @@ class Spsa(ParameterShift):
         return np.where(draws < 0.5, -1.0, 1.0).reshape(self.patches, self.pairs, -1)
 
     def gradient(self, means: Array, d_means: Array) -> Array:
-        return self._slopes(means, d_means) @ self._directions[:, None] / self.pairs
+        return super().gradient(means, d_means) @ self._directions[:, None] / self.pairs

@@ -96,7 +96,7 @@ def chain_of(compiled: Compiled) -> Chain:
 
 
 def _steps(compiled: Compiled) -> Iterator[Placed]:
-    for gate, qubits in operations(compiled.circuit, tuple(range(compiled.circuit.num_qubits))):
+    for gate, qubits in operations(compiled.circuit):
         yield from expand(gate, qubits, lambda part: part.name in BASIC_GATES or part.name == "unitary")
         if error := compiled.errors.get((gate.name, qubits)):
             if len(qubits) > 2:

@@ -109,11 +109,8 @@ class EstimatorGradient(BaseEstimatorGradient):
             target, patches = "weights", np.delete(patches, wanted, axis=1)
         else:
             others = tuple(np.delete(np.arange(rows.shape[1]), wanted).tolist())
-            spec, target, wanted = (
-                template.spec(observables, detached=others),
-                "inputs",
-                np.arange(rows.shape[1]),
-            )
+            spec = template.spec(observables, detached=others)
+            target, wanted = "inputs", np.arange(rows.shape[1])
         result = backend.run(spec, patches, backend=options, gradients=(target,), expectations=False)
         gradients = np.zeros_like(rows)
         gradients[:, wanted] = result.gradients[target][patch_of, outputs]

@@ -102,10 +102,8 @@ def _expand(
 
     A gate is known by its type and not by its name: a file can define its own `ry`.
     """
-    qubit_at, clbit_at = (
-        dict(zip(circuit.qubits, qubits, strict=True)),
-        dict(zip(circuit.clbits, clbits, strict=True)),
-    )
+    qubit_at = dict(zip(circuit.qubits, qubits, strict=True))
+    clbit_at = dict(zip(circuit.clbits, clbits, strict=True))
     for instruction in circuit.data:
         own_qubits = tuple(qubit_at[qubit] for qubit in instruction.qubits)
         own_clbits = [clbit_at[clbit] for clbit in instruction.clbits]

@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import AsyncIterator, Iterable
+from contextlib import ExitStack
 
 from fastapi import Request as HttpRequest
 from fastapi import Response
@@ -73,20 +73,16 @@ class Downloads:
                 f"other results that are being sent fill max_download_bytes, which is {self._limit}. "
                 "The job is done. Fetch it again."
             ) from None
-        held.enter_context(self._counted(owner, size))
+        self._held[owner] += size
+        held.callback(self._free, owner, size)
 
     def _fits(self, owner: str, size: int) -> bool:
         shares = (self._held[owner], self._limit), (self._held.total(), _KEYS_AT_THEIR_LIMIT * self._limit)
         return all(not held or held + size <= limit for held, limit in shares)
 
-    @contextmanager
-    def _counted(self, owner: str, size: int) -> Iterator[None]:
-        self._held[owner] += size
-        try:
-            yield
-        finally:
-            self._held[owner] -= size
-            self._freed.set()
+    def _free(self, owner: str, size: int) -> None:
+        self._held[owner] -= size
+        self._freed.set()
 
 
 def _wants_binary(http: HttpRequest) -> bool:

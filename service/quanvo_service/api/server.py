@@ -91,7 +91,7 @@ async def _serve(settings: ServiceSettings, listener: socket.socket) -> None:
             stack.push_async_callback(asyncio.wait, [task], timeout=settings.drain_seconds)
             stack.callback(task.cancel)
 
-        in_background(waiting.listen())
+        in_background(patiently(waiting.listen))
         in_background(_sweep_regularly(context))
         if context.store.in_memory and settings.workers:
             in_background(work_on_simulators(context))

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from quanvo_service.storage.jobs import Jobs
-from quanvo_service.storage.store import patiently
 
 
 class Waiting:
@@ -36,9 +35,7 @@ class Waiting:
         self._wake(*self._watchers)
 
     async def listen(self) -> None:
-        await patiently(self._listen)
-
-    async def _listen(self) -> None:
+        """Wake each call as its job ends, for as long as Redis is there."""
         async for job_id in self._jobs.endings():
             self._wake(*([job_id] if job_id else self._watchers))
 

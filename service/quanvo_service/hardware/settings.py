@@ -6,7 +6,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from pydantic_settings import SettingsConfigDict
 
 from quanvo_circuits.contract.documenting import option
-from quanvo_circuits.contract.quotes import DOLLARS_PER_MINUTE
+from quanvo_circuits.contract.quotes import DOLLARS_PER_MINUTE, MAX_EXECUTIONS
 from quanvo_service.settings import FromEnvironment
 
 
@@ -22,7 +22,7 @@ class IbmSettings(FromEnvironment):
         pattern=r"^https?://",
     )
     dollars_per_minute: NonNegativeFloat = option(DOLLARS_PER_MINUTE, "The price of QPU time in quotes.")
-    max_executions: PositiveInt = option(10_000_000, "The most circuits × shots in one IBM job.")
+    max_executions: PositiveInt = option(MAX_EXECUTIONS, "The most circuits × shots in one IBM job.")
     submissions_per_minute: PositiveInt = option(
         5, "The most IBM jobs that all workers together submit in a minute."
     )

@@ -79,3 +79,11 @@ def test_rows_that_share_their_later_angles_get_the_values_that_each_has_alone(v
     noise = DAMPED_GATES | {"p": 0.005}
     alone = [estimate(Fast, circuit, row[None], noise=noise).means[0] for row in angles]
     np.testing.assert_allclose(estimate(Fast, circuit, angles, noise=noise).means, alone, atol=1e-13)
+
+
+def test_bindings_that_are_sampled_in_parts_get_the_same_shots(monkeypatch):
+    angles = np.random.default_rng(0).normal(size=(14, 3, 4))
+    experiment = Experiment(pooling_circuit(2), angles, seed=1, first_patch=5, keep_samples=True)
+    whole = simulator(Fast, shots=20).run(experiment)
+    monkeypatch.setattr("quanvo_circuits.simulators.fast.simulator._PROBABILITIES_AT_ONCE", 1)
+    np.testing.assert_array_equal(simulator(Fast, shots=20).run(experiment).samples, whole.samples)

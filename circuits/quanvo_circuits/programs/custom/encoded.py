@@ -39,11 +39,13 @@ class EncodedInputs:
         """Rewrite, in place, the shifts in `moved` that touch a state's slots as rotations of that state."""
         if not self.is_state:
             return
+        if not self.is_state:
+            return
         slots = self.encoding.slots
         moves = moved[..., :slots] - angles[..., :slots]
-        if (touching := moves.any(axis=(0, 2))).any():
+        if (turned := moves.any(axis=(0, 2))).any():
             states = States(self.encoding, patches[:, self._columns])
-            moved[:, touching, :slots] = states.shifted(moves[:, touching])
+            moved[:, turned, :slots] = states.shifted(moves[:, turned])
 
     def pullback(self, patches: Array, d_angles: Array, d_patches: Array, by_shifts: bool = False) -> None:
         """Add the share of (patches, cotangents, slots) to `d_patches` (patches, cotangents, length)."""

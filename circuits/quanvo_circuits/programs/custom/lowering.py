@@ -98,10 +98,8 @@ def lower(
         outputs += observables
     if wires := tuple(wire_of[qubit] for qubit in structure.probabilities):
         distribution = Distribution(wires, (PERFECT,) * len(wires))
-        circuits, outputs = (
-            [replace(circuits[0], observables=(), distribution=distribution)],
-            [*range(2 ** len(wires))],
-        )
+        circuits = [replace(circuits[0], observables=(), distribution=distribution)]
+        outputs = [*range(2 ** len(wires))]
     angles = Angles(expressions)
     inputs, weights = (tuple(first + slot for slot in angles.slots_using(vector)) for vector in "xw")
     footprint = replace(circuits[0], gates=tuple(on_wires.values())) if circuits[1:] else circuits[0]

@@ -82,12 +82,7 @@ class Custom(Program):
     def to_means(self, cotangents: Array) -> Array:
         return cotangents.take(self._lowered.outputs, axis=-1)[:, :, None]
 
-    def chain_shifts(self, patches: Array, slopes: Array, target: Target) -> dict[str, Array]:
-        return self.chain(patches, slopes, target, by_shifts=True)
-
-    def chain(
-        self, patches: Array, d_angles: Array, target: Target, by_shifts: bool = False
-    ) -> dict[str, Array]:
+    def chain(self, patches: Array, d_angles: Array, target: Target, by_shifts: bool) -> dict[str, Array]:
         d_encoding, d_gates = np.split(d_angles[:, :, 0], [self._first], axis=-1)
         vector = "x" if target == "inputs" else "w"
         gradient = self._lowered.angles.pullback(patches, self._spec.weights, d_gates, vector)

@@ -73,7 +73,7 @@ class SharedQuanv1d(Program):
         d_moments = np.einsum("pcfw,mfw->pcmw", spread, filters.coefficients(self._spec))
         return d_moments.reshape(*cotangents.shape[:2], 1, -1)
 
-    def chain(self, patches: Array, d_angles: Array, target: Target) -> dict[str, Array]:
+    def chain(self, patches: Array, d_angles: Array, target: Target, by_shifts: bool) -> dict[str, Array]:
         return {"inputs": self._encoding.pullback(patches, self._spec.temperature, d_angles[:, :, 0])}
 
     def mean_gradients(self, means: Array, cotangent: Array | None) -> dict[str, Array]:
@@ -109,7 +109,7 @@ class LiteralQuanv1d(Program):
     def to_means(self, cotangents: Array) -> Array:
         return filters.by_filter(self._spec, cotangents)
 
-    def chain(self, patches: Array, d_angles: Array, target: Target) -> dict[str, Array]:
+    def chain(self, patches: Array, d_angles: Array, target: Target, by_shifts: bool) -> dict[str, Array]:
         first = self._encoding.slots
         if target == "inputs":
             d_encoding = d_angles[..., :first].sum(axis=2)

@@ -96,10 +96,8 @@ class DirectCircuit:
         self._engines = list(map(self._engine, compiled, np.split(lowered.outputs, ends[:-1])))
         # What jobs would have run for each patch: forward, and backward for each choice of gradients.
         self.circuits = len(compiled)
-        by_inputs, by_weights = (
-            {*lowered.input_slots, *(encoded.shifted_slots if encoded else ())},
-            {*lowered.weight_slots},
-        )
+        by_inputs = {*lowered.input_slots, *(encoded.shifted_slots if encoded else ())}
+        by_weights = {*lowered.weight_slots}
         wanted = {
             ("inputs",): by_inputs,
             ("weights",): by_weights,

@@ -51,8 +51,7 @@ def steps(compiled: Compiled, *, only_cx_cz: bool = False) -> Iterator[Step]:
             return gate.name in _AXES
         return not only_cx_cz or gate.num_qubits == 1 or gate.name in ("cx", "cz")
 
-    circuit = compiled.circuit
-    for gate, qubits in operations(circuit, tuple(range(circuit.num_qubits))):
+    for gate, qubits in operations(compiled.circuit):
         for part, own in expand(gate, qubits, is_step):
             yield from _rotations(part, own[0]) if part.is_parameterized() else [Fixed(part, own)]
         if (error := compiled.errors.get((gate.name, qubits))) is not None:

@@ -61,15 +61,12 @@ class _Direct(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
-        (direct, backend, circuit, kept), (x, w), (*_, inputs, weights) = (
-            ctx.call,
-            ctx.saved_tensors,
-            ctx.needs_input_grad,
-        )
+        direct, backend, circuit, kept = ctx.call
+        x, w = ctx.saved_tensors
+        *_, inputs, weights = ctx.needs_input_grad
         d_x, d_w = direct.backward(*kept, _doubles(d_y), "x" * inputs + "w" * weights)
-        if backend and (
-            targets := backend.options.job_gradients(("weights",) * weights + ("inputs",) * inputs)
-        ):
+        wanted = ("weights",) * weights + ("inputs",) * inputs
+        if backend and (targets := backend.options.job_gradients(wanted)):
             backend.usage.add_job(len(x) * direct.shifted_circuits[targets])
         gradients = [_like(d_x, x) if inputs else None, _like(d_w, w) if weights else None]
         if torch.is_grad_enabled():

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from types import ModuleType
+from importlib import import_module
 from typing import TYPE_CHECKING, TypeAlias
 
 import torch
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 threads.follow(torch.get_num_threads, torch_internals.OPENMP_LIBRARY)
 
 Inputs: TypeAlias = Sequence[Tensor | None]
-# Takes a grid, flat inputs, flat outputs and numbers. False means that a value is not finite.
-ArrayKernel: TypeAlias = Callable[..., bool | None]
+
+_simulator_module = cache(lambda name: import_module(f"quanvo_circuits.simulators.fast.{name}"))
 
 
 class NotFinite(Exception):
@@ -37,20 +37,20 @@ def grid_of(windows: Windows, size: Sequence[int], samples: int, channels: int, 
     return Grid(samples, channels, axes[0] if len(axes) == 2 else Axis(), axes[-1], groups)
 
 
-def _on_tensors(name: str, load: Callable[[], ArrayKernel]) -> Callable[..., None]:
-    """Turn the kernel that `load` imports into `kernel(grid, inputs, outputs, *numbers)`.
+def _on_tensors(module: str, name: str) -> Callable[..., None]:
+    """Turn a closed form's kernel on flat arrays into `kernel(grid, inputs, outputs, *numbers)`.
 
     It fills `outputs` or raises `NotFinite`. numba is imported at the first call, to keep start-up fast.
     """
-    load = cache(load)
+    path = f"closed_forms.{module}"
 
     def run(grid: Grid, inputs: Inputs, outputs: Sequence[Tensor], numbers: Sequence[float]) -> bool | None:
         filled = [tensor.numpy().ravel() for tensor in outputs]
         given = [filled[0][:0] if tensor is None else tensor.numpy(force=True).ravel() for tensor in inputs]
-        return load()(grid, *given, *filled, *numbers)
+        return getattr(_simulator_module(path), name)(grid, *given, *filled, *numbers)
 
     # torch.compile records this as one node. An operator takes no named tuple, and is slow outside a graph.
-    @torch.library.custom_op(f"quanvo::{name}", mutates_args=["outputs"])
+    @torch.library.custom_op(f"quanvo::{module}_{name}", mutates_args=["outputs"])
     def operator(
         samples: int,
         channels: int,
@@ -75,37 +75,12 @@ def _on_tensors(name: str, load: Callable[[], ArrayKernel]) -> Callable[..., Non
 
 def direct_circuit(circuit: CustomSpec, inputs: int) -> "DirectCircuit | None":
     """Get a user's circuit as the state vector's kernels run it. None if a job would do better."""
-    return _direct().direct_circuit(circuit, inputs)
+    return _simulator_module("direct").direct_circuit(circuit, inputs)
 
 
-@cache
-def _direct() -> ModuleType:
-    from quanvo_circuits.simulators.fast import direct
-
-    return direct
-
-
-def _quanv() -> ModuleType:
-    from quanvo_circuits.simulators.fast.closed_forms import quanv_layer
-
-    return quanv_layer
-
-
-def _narrow() -> ModuleType:
-    from quanvo_circuits.simulators.fast.closed_forms import narrow
-
-    return narrow
-
-
-def _hqd() -> ModuleType:
-    from quanvo_circuits.simulators.fast.closed_forms import hqd
-
-    return hqd
-
-
-quanv_forward = _on_tensors("quanv_forward", lambda: _quanv().forward)
-quanv_backward = _on_tensors("quanv_backward", lambda: _quanv().backward)
-narrow_forward = _on_tensors("narrow_forward", lambda: _narrow().forward)
-narrow_backward = _on_tensors("narrow_backward", lambda: _narrow().backward)
-hqd_forward = _on_tensors("hqd_forward", lambda: _hqd().forward)
-hqd_backward = _on_tensors("hqd_backward", lambda: _hqd().backward)
+quanv_forward = _on_tensors("quanv_layer", "forward")
+quanv_backward = _on_tensors("quanv_layer", "backward")
+narrow_forward = _on_tensors("narrow", "forward")
+narrow_backward = _on_tensors("narrow", "backward")
+hqd_forward = _on_tensors("hqd", "forward")
+hqd_backward = _on_tensors("hqd", "backward")

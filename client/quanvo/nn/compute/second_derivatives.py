@@ -70,9 +70,8 @@ def _slope(run: Run, circuit: CustomSpec, point: dict[str, Tensor], vector: str,
     patches, (count, length) = point["x"], point["x"].shape
 
     def rate_of(function: Callable[[dict[str, Tensor]], Tensor]) -> Tensor:
-        return jvp(lambda own: function(point | {vector: own}), point[vector], direction, create_graph=True)[
-            1
-        ]
+        _, rate = jvp(lambda at: function(point | {vector: at}), point[vector], direction, create_graph=True)
+        return rate
 
     state = _state(circuit, patches)
     shifted = _shifted(circuit, length, state.shape[1], vector)
@@ -93,10 +92,8 @@ def _slope(run: Run, circuit: CustomSpec, point: dict[str, Tensor], vector: str,
         factors.append(size * (1 + step.square().sum(1, keepdim=True)) / 2)
     if not moves:
         return patches.new_zeros(count, circuit.outputs)
-    start, move = (
-        torch.cat([patches, patches.new_zeros(count, angles), state], 1)[:, None],
-        torch.cat(moves, 1),
-    )
+    start = torch.cat([patches, patches.new_zeros(count, angles), state], 1)[:, None]
+    move = torch.cat(moves, 1)
     pairs = torch.stack([start + move, start - move], 2)
     up, down = run(shifted.circuit, pairs.flatten(0, 2), point["w"]).view(*pairs.shape[:3], -1).unbind(2)
     return (torch.cat(factors, 1)[..., None] * (up - down)).sum(1)

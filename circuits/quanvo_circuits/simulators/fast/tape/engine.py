@@ -65,10 +65,8 @@ class _FoldingEngine(Engine):
         matrix = np.hstack([playback.fold(bindings[:1], units, block, tail) for block in range(passes)])
         live, columns = np.flatnonzero(matrix.any(axis=1)), range(self.outputs)
         start = tape._replace(runs=tape.runs[:cut], outputs=terms(columns, columns, np.ones(self.outputs)))
-        values, seconds = (
-            np.zeros((len(bindings), self.outputs)),
-            len(bindings) * self.seconds * folded / self.work,
-        )
+        values = np.zeros((len(bindings), self.outputs))
+        seconds = len(bindings) * self.seconds * folded / self.work
         matrix = np.ascontiguousarray(matrix[live, : self.outputs])
         launch(playback.forward_folded, blocks, seconds, bindings, values, start, live, matrix)
         return values
