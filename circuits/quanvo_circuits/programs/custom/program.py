@@ -114,7 +114,7 @@ def _check_probabilities(request: Request) -> None:
 
 
 def _check_readout_terms(structure: Structure) -> None:
-    """Applying or undoing a readout error that favours 0 or 1 turns a term on k qubits into 2**k."""
+    """Refuse too many terms. A readout error that favours 0 or 1 expands one on k qubits into 2**k."""
     count = sum(2 ** (term.x | term.z).bit_count() for term in structure.terms)
     if count > MAX_READOUT_TERMS:
         problem = f"this readout error makes {count:,} terms of them, and the limit is {MAX_READOUT_TERMS:,}"
