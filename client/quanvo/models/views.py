@@ -2,7 +2,6 @@
 
 import math
 import operator
-from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from torch.nn import functional
 from quanvo.models.lengths import zero_past
 from quanvo.nn.narrow import PATCH_LENGTH
 from quanvo.nn.torch_internals import constant_when_compiling
+from quanvo_circuits.caching import cached
 from quanvo_circuits.contract.arrays import Array
 
 # The order of the difference along each axis: the value, the slope and the curvature.
@@ -81,7 +81,7 @@ def _stencil_tensors(channels: int, groups: int, bins: int, patches: int, *size:
     return tuple(map(torch.from_numpy, _stencil(Layout(channels, groups, bins, patches), size)))
 
 
-@lru_cache(maxsize=256)
+@cached
 def _stencil(layout: Layout, size: tuple[int, ...]) -> _Stencil:
     groups, orders = np.arange(layout.groups), _ORDERS[len(size)]
     scales = -(-layout.groups // len(orders))
