@@ -36,6 +36,7 @@ validation:
 
 nav:
   - Home: index.md
+  - tutorial.md
   - Train and evaluate: [training.md, data.md, evaluating.md, narrow.md, vision.md]
   - Use a QPU: [hardware.md, stand-in.md]
   - Build your own: [layers.md, circuits.md, qiskit.md, backends.md, devices.md]
