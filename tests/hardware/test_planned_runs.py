@@ -118,12 +118,14 @@ def test_the_fine_tuning_of_the_first_releases_manual_fits_the_caps_that_it_gave
     quiet = {"controls": False, "report": False, "test_cases": 200}
     run = quanvo.train("ItalyPowerDemand", tmp_path / "first", backend=device, max_steps=1, **quiet)
     options = {"shots": 1000, "input_gradient": "ideal"}
-    assert quanvo.quote(run, cases=200, backend=qpu().with_options(**options)).total.usage.qpu_seconds < 150
-
     tuning = {"init": run, "max_steps": 10, "test_cases": 10, "approve": decline}  # asked if it fits
     with pytest.raises(Declined):
         quanvo.train(
-            "ItalyPowerDemand", tmp_path / "tuned", backend=qpu(400).with_options(**options), **tuning
+            "ItalyPowerDemand", tmp_path / "tuned", backend=qpu(200).with_options(**options), **tuning
+        )
+    with pytest.raises(Declined):
+        quanvo.evaluate(
+            run, cases=200, backend=qpu(80).with_options(shots=1000), approve=decline, insist=True
         )
 
 

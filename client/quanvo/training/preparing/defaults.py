@@ -116,10 +116,11 @@ def _for_later_devices(settings: Settings, backend: BackendOptions) -> Settings:
         shots = shots or _STEP_SHOTS
     if isinstance(backend.shots, int) and not (settings.is_narrow and settings.measures_once):
         shots = backend.shots
+    keeps_probes = settings.measures_once or (settings.is_narrow and not backend.on_qpu)
     mitigation = settings.default_mitigation if backend.device else "response"
     if backend.device and "mitigation" in backend.model_fields_set:
         mitigation = backend.mitigation
-    elif backend.device and not (settings.is_narrow or settings.measures_once or backend.resilience_level):
+    elif backend.device and not (keeps_probes or backend.resilience_level):
         # Its norms learn the chip's bias in every step, so probes in every job would only add to the cost.
         mitigation = "none" if mitigation in (None, "response") else mitigation
     return Settings(layer_shots=shots, default_mitigation=mitigation or "response")

@@ -12,6 +12,7 @@ from quanvo_circuits.contract.options import BackendOptions
 _BATCH_SIZE, _FRUGAL_BATCH_SIZE = 32, 16
 _FRUGAL = NarrowSize(groups=12, bins=4, patches=3, shots=256, head_groups=16, head_shots=256)
 _MOST_WEIGHTED = 50  # so few cases say little about how common each class is
+_STEPWISE_CASE_QPU_SECONDS = 0.35  # in steps on a QPU, each case is paid for again in every epoch
 _LEAST_WARPED = 10  # in a shorter series, every step has a meaning of its own
 _CASES_IN_A_CAP, _LEAST_CASE_QPU_SECONDS = 190, 0.1  # 150 or so are measured or tested, within the margin
 
@@ -48,7 +49,8 @@ def narrow_settings(asked: Settings, dataset: Dataset, backend: BackendOptions) 
         bins, patches = min(_FRUGAL.bins // len(size), *size), 3 if len(size) == 1 else 2
         return chosen.replace(circuits=tuple(_FRUGAL._replace(bins=bins, patches=patches)))
     least = NarrowSize.smallest(size, shots).case_qpu_seconds(len(size))
-    seconds = asked.case_qpu_seconds or max(least, _affordable(backend))
+    usual = _STEPWISE_CASE_QPU_SECONDS if shots and not asked.measures_once else _affordable(backend)
+    seconds = asked.case_qpu_seconds or max(least, usual)
     circuits = NarrowSize.fitting(channels, size, seconds, shots)
     return chosen.replace(case_qpu_seconds=seconds, circuits=tuple(circuits))
 
