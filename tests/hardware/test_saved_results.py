@@ -45,11 +45,12 @@ def test_a_paid_evaluation_is_kept_with_its_provenance_and_bought_once(qpu, ibm,
 
 def test_a_model_at_chance_is_paid_for_only_if_the_user_insists(qpu, ibm, tmp_path):
     run = quanvo.train((X, Y), tmp_path, max_steps=0, refit_cases=0, report=False, **QUIET)
+    poor = {"shots": 1, "mitigation": "none"}
     for call in (quanvo.evaluate, lambda run, **more: quanvo.predict(run, X[:2], **more)):
         with pytest.raises(AtChance, match="--insist"):
-            call(run, backend=qpu(shots=1))
+            call(run, backend=qpu(**poor))
     assert not ibm.jobs
-    bought = quanvo.predict(run, X[:2], backend=qpu(shots=1), insist=True)
+    bought = quanvo.predict(run, X[:2], backend=qpu(**poor), insist=True)
     jobs = len(ibm.jobs)
-    assert quanvo.predict(run, X[:2], backend=qpu(shots=1)).equals(bought)
+    assert quanvo.predict(run, X[:2], backend=qpu(**poor)).equals(bought)
     assert len(ibm.jobs) == jobs > 0
