@@ -21,6 +21,7 @@ from benchmarks.fqn_paper import SAME_SPLIT, minirocket, prepared
 from benchmarks.timing import print_table
 from quanvo.training.fitting.correction import corrected
 from quanvo.training.records.files import write_atomically
+from quanvo.training.records.splits import take
 
 OTHER_SETS = "ACSF1", "BasicMotions", "ItalyPowerDemand", "JapaneseVowels", "PickupGestureWiimoteZ"
 COSTS = 0.08, 0.15, 0.25, 0.5
@@ -50,6 +51,7 @@ PARTS = {
         "frozen gains": Variant({"freeze_gains": "all"}),
         "Aer's size": Variant({}),
     },
+    "rounds": {"two rounds": Variant({"case_qpu_seconds": 0.15}, FEZ)},
     "robust": {"robust": Variant({"recipe": "robust", "test_cases": ROBUST_CASES}, FEZ, 1000)},
 }
 
@@ -67,10 +69,21 @@ def nearest_neighbour(dataset):
     return float(np.mean(dataset.train.y[torch.cdist(test, train).argmin(1)] == dataset.test.y))
 
 
-def seconds_for_100_cases(model, dataset, shots):
+def seconds_for(cases, model, dataset, shots):
     backend = corrected(quanvo.Backend("ibm:fake_fez", shots=shots), model.settings)
-    batch = torch.zeros(100, *dataset.train.x.shape[1:])
+    batch = torch.zeros(cases, *dataset.train.x.shape[1:])
     return quanvo.quote(model.network, batch, backend).total.usage.qpu_seconds
+
+
+def two_rounds(model, dataset, seed):
+    """Measure the fifth of the cases with the closest call again, and average both rounds' outputs."""
+    fez = corrected(quanvo.Backend("fast:fake_fez", shots="auto", seed=seed), model.settings)
+    quanvo.set_backend(model.network, fez)
+    outputs = model.outputs(dataset.test)
+    doubtful = outputs.topk(2).values.diff().abs()[:, 0].argsort()[: len(outputs) // 5]
+    outputs[doubtful] = (outputs[doubtful] + model.outputs(take(dataset.test, doubtful.numpy()))) / 2
+    seconds = sum(seconds_for(cases, model, dataset, "auto") for cases in (100, 20))
+    return {"fez": model.score(dataset.test, outputs)["test_accuracy"], "seconds": seconds}
 
 
 def measure(dataset, name, variant, seed, folder):
@@ -91,7 +104,9 @@ def measure(dataset, name, variant, seed, folder):
         scores = quanvo.evaluate(run, backend=backend, cases=settings.get("test_cases"), seed=seed)
         result[device] = scores["test_accuracy"]
     if variant.devices:
-        result["seconds"] = seconds_for_100_cases(run.model, dataset, variant.shots)
+        result["seconds"] = seconds_for(100, run.model, dataset, variant.shots)
+    if name == "two rounds":
+        result |= two_rounds(run.model, dataset, seed)
     shutil.rmtree(folder)
     return result
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from qiskit.circuit.library import efficient_su2
+from qiskit.circuit.library import efficient_su2, z_feature_map
 from qiskit_aer.primitives import EstimatorV2, SamplerV2
 from torch.nn import functional
 
@@ -40,8 +40,34 @@ def _layers():
     )
 
 
+def _second_derivative(layer, x):
+    x = x.detach().requires_grad_()
+    torch.autograd.grad(layer(x).sum(), x, create_graph=True)[0].square().sum().backward()
+
+
+def _other_layers():
+    """Each beside a layer with the same ansatz that gives Z on each qubit."""
+    for qubits, batch in (3, 1), (7, 53):
+        ansatz, x = efficient_su2(qubits, reps=1), torch.randn(batch, qubits, dtype=torch.float64)
+        circuit, size = z_feature_map(qubits, reps=1).compose(ansatz), f"{qubits} qubits, batch {batch}"
+        roles = {"inputs": circuit.parameters[:qubits], "weights": ansatz.parameters, "dtype": torch.float64}
+        plain = quanvo.nn.CircuitLayer(circuit, **roles)
+        floor = "the plain step", partial(step, plain, x)
+        layer = quanvo.nn.CircuitLayer(circuit, probabilities=[0, 2], **roles)
+        yield Case(f"`probabilities`, {size}", partial(step, layer, x), *floor)
+        layer = quanvo.nn.CircuitLayer(
+            ansatz, weights=ansatz.parameters, encoding="state", dtype=torch.float64
+        )
+        amplitudes = torch.randn(batch, 2**qubits, dtype=torch.float64)
+        yield Case(
+            f'`encoding="state"`, {size}', partial(step, layer, amplitudes), *floor, "the state's tree"
+        )
+        yield Case(f"a second derivative, {size}", partial(_second_derivative, plain, x), *floor, "shifts")
+
+
 def cases(folder):
     yield from _layers()
+    yield from _other_layers()
     for qubits, rows in (3, 1), (9, 53):
         pub = circuit, _, values = estimator_pub(qubits, rows)
         measured, size = (

@@ -60,6 +60,10 @@ def cases(folder):
             )
         fit = partial(quanvo.FQNClassifier(epochs=2).fit, *series(*shape))
         yield Case(f"`FQNClassifier.fit` on {size}", fit, "classical `train`", trainings[1])
+        fez = quanvo.Backend("fast:fake_fez", shots="auto", seed=0)
+        adapting = partial(quanvo.train, data, folder / "fez", backend=fez, epochs=2, **QUIET)
+        yield Case(f"`train` and adapt on Fez, {size}", adapting, "on exact `fast`", trainings[0], "adapting")
+    yield Case("`compare`, as Markdown", lambda: str(quanvo.compare(ours, theirs)), "one figure", _plot)
     sweep = partial(quanvo.sweep, ours, shots=[70], strengths=[0.1], repeats=1)
     backends = quanvo.Backend(shots=70), quanvo.Backend(noise={"channel": "depolarizing", "p": 0.1})
     yield Case(

@@ -102,6 +102,7 @@ def evaluation(lab, tmp_path):
         "--cases=2",
         "--backend=ibm:ibm_manila",
         "--shots=100",
+        "--mitigation=none",  # the caps below leave no room for probes
         "--yes",
         "--insist",
         "--url",

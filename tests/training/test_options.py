@@ -55,9 +55,10 @@ def test_every_setting_has_an_effect_or_is_refused(case, write_data, tmp_path, q
         return run.metrics | {"seconds": 0} | run.model.settings.model_dump(include=FOR_LATER)
 
     usual, idle = result("usual"), []
+    unusual = UNUSUAL | {"class_weights": case != "narrow"}  # which weighs so few cases by default
     for name in Settings.model_fields:
         try:
-            idle += [name] if result(name, **{name: UNUSUAL[name]}) == usual else []
+            idle += [name] if result(name, **{name: unusual[name]}) == usual else []
         except quanvo.InvalidRequest:
             continue
     assert not idle

@@ -20,6 +20,7 @@ from quanvo_circuits.contract.arrays import Array
 _ORDERS = {1: ((0,), (1,), (2,)), 2: ((0, 0), (1, 0), (0, 1))}
 _REACH = {1: 0.6, 2: 0.3}  # the share of an axis that the coarsest patch spans
 _RING = [place for place in product((-1, 0, 1), repeat=2) if any(place)]
+_MOST_SINGLE_PRECISION_TERMS = 2**16  # longer running sums would round the finest differences away
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly, however many there are
 
 
@@ -61,7 +62,8 @@ class Views(nn.Module):
 
     def _sampled(self, x: Tensor) -> Tensor:
         # With running sums, an average over any width takes two terms along each axis.
-        sums = functional.pad(x.to(torch.promote_types(x.dtype, torch.float32)), (1, 0) * (x.ndim - 2))
+        least = torch.float64 if x.shape[2:].numel() > _MOST_SINGLE_PRECISION_TERMS else torch.float32
+        sums = functional.pad(x.to(torch.promote_types(x.dtype, least)), (1, 0) * (x.ndim - 2))
         for axis in range(2, x.ndim):
             sums = sums.cumsum(axis)
         size = map(operator.index, x.shape[2:])  # so that torch.compile treats each size on its own
