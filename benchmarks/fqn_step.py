@@ -52,7 +52,7 @@ class Step:
         for name, layer in list(self.model.named_modules()):
             if swap and isinstance(layer, quanvo.nn.Quanv1d):
                 self.model.set_submodule(name, swap(layer))
-        self.optimizer = torch.optim.Adam(self.model.parameters(), preset["learning_rate"])
+        self.optimizer = torch.optim.Adam(self.model.parameters(), preset.learning_rate)
 
     def __call__(self):
         self.optimizer.zero_grad()

@@ -171,7 +171,7 @@ class Results:
             "default", (seconds[-1], scores[-1].mean()), (8, -4), textcoords="offset points", color="C0"
         )
         axes.annotate(
-            "narrow", (seconds[0], scores[0].mean()), (8, -10), textcoords="offset points", color="C0"
+            "narrow", (seconds[0], scores[0].mean()), (8, 4), textcoords="offset points", color="C0"
         )
         robust = (
             self.values("robust", "robust", "seconds").mean(),

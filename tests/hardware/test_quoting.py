@@ -166,11 +166,9 @@ def test_a_failed_job_does_not_count_as_paid_work(ibm, evaluation):
 
 def test_another_seed_is_other_work(ibm, evaluation, monkeypatch):
     interrupt_after(monkeypatch, 2)
-    command(*evaluation(), "--max-qpu-seconds=50", "--cases=1029", "--shots=10")
-    assert (
-        command(*evaluation(), "--max-qpu-seconds=50", "--cases=1029", "--shots=10", "--seed=1").exit_code
-        == 0
-    )
+    command(*evaluation(), "--max-qpu-seconds=60", "--cases=1029", "--shots=10")
+    other = command(*evaluation(), "--max-qpu-seconds=60", "--cases=1029", "--shots=10", "--seed=1")
+    assert other.exit_code == 0, other.stderr
     assert len(ibm.jobs) == 2 + 3
 
 
