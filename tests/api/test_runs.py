@@ -189,3 +189,5 @@ def test_runs_also_work_in_memory(start_service):
         len(client.jobs("queued")),
     ] == [1, 1, 0]
     assert service.call("GET", "/readyz").status == 200
+    assert len(client.run(Request.parse(job(400_000))).result.expectations) == 400_000  # read apart
+    assert "Warning" not in service.log.read_text()

@@ -16,7 +16,7 @@ from quanvo_circuits.contract.errors import Conflict, JobCancelled, NotFound, Qu
 from quanvo_circuits.contract.replies import Job, Problem, Status
 from quanvo_circuits.contract.result import Outcome, Usage, merge
 from quanvo_circuits.request import Request
-from quanvo_service.settings import MIB, ServiceSettings
+from quanvo_service.settings import ServiceSettings
 from quanvo_service.storage.keys import Key
 from quanvo_service.storage.new_job import NewJob
 from quanvo_service.storage.parts import MAX_TICKETS, joined_request
@@ -26,7 +26,7 @@ from quanvo_service.storage.store import SMALL_BYTES, Store, decoded
 
 _JSON_FIELDS = ("usage", "error", "provenance", "queue_position", "detail")
 _SEARCHED_FIELDS = ("id", "owner", "backend", "kind", "run", "error")
-_READ_BYTES = 8 * MIB  # of outcomes at a time, since Redis answers nobody else meanwhile
+
 
 log = structlog.get_logger()
 
@@ -161,12 +161,10 @@ class Jobs:
     async def read_large(self, fetched: Fetched, caller: Key, *, release: bool) -> Fetched:
         """Read the outcomes that `fetch` left unread. There are none if another call released them."""
         job_id, count = fetched.job.id, 1 if fetched.job.on_hardware else fetched.job.parts
-        batch, outcomes = max(1, count * _READ_BYTES // fetched.unread_bytes), []
-        for first in range(0, count, batch):
-            async with self._redis.pipeline(transaction=False) as pipeline:
-                for part in range(first, min(count, first + batch)):
-                    pipeline.hget(f"quanvo:data:{job_id}", f"outcome:{part}")
-                outcomes += await pipeline.execute()
+        # One part at a time, since Redis answers nobody else while it copies.
+        outcomes = [
+            await self._redis.hget(f"quanvo:data:{job_id}", f"outcome:{part}") for part in range(count)
+        ]
         await self.fetch(job_id, caller, release=release, has_read=True)
         return replace(fetched, outcomes=outcomes if all(outcomes) else (), unread_bytes=0)
 

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
+from pydantic import ConfigDict
 
 from quanvo_circuits.contract.replies import Progress, Reply, Run
 from quanvo_service.api.access import identify
@@ -16,6 +17,10 @@ RunId = Annotated[str, Path(pattern=r"^[A-Za-z0-9_-]{1,64}$", description="The `
 
 class RunList(Reply):
     runs: list[Run]
+
+
+class ProgressQuery(Progress):
+    model_config = ConfigDict(defer_build=False)  # built late, it would warn of FastAPI's alias
 
 
 def run_routes(context: Context) -> APIRouter:
@@ -39,7 +44,9 @@ def run_routes(context: Context) -> APIRouter:
         return reply(http, (await find(http, run_id, owner))[0])
 
     @router.post("/{run_id}/progress", status_code=204)
-    async def report_progress(http: Request, run_id: RunId, progress: Annotated[Progress, Query()]) -> None:
+    async def report_progress(
+        http: Request, run_id: RunId, progress: Annotated[ProgressQuery, Query()]
+    ) -> None:
         """Name one of the key's runs, and say how far it is. What is left out stays as it was."""
         await runs.report((await identify(http, keys)).name, run_id, progress)
 
