@@ -30,7 +30,7 @@ def cases(folder):
     training = command("train", data, "--out", run, "--epochs", 2, "--overwrite")
     floor = Command("-c", "import matplotlib.figure, torch; torch.optim.Adam([torch.ones(1)])")
     yield Case("`train`, 2 epochs, controls and report", training, "torch, Adam and Matplotlib", floor)
-    yield Case("`evaluate`", command("evaluate", run), *TORCH)
+    yield Case("`evaluate`", command("evaluate", run), *TORCH, "the report")
     yield Case("`predict`", command("predict", run, data), *TORCH)
     yield Case(
         "`quote` on `ibm:fake_fez`",

@@ -38,7 +38,7 @@ def _files(run, folder):
     yield Case(
         "loading a model", partial(quanvo.TrainedModel.load, run), "`torch.load`", partial(torch.load, path)
     )
-    yield Case("the report", partial(write_report, run), "one Matplotlib figure", _plot)
+    yield Case("the report", partial(write_report, run), "one Matplotlib figure", _plot, "the report")
 
 
 def cases(folder):
